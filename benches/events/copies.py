@@ -1,0 +1,88 @@
+"""Each engine's copy of the events table, built and opened when a workload first asks for it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+
+from benches.engines import DuckDb, DuckDbParquet, Engine, Lance, Pilum, PyArrow, Vortex
+from benches.events.table import REVISION, generate
+from benches.harness.machine import version
+from benches.harness.workdir import WorkDir
+
+INDEXES = {"user_id": "BTREE", "trace": "BTREE", "ts": "ZONEMAP", "session": "BLOOMFILTER"}
+ART_COLUMNS = ("user_id", "trace")
+
+
+class Copies:
+    """A peer's copy is kept until the peer's version changes. Pilum's is kept only with `reuse`."""
+
+    def __init__(self, root: Path, rows: int, *, reuse: bool) -> None:
+        self.rows = rows
+        self.workdir = WorkDir(root / f"events-r{REVISION}-{rows}")
+        self._rebuild_ours = not reuse
+
+    @cached_property
+    def table(self) -> pa.Table:
+        def build(path: Path) -> None:
+            table = generate(self.rows)
+            with pa.ipc.new_file(str(path), table.schema) as writer:
+                writer.write_table(table)
+
+        # Read rather than mapped, or the first writer to be timed would pay for the page faults.
+        with pa.OSFile(str(self.workdir.cached("table", build))) as file:
+            return pa.ipc.open_file(file).read_all()
+
+    @cached_property
+    def pilum(self) -> Engine:
+        path = self.workdir.cached("pilum", lambda path: self._write_indexed(Pilum, path), rebuild=self._rebuild_ours)
+        return _warmed(Pilum(path))
+
+    @cached_property
+    def adopted(self) -> Engine:
+        """Pilum over PyArrow's file, with a btree on `trace`."""
+        source = self._parquet
+
+        def build(path: Path) -> None:
+            Pilum.adopt(source, path)
+            Pilum(path).create_indexes({"trace": INDEXES["trace"]})
+
+        name = f"pilum-adopted-{version('pyarrow')}"
+        return _warmed(Pilum(self.workdir.cached(name, build, rebuild=self._rebuild_ours)))
+
+    @cached_property
+    def lance(self) -> Engine:
+        return _warmed(Lance(self._peer("pylance", lambda path: self._write_indexed(Lance, path))))
+
+    @cached_property
+    def duckdb(self) -> Engine:
+        return _warmed(DuckDb(self._peer("duckdb", lambda path: DuckDb.write(self.table, path, ART_COLUMNS))))
+
+    @cached_property
+    def duckdb_parquet(self) -> Engine:
+        return _warmed(DuckDbParquet(self._parquet))
+
+    @cached_property
+    def vortex(self) -> Engine:
+        return _warmed(Vortex(self._peer("vortex-data", lambda path: Vortex.write(self.table, path))))
+
+    @cached_property
+    def pyarrow(self) -> Engine:
+        return _warmed(PyArrow(self._parquet))
+
+    @cached_property
+    def _parquet(self) -> Path:
+        return self._peer("pyarrow", lambda path: PyArrow.write(self.table, path))
+
+    def _peer(self, package: str, build: Callable[[Path], None]) -> Path:
+        return self.workdir.cached(f"{package}-{version(package)}", build)
+
+    def _write_indexed(self, engine: type[Engine], path: Path) -> None:
+        engine.write(self.table, path)
+        engine(path).create_indexes(INDEXES)
+
+
+def _warmed(engine: Engine) -> Engine:
+    engine.warm()
+    return engine

@@ -1,0 +1,130 @@
+"""The work that is measured on the events table, the peers for each, and the targets."""
+
+import os
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from benches.engines import Engine, Lance, Pilum, PyArrow, Select
+from benches.events.copies import INDEXES, Copies
+from benches.events.queries import TWO_COLUMNS, Queries
+from benches.harness.report import Outcome, Target
+from benches.harness.timing import BUILD, LOOKUP, SCAN, Call, Measurement, Pace, race
+
+Measure = Callable[[Copies, Queries, float], Measurement]
+# Picks the engines of a workload, ours first. Only the copies that it touches are built.
+Lineup = Callable[[Copies], list[Engine]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    target: Target
+    measure: Measure
+
+    def run(self, copies: Copies, budget: float) -> Outcome:
+        # Seeded by name, so that a workload draws the same keys alone as in a full run.
+        queries = Queries(copies.table, seed=zlib.crc32(self.name.encode()))
+        return Outcome(self.name, self.target, self.measure(copies, queries, budget))
+
+
+def _select(lineup: Lineup, draw: Callable[[Queries], Select], pace: Pace = LOOKUP) -> Measure:
+    def measure(copies: Copies, queries: Queries, budget: float) -> Measurement:
+        return race({engine.name: engine.select for engine in lineup(copies)}, lambda: draw(queries), pace, budget)
+
+    return measure
+
+
+def _take(rows: int, pace: Pace = LOOKUP) -> Measure:
+    def measure(copies: Copies, queries: Queries, budget: float) -> Measurement:
+        engines = {engine.name: engine.take for engine in (copies.pilum, copies.lance, copies.vortex)}
+        return race(engines, lambda: queries.positions(rows), pace, budget)
+
+    return measure
+
+
+def _count(copies: Copies, queries: Queries, budget: float) -> Measurement:
+    return race({engine.name: engine.count for engine in _indexed(copies)}, queries.tenth_of_users, LOOKUP, budget)
+
+
+def _write(copies: Copies, _queries: Queries, budget: float) -> Measurement:
+    """Checked by reading two columns back; the full scan compares all that the same writers store."""
+
+    def write(engine: type[Engine], check: Select) -> Call:
+        path = copies.workdir.scratch("write")
+        return Call(lambda: engine.write(copies.table, path), answer=lambda _: engine(path).select(check).run())
+
+    engines = {engine.name: partial(write, engine) for engine in (Pilum, Lance, PyArrow)}
+    return race(engines, lambda: Select(columns=TWO_COLUMNS), BUILD, budget)
+
+
+def _build_indexes(copies: Copies, queries: Queries, budget: float) -> Measurement:
+    """Each repeat replaces the last one's indexes, and is checked by a lookup on each indexed column."""
+
+    def unindexed(engine: type[Engine]) -> Engine:
+        path = copies.workdir.scratch(engine.name)
+        engine.write(copies.table, path)
+        return engine(path)
+
+    def build(engine: Engine, checks: list[Select]) -> Call:
+        os.sync()
+        return Call(
+            lambda: engine.create_indexes(INDEXES),
+            answer=lambda _: pa.concat_tables(engine.select(check).run() for check in checks),
+        )
+
+    engines = {engine.name: partial(build, unindexed(engine)) for engine in (Pilum, Lance)}
+    return race(engines, queries.one_per_index, BUILD, budget)
+
+
+def _size(copies: Copies, _queries: Queries, _budget: float) -> Measurement:
+    sizes = {engine.name: sum(file.stat().st_size for file in engine.data_files()) for engine in _formats(copies)}
+    return Measurement({name: size / (1 << 20) for name, size in sizes.items()}, "MiB", repeats=1)
+
+
+def _indexed(copies: Copies) -> list[Engine]:
+    return [copies.pilum, copies.lance, copies.duckdb]
+
+
+def _same_file(copies: Copies) -> list[Engine]:
+    return [copies.adopted, copies.duckdb_parquet]
+
+
+def _filtering(copies: Copies) -> list[Engine]:
+    return [copies.pilum, copies.lance, copies.duckdb, copies.duckdb_parquet]
+
+
+def _formats(copies: Copies) -> list[Engine]:
+    return [copies.pilum, copies.lance, copies.vortex, copies.pyarrow]
+
+
+WORKLOADS = (
+    Workload("`trace = ?`, 1 row", Target(3), _select(_indexed, Queries.trace)),
+    Workload("`user_id = ?`, 10 rows", Target(2), _select(_indexed, Queries.user)),
+    Workload("`user_id IN` 100 keys", Target(1.5), _select(_indexed, lambda queries: queries.user_list(100))),
+    Workload("`user_id BETWEEN`, 1,000 rows", Target(3), _select(_indexed, lambda queries: queries.user_range(1000))),
+    Workload("`ts` within a second", Target(2), _select(_indexed, Queries.one_second)),
+    Workload("`session = ?`", Target(3), _select(_indexed, Queries.session)),
+    Workload("`trace = ?`, adopted PyArrow file", Target(30, "DuckDB/Parquet"), _select(_same_file, Queries.trace)),
+    Workload("`take` 1 row", Target(3), _take(1)),
+    Workload("`take` 100 rows", Target(2), _take(100)),
+    Workload("`take` 10,000 rows", Target(1.5, "Lance"), _take(10_000, SCAN)),
+    Workload("count of a 10% `user_id` range", Target(10), _count),
+    Workload(
+        "`amount > 900`, no index, 2 columns",
+        Target(1, "DuckDB/Parquet"),
+        _select(_filtering, Queries.large_amounts, SCAN),
+    ),
+    Workload(
+        "`user_id > ?`, half the rows, 2 columns",
+        Target(1, "DuckDB/Parquet"),
+        _select(_filtering, Queries.half_of_users, SCAN),
+    ),
+    Workload("full scan", Target(0.9, "PyArrow"), _select(_formats, Queries.everything, SCAN)),
+    Workload("write", Target(1, "PyArrow"), _write),
+    Workload("build the four indexes", Target(1.5, "Lance"), _build_indexes),
+    Workload("size of the data", Target(1, "Lance", strict=True), _size),
+)

@@ -1,0 +1,92 @@
+"""Judges measurements against their targets, and lays them out as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from benches.harness.timing import Measurement
+
+# Pilum follows this peer's API, so the report gives its ratio even where another peer is the best.
+_REFERENCE_PEER = "Lance"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least ratio of a peer's figure over ours. With no peer named, it is against the best."""
+
+    ratio: float
+    peer: str | None = None
+    strict: bool = False
+
+    def __str__(self) -> str:
+        return f"{'over ' if self.strict else ''}{_times(self.ratio)} {self.peer or 'the best'}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One row of the report."""
+
+    work: str
+    target: Target
+    measurement: Measurement
+
+    @property
+    def ours(self) -> float:
+        return next(iter(self.measurement.figures.values()))
+
+    @property
+    def peers(self) -> dict[str, float]:
+        return dict(list(self.measurement.figures.items())[1:])
+
+    @property
+    def rival(self) -> str:
+        """The peer that the target is judged against."""
+        return self.target.peer or min(self.peers, key=self.peers.__getitem__)
+
+    @property
+    def met(self) -> bool:
+        ratio = self.ratio(self.rival)
+        return ratio > self.target.ratio if self.target.strict else ratio >= self.target.ratio
+
+    def ratio(self, peer: str) -> float:
+        return self.peers[peer] / self.ours
+
+    def __str__(self) -> str:
+        return " | ".join(_cells(self))
+
+
+def markdown(outcomes: Sequence[Outcome]) -> str:
+    header = ["Work", "Pilum", "Peers", "Repeats", "Ratio", "Target", "Met"]
+    rows = [header, *map(_cells, outcomes)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |"
+
+    met = sum(outcome.met for outcome in outcomes)
+    summary = f"{met} of {len(outcomes)} targets met. A ratio is the peer's figure over Pilum's."
+    return "\n".join([line(header), line("-" * width for width in widths), *map(line, rows[1:]), "", summary])
+
+
+def _cells(outcome: Outcome) -> list[str]:
+    unit = outcome.measurement.unit
+    peers = sorted(outcome.peers.items(), key=lambda peer: peer[1])
+    compared = [outcome.rival]
+    if outcome.target.peer is None and outcome.rival != _REFERENCE_PEER and _REFERENCE_PEER in outcome.peers:
+        compared.append(_REFERENCE_PEER)
+    return [
+        outcome.work,
+        f"{_figure(outcome.ours)} {unit}",
+        "; ".join(f"{name} {_figure(figure)}" for name, figure in peers),
+        str(outcome.measurement.repeats),
+        "; ".join(f"{_times(outcome.ratio(peer))} {peer}" for peer in compared),
+        str(outcome.target),
+        "yes" if outcome.met else "**no**",
+    ]
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _times(ratio: float) -> str:
+    return f"{_figure(ratio)}\N{MULTIPLICATION SIGN}"

@@ -1,0 +1,56 @@
+"""The folder that keeps generated tables and each engine's copy of them between runs."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+DEFAULT_ROOT = Path.home() / ".cache" / "pilum" / "bench"
+
+_READ_SIZE = 1 << 24
+
+
+class WorkDir:
+    def __init__(self, root: Path) -> None:
+        self._root = root.expanduser().resolve()
+
+    def cached(self, name: str, build: Callable[[Path], object], *, rebuild: bool = False) -> Path:
+        """The path of `name`, which `build` creates unless an earlier run finished doing so.
+
+        The files are flushed and read once, so that no timing meets their writeback or a cold disk.
+        """
+        folder = self._root / name
+        path, finished = folder / "copy", folder / "finished"
+        if rebuild or not finished.exists():
+            print(f"building {name}", file=sys.stderr)
+            finished.unlink(missing_ok=True)
+            build(_emptied(folder) / path.name)
+            os.sync()
+            finished.touch()
+        _read_through(folder)
+        return path
+
+    def scratch(self, name: str) -> Path:
+        """A path with nothing at it, and no earlier write still on its way to the disk."""
+        folder = _emptied(self._root / "scratch" / name)
+        os.sync()
+        return folder / "copy"
+
+    def remove_scratch(self) -> None:
+        shutil.rmtree(self._root / "scratch", ignore_errors=True)
+
+
+def _emptied(folder: Path) -> Path:
+    if folder.exists():
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def _read_through(folder: Path) -> None:
+    buffer = bytearray(_READ_SIZE)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
