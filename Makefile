@@ -1,0 +1,61 @@
+# Needs Rust, a C compiler and Python 3.10 or later. Everything else is installed into .venv.
+
+# Outside the checkout, so that all clones share one build of the dependencies.
+export CARGO_TARGET_DIR ?= $(HOME)/.cache/pilum/target
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PACKAGE := python-bindings/python
+WHEELS := $(CARGO_TARGET_DIR)/wheels
+LIBRARY := lib_pilum.$(if $(filter Darwin,$(shell uname)),dylib,so)
+
+.PHONY: test lint test-rust test-python format wheel install demo bench bench-micro
+
+# Every cargo command takes the whole workspace: a smaller choice has other features, and builds everything again.
+test: lint test-rust test-python
+
+lint: $(VENV)/python-bindings/requirements-dev.txt
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test-rust:
+	cargo test --workspace --locked
+
+test-python: $(VENV)/python-bindings/requirements-dev.txt
+	cargo build --workspace --lib --locked
+	install $(CARGO_TARGET_DIR)/debug/$(LIBRARY) $(PACKAGE)/pilum/_pilum.so
+	PYTHONPATH=$(CURDIR)/$(PACKAGE) $(BIN)/pytest -q
+
+format: $(VENV)/python-bindings/requirements-dev.txt
+	cargo fmt --all
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+wheel: $(VENV)/python-bindings/requirements-dev.txt
+	rm -rf $(WHEELS)
+	$(BIN)/maturin build --release --interpreter $(BIN)/python --out $(WHEELS)
+
+install: wheel
+	$(BIN)/pip install --quiet --force-reinstall --no-deps $(WHEELS)/pilum-*.whl
+
+# SOURCE and COLUMN reach the shell through the environment, so that no character in them is special.
+export SOURCE COLUMN
+demo: install $(VENV)/examples/requirements.txt
+	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
+
+bench: install $(VENV)/benches/requirements.txt
+	$(BIN)/python -m benches.events $(ARGS)
+
+bench-micro:
+	cargo bench --workspace --locked --bench micro -- $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# A copy of a requirements file records that it is installed.
+$(VENV)/%.txt: %.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --requirement $<
+	mkdir -p $(@D) && cp $< $@

@@ -1,0 +1,42 @@
+"""A versioned columnar dataset format with indexed lookups on plain Parquet."""
+
+from ._dataset import Dataset, dataset
+from ._facts import DatasetStats, Fragment, IndexDescription
+from ._parquet_file import ParquetFile
+from ._pilum import VERSION as __version__
+from ._pilum import RowRanges, RowRangesBuilder
+from ._scanner import Scanner
+from ._settings import configure
+from ._write import adopt, write_dataset
+from .errors import (
+    ConflictError,
+    CorruptDataError,
+    InvalidInputError,
+    NotFoundError,
+    PilumError,
+    StorageError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "ConflictError",
+    "CorruptDataError",
+    "Dataset",
+    "DatasetStats",
+    "Fragment",
+    "IndexDescription",
+    "InvalidInputError",
+    "NotFoundError",
+    "ParquetFile",
+    "PilumError",
+    "RowRanges",
+    "RowRangesBuilder",
+    "Scanner",
+    "StorageError",
+    "UnsupportedError",
+    "__version__",
+    "adopt",
+    "configure",
+    "dataset",
+    "write_dataset",
+]

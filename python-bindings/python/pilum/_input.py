@@ -1,0 +1,107 @@
+"""Turns each form of input to a write into a stream of batches."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from .errors import InvalidInputError
+
+ROWS_PER_BATCH = 65_536
+
+
+class Input:
+    """A stream of batches that remembers why it failed, since only text crosses Arrow's C interface."""
+
+    def __init__(self, data: Any, schema: pa.Schema | None, appended_to: Callable[[], pa.Schema | None]) -> None:
+        """Without a `schema`, plain Python values take their types from the schema that they are `appended_to`."""
+        self.failure: BaseException | None = None
+        self._cast = schema is not None
+        parts = _parts(data, lambda: appended_to() if schema is None else schema)
+        first = next(parts, None)
+        if schema is None:
+            schema = appended_to() if first is None else first.schema
+        if schema is None:
+            raise InvalidInputError("the data is empty, so it has no columns; give a schema")
+        batches = self._batches(itertools.chain([] if first is None else [first], parts), schema)
+        self.reader = pa.RecordBatchReader.from_batches(schema, batches)
+
+    def _batches(self, parts: Iterable[pa.RecordBatchReader], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        try:
+            for batch in itertools.chain.from_iterable(parts):
+                yield batch if batch.schema.equals(schema) else self._fit(batch, schema)
+        except GeneratorExit:
+            raise
+        except BaseException as failure:
+            self.failure = failure
+            raise
+
+    def _fit(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        if sorted(batch.schema.names) != sorted(schema.names):
+            raise InvalidInputError(f"a batch has the columns {batch.schema.names}, but the schema has {schema.names}")
+        batch = batch.select(schema.names)
+        for given, wanted in zip(batch.schema, schema, strict=True):
+            if not self._cast and given.type not in (wanted.type, pa.null()):
+                raise InvalidInputError(
+                    f"column {given.name!r} changes from {wanted.type} to {given.type}; give a schema"
+                )
+        return batch.cast(schema)
+
+
+def _parts(data: Any, types: Callable[[], pa.Schema | None]) -> Iterator[pa.RecordBatchReader]:
+    """`data` as readers, one after the other."""
+    if (whole := _reader(data)) is not None:
+        yield whole
+    elif isinstance(data, Mapping):
+        yield _from_columns(data, types()).to_reader()
+    elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
+        # A list is in memory already, so all of it can have a say in the types.
+        size = len(data) if isinstance(data, list | tuple) else ROWS_PER_BATCH
+        for are_rows, items in itertools.groupby(data, lambda item: isinstance(item, Mapping)):
+            yield from _from_rows(items, size, types()) if are_rows else map(_required_reader, items)
+    else:
+        yield _required_reader(data)
+
+
+def _reader(data: Any) -> pa.RecordBatchReader | None:
+    pandas = sys.modules.get("pandas")
+    if isinstance(data, pa.RecordBatchReader):
+        return data
+    if pandas is not None and isinstance(data, pandas.DataFrame):
+        return pa.Table.from_pandas(data).to_reader()
+    if hasattr(data, "__arrow_c_stream__"):
+        return pa.RecordBatchReader.from_stream(data)
+    if hasattr(data, "scanner"):
+        return data.scanner().to_reader()
+    return data.to_reader() if hasattr(data, "to_reader") else None
+
+
+def _required_reader(data: Any) -> pa.RecordBatchReader:
+    if (reader := _reader(data)) is None:
+        raise InvalidInputError(
+            f"cannot write a {type(data).__name__}; give Arrow data, a pandas frame, dicts, or an iterator of batches"
+        )
+    return reader
+
+
+def _from_rows(rows: Iterator[Mapping[str, Any]], size: int, types: pa.Schema | None) -> Iterator[pa.RecordBatchReader]:
+    while chunk := list(itertools.islice(rows, size)):
+        # PyArrow would keep only the keys of the first row.
+        names = dict.fromkeys(itertools.chain.from_iterable(chunk))
+        yield _from_columns({name: [row.get(name) for row in chunk] for name in names}, types).to_reader()
+
+
+def _from_columns(columns: Mapping[str, Any], types: pa.Schema | None) -> pa.Table:
+    def convert(name: str, values: Any) -> pa.Array:
+        wanted = types.field(name).type if types is not None and name in types.names else None
+        try:
+            # Converting straight to an integer type would cut 1.5 to 1, where a cast refuses.
+            if wanted is not None and pa.types.is_integer(wanted) and any(isinstance(one, float) for one in values):
+                return pa.array(values).cast(wanted)
+            return pa.array(values, wanted)
+        except (pa.ArrowException, OverflowError) as cause:
+            raise InvalidInputError(f"cannot write column {name!r}: {cause}") from cause
+
+    return pa.table({name: convert(name, values) for name, values in columns.items()})

@@ -1,0 +1,111 @@
+"""Queries."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+
+import pyarrow as pa
+
+from . import _pilum
+from .errors import InvalidInputError
+
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
+Columns: TypeAlias = Sequence[str] | dict[str, str] | None
+Filter: TypeAlias = "str | pc.Expression | None"
+
+
+class ScanOptions(TypedDict, total=False):
+    """The options of a scan besides `columns` and `filter`. See `Dataset.scanner`."""
+
+    params: Mapping[str, Any] | None
+    limit: int | None
+    offset: int | None
+    row_ranges: _pilum.RowRanges | None
+    batch_size: int | None
+    with_row_address: bool
+    use_scalar_index: bool | Literal["always"]
+    ignored_scalar_indices: Sequence[str] | None
+    use_stats: bool
+    use_spatial_stats: bool
+
+
+class Profile(TypedDict):
+    """What was counted during one run of a query. What the cache served is not in the bytes or the requests."""
+
+    rows: int
+    indexes_used: list[str]
+    data_bytes_read: int
+    index_bytes_read: int
+    requests: int
+    sparse_pages: int
+    dense_pages: int
+    row_groups_read: int
+    row_groups_total: int
+    runtime_filters: list[str]
+
+
+def import_table(exported: object) -> pa.Table:
+    """Takes over the native module's batches, without a copy."""
+    return pa.RecordBatchReader.from_stream(exported).read_all()
+
+
+def native_scanner(
+    dataset: _pilum.Dataset, columns: Columns, filter: Filter, options: Mapping[str, Any]
+) -> _pilum.Scanner:
+    if filter is not None and not isinstance(filter, str):
+        # Importing pyarrow.compute takes longer than a hundred lookups.
+        import pyarrow.compute as pc
+
+        from ._expression import to_sql
+
+        if not isinstance(filter, pc.Expression):
+            raise InvalidInputError(f"filter must be SQL text or a PyArrow expression, not {type(filter).__name__}")
+        filter, literals = to_sql(filter, pa.schema(dataset.schema()))
+        if taken := literals.keys() & (options.get("params") or {}).keys():
+            raise InvalidInputError(f"beside a PyArrow expression, no parameter can be named {min(taken)!r}")
+        options = {**options, "params": {**(options.get("params") or {}), **literals}}
+    return _pilum.Scanner(dataset, columns=columns, filter=filter, **options)
+
+
+class Scanner:
+    """A query on one version of a dataset, from `Dataset.scanner`. It can be run any number of times."""
+
+    def __init__(self, native: _pilum.Scanner) -> None:
+        self._native = native
+        self._schema = native.schema()
+
+    @property
+    def projected_schema(self) -> pa.Schema:
+        """The columns of the result."""
+        return pa.schema(self._schema)
+
+    def to_table(self) -> pa.Table:
+        """Reads the result into memory."""
+        return import_table(self._native.to_table())
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        """Streams the result, reading a little ahead."""
+        return map(pa.record_batch, self._native.to_batches())
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        """Streams the result as a PyArrow reader."""
+        return pa.RecordBatchReader.from_batches(self.projected_schema, self.to_batches())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_reader().__arrow_c_stream__(requested_schema)
+
+    def count_rows(self) -> int:
+        """How many rows the result has. It reads only what the filter needs."""
+        return self._native.count_rows()
+
+    def explain_plan(self, verbose: bool = False) -> str:
+        """For each predicate: the indexes that cover it, the one chosen, and why each other was passed over.
+
+        `verbose` is accepted as in pylance; there is one level of detail.
+        """
+        return self._native.explain_plan()
+
+    def profile(self) -> Profile:
+        """Runs the query, and returns what was counted meanwhile."""
+        return self._native.profile()

@@ -1,0 +1,33 @@
+"""Pilum's errors, sorted by what the caller can do about them."""
+
+
+class PilumError(Exception):
+    """The base of all of Pilum's errors."""
+
+
+class InvalidInputError(PilumError, ValueError):
+    """A bad filter, name, option, schema or literal, or a limit was passed."""
+
+
+class OutOfRangeError(InvalidInputError, IndexError):
+    """A row position lies outside the rows."""
+
+
+class NotFoundError(PilumError, ValueError):
+    """There is no such dataset, version, index or file."""
+
+
+class ConflictError(PilumError):
+    """Retries could not settle a commit, or the dataset already exists."""
+
+
+class CorruptDataError(PilumError):
+    """A file is damaged, or an adopted one changed. The message names it."""
+
+
+class StorageError(PilumError, OSError):
+    """The store failed."""
+
+
+class UnsupportedError(PilumError, NotImplementedError):
+    """A newer format, or a type that Parquet cannot hold."""

@@ -1,0 +1,36 @@
+//! The native half of the Python package. It converts arguments and results, and holds no query logic.
+
+mod dataset;
+mod errors;
+mod parquet_file;
+mod row_ranges;
+mod run;
+mod scanner;
+
+use pyo3::prelude::*;
+
+/// A lookup makes hundreds of small allocations, and a scan frees its buffers on other threads than made them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyfunction]
+fn configure(memory_limit: Option<usize>, cache_size: Option<u64>) -> PyResult<()> {
+    memory_limit.map(pilum::set_memory_limit).transpose().map_err(errors::to_python)?;
+    cache_size.into_iter().for_each(pilum::set_cache_size);
+    Ok(())
+}
+
+#[pymodule]
+mod _pilum {
+    #[pymodule_export]
+    use super::{
+        configure,
+        dataset::Dataset,
+        parquet_file::ParquetFile,
+        row_ranges::{RowRanges, RowRangesBuilder},
+        scanner::{Batches, Scanner},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,158 @@
+use futures::TryStreamExt;
+use futures::lock::Mutex;
+use pilum::{BatchStream, IndexUse, Param};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyRange, PySet, PyString, PyTuple};
+use pyo3_arrow::{PyArray, PyRecordBatch, PySchema, PyTable};
+
+use crate::dataset::Dataset;
+use crate::errors::{invalid, out_of_range, to_python};
+use crate::row_ranges::RowRanges;
+use crate::run::{run, table};
+
+const MAX_PARAM_DEPTH: usize = 16;
+
+#[pyclass(frozen, module = "pilum._pilum")]
+pub struct Scanner(pilum::Scanner);
+
+#[pymethods]
+impl Scanner {
+    /// An option that is `None` keeps its default.
+    #[new]
+    #[pyo3(signature = (dataset, **options))]
+    fn new(dataset: &Dataset, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let mut scanner = dataset.0.scan();
+        for (name, value) in options.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
+            scanner = with_option(scanner, name.extract()?, &value)?;
+        }
+        Ok(Self(scanner))
+    }
+
+    fn schema(&self, py: Python<'_>) -> PyResult<PySchema> {
+        py.detach(|| self.0.schema()).map(Into::into).map_err(to_python)
+    }
+
+    fn to_table(&self, py: Python<'_>) -> PyResult<PyTable> {
+        table(run(py, self.0.to_batches())?)
+    }
+
+    fn to_batches(&self, py: Python<'_>) -> PyResult<Batches> {
+        let (_, stream) = run(py, self.0.to_stream())?;
+        Ok(Batches(Mutex::new(stream)))
+    }
+
+    fn take(&self, py: Python<'_>, positions: Vec<i128>) -> PyResult<PyTable> {
+        let position =
+            |&number: &i128| u64::try_from(number).map_err(|_| out_of_range(format!("row {number} is out of range")));
+        let positions = positions.iter().map(position).collect::<PyResult<Vec<_>>>()?;
+        table(run(py, self.0.take(&positions))?)
+    }
+
+    fn count_rows(&self, py: Python<'_>) -> PyResult<u64> {
+        run(py, self.0.count_rows())
+    }
+
+    fn explain_plan(&self, py: Python<'_>) -> PyResult<String> {
+        run(py, self.0.explain_plan())
+    }
+
+    fn profile<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (profile, dict) = (run(py, self.0.profile())?, PyDict::new(py));
+        dict.set_item("rows", profile.rows)?;
+        dict.set_item("indexes_used", profile.indexes_used)?;
+        dict.set_item("data_bytes_read", profile.data_bytes_read)?;
+        dict.set_item("index_bytes_read", profile.index_bytes_read)?;
+        dict.set_item("requests", profile.requests)?;
+        dict.set_item("sparse_pages", profile.sparse_pages)?;
+        dict.set_item("dense_pages", profile.dense_pages)?;
+        dict.set_item("row_groups_read", profile.row_groups_read)?;
+        dict.set_item("row_groups_total", profile.row_groups_total)?;
+        // Only a join has any.
+        dict.set_item("runtime_filters", PyList::empty(py))?;
+        Ok(dict)
+    }
+}
+
+fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) -> PyResult<pilum::Scanner> {
+    let wrong =
+        |wanted: &'static str| move |_| invalid(format!("{name} must be {wanted}, not {:.80}", format!("{value:?}")));
+    let count = || value.extract::<u64>().map_err(wrong("a number of rows"));
+    let flag = || value.extract::<bool>().map_err(wrong("True or False"));
+    let names = || value.extract::<Vec<String>>().map_err(wrong("a list of names"));
+    Ok(match name {
+        "columns" if let Ok(computed) = value.cast::<PyDict>() => scanner
+            .project(computed.items().extract::<Vec<(String, String)>>().map_err(wrong("a dict of names and SQL"))?),
+        "columns" => scanner.columns(names()?),
+        "filter" => scanner.filter(value.extract().map_err(wrong("SQL text or a PyArrow expression"))?),
+        "params" => {
+            let params = value.cast::<PyDict>().map_err(|cause| wrong("a dict")(cause.into()))?;
+            params.iter().try_fold(scanner, |scanner, (key, value)| {
+                let key = key.str()?;
+                let param = to_param(&value, 0).map_err(|cause| {
+                    invalid(format!("cannot use the parameter ${key}: {}", cause.value(value.py())))
+                })?;
+                PyResult::Ok(scanner.param(key.to_str()?, param))
+            })?
+        }
+        "limit" => scanner.limit(count()?),
+        "offset" => scanner.offset(count()?),
+        "batch_size" => scanner.batch_size(count()? as usize),
+        "row_ranges" => scanner
+            .row_ranges(value.cast::<RowRanges>().map_err(|cause| wrong("RowRanges")(cause.into()))?.get().0.clone()),
+        "fragments" => scanner.fragments(value.extract::<Vec<u32>>()?),
+        "with_row_address" => scanner.with_row_address(flag()?),
+        "use_scalar_index" if value.eq("always")? => scanner.use_scalar_index(IndexUse::Always),
+        "use_scalar_index" => {
+            let by_cost = value.extract().map_err(wrong("True, False or \"always\""))?;
+            scanner.use_scalar_index(if by_cost { IndexUse::ByCost } else { IndexUse::Never })
+        }
+        "ignored_scalar_indices" => scanner.ignored_scalar_indices(names()?),
+        "use_stats" => scanner.use_stats(flag()?),
+        "use_spatial_stats" => scanner.use_spatial_stats(flag()?),
+        _ => return Err(invalid(format!("no scan option {name:?}"))),
+    })
+}
+
+/// Python's own types convert here, and the rest through PyArrow.
+fn to_param(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Param> {
+    let is_collection = value.is_instance_of::<PyList>()
+        || value.is_instance_of::<PyTuple>()
+        || value.is_instance_of::<PySet>()
+        || value.is_instance_of::<PyFrozenSet>()
+        || value.is_instance_of::<PyRange>();
+    Ok(match value {
+        _ if depth > MAX_PARAM_DEPTH => return Err(invalid(format!("it is nested more than {MAX_PARAM_DEPTH} deep"))),
+        _ if value.is_none() => None::<bool>.into(),
+        _ if let Ok(flag) = value.cast::<PyBool>() => flag.is_true().into(),
+        _ if value.is_instance_of::<PyInt>()
+            && let Ok(number) = value.extract::<i64>() =>
+        {
+            number.into()
+        }
+        _ if let Ok(number) = value.cast::<PyFloat>() => number.value().into(),
+        _ if let Ok(text) = value.cast::<PyString>() => text.to_str()?.into(),
+        _ if let Ok(bytes) = value.cast::<PyBytes>() => bytes.as_bytes().into(),
+        _ if is_collection => {
+            value.try_iter()?.map(|item| to_param(&item?, depth + 1)).collect::<PyResult<Vec<_>>>()?.into()
+        }
+        _ => {
+            let array: PyArray = value.py().import("pilum._params")?.call_method1("to_array", (value,))?.extract()?;
+            Param::from_array(array.array()).map_err(to_python)?
+        }
+    })
+}
+
+/// The batches of a running scan.
+#[pyclass(frozen, module = "pilum._pilum")]
+pub struct Batches(Mutex<BatchStream>);
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyRecordBatch>> {
+        Ok(run(py, async { self.0.lock().await.try_next().await })?.map(Into::into))
+    }
+}

@@ -1,0 +1,18 @@
+//! What every Pilum crate shares: errors, row sets, the order of values, predicates, storage and caches.
+//!
+//! This crate knows nothing of Parquet or SQL.
+
+pub mod cache;
+pub mod checksum;
+mod error;
+mod fields;
+pub mod memory;
+pub mod pool;
+mod row_ranges;
+pub mod store;
+pub mod types;
+pub mod value;
+
+pub use error::{Error, Result};
+pub use fields::{FieldNode, FieldTree, NamePart};
+pub use row_ranges::{RowRanges, RowRangesBuilder};

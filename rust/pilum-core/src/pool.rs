@@ -1,0 +1,66 @@
+//! The threads that Pilum's parallel work runs on, one for each core.
+//!
+//! They are apart from the caller's runtime, so decoding never stalls the caller's other tasks.
+
+use std::pin::Pin;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::task::{Context, Poll};
+
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
+
+/// Room to evaluate the deepest filter allowed.
+const STACK_BYTES: usize = 8 << 20;
+
+/// How many threads the pool has.
+pub fn threads() -> usize {
+    static THREADS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *THREADS
+}
+
+/// A forked child has none of its parent's threads, so each process starts its own runtime.
+fn runtime() -> &'static Handle {
+    static RUNTIME: Mutex<Option<(u32, &'static Runtime)>> = Mutex::new(None);
+    let process = std::process::id();
+    let mut slot = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, runtime)) = slot.filter(|(owner, _)| *owner == process) {
+        return runtime.handle();
+    }
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(threads())
+        .thread_name("pilum")
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+        .expect("the system lets the process start threads");
+    slot.insert((process, Box::leak(Box::new(runtime)))).1.handle()
+}
+
+/// Starts `work` on the pool. Dropping the task stops the work at its next `await`.
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
+    Task(runtime().spawn(work))
+}
+
+/// Runs `work` on the calling thread, for callers that are not async.
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    runtime().block_on(work)
+}
+
+/// Work that is running on the pool.
+pub struct Task<T>(JoinHandle<T>);
+
+impl<T> Future for Task<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        // Only `drop` cancels a task, so a failure seen here is a panic.
+        let outcome = Pin::new(&mut self.0).poll(context);
+        outcome.map(|outcome| outcome.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic())))
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

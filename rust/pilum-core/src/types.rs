@@ -1,0 +1,146 @@
+//! The forms that one logical Arrow type takes, and the conversions between them.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait, StructArray, make_array,
+    new_null_array,
+};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
+use arrow::error::ArrowError;
+
+/// `data_type` with `change` applied to it and to every type inside it, innermost first.
+pub fn map_type(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -> DataType {
+    let field = |field: &FieldRef| Arc::new(with_type(field, map_type(field.data_type(), change)));
+    change(match data_type {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        DataType::List(item) => DataType::List(field(item)),
+        DataType::LargeList(item) => DataType::LargeList(field(item)),
+        DataType::ListView(item) => DataType::ListView(field(item)),
+        DataType::LargeListView(item) => DataType::LargeListView(field(item)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(field(item), *size),
+        DataType::Map(entries, sorted) => DataType::Map(field(entries), *sorted),
+        DataType::Dictionary(key, value) => DataType::Dictionary(key.clone(), Box::new(map_type(value, change))),
+        DataType::RunEndEncoded(ends, values) => DataType::RunEndEncoded(ends.clone(), field(values)),
+        other => other.clone(),
+    })
+}
+
+/// `field` with another type.
+pub fn with_type(field: &Field, data_type: DataType) -> Field {
+    field.clone().with_data_type(data_type)
+}
+
+/// The type that the engine works in: dictionaries, run ends and list views are unpacked.
+pub fn plain_type(data_type: &DataType) -> DataType {
+    map_type(data_type, &|inner| match inner {
+        DataType::Dictionary(_, value) => *value,
+        DataType::RunEndEncoded(_, values) => values.data_type().clone(),
+        DataType::ListView(item) => DataType::List(item),
+        DataType::LargeListView(item) => DataType::LargeList(item),
+        other => other,
+    })
+}
+
+/// `field` with its [`plain_type`].
+pub fn plain_field(field: &Field) -> Field {
+    with_type(field, plain_type(field.data_type()))
+}
+
+/// Whether every value of `given` is a value of `wanted`, as they differ only in how Arrow lays them out.
+///
+/// Struct fields match by name. Nullability is left to `fits_nulls`, which gets the given and the wanted field.
+pub fn same_values(given: &Field, wanted: &Field, fits_nulls: &impl Fn(&Field, &Field) -> bool) -> bool {
+    use DataType::*;
+    let same = |a: &FieldRef, b: &FieldRef| same_values(a, b, fits_nulls);
+    fits_nulls(given, wanted)
+        && match (&plain_type(given.data_type()), &plain_type(wanted.data_type())) {
+            (Null, _) => true,
+            (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => true,
+            (Binary | LargeBinary | BinaryView, Binary | LargeBinary | BinaryView) => true,
+            (List(a) | LargeList(a) | FixedSizeList(a, _), List(b) | LargeList(b)) => same(a, b),
+            (FixedSizeList(a, m), FixedSizeList(b, n)) => m == n && same(a, b),
+            (Map(a, _), Map(b, _)) => match (a.data_type(), b.data_type()) {
+                (Struct(a), Struct(b)) => a.iter().zip(b).all(|(a, b)| same(a, b)),
+                _ => false,
+            },
+            (Struct(a), Struct(b)) => {
+                a.len() == b.len() && b.iter().all(|b| a.find(b.name()).is_some_and(|(_, a)| same(a, b)))
+            }
+            (Timestamp(a, Some(_)), Timestamp(b, Some(_))) => a == b,
+            (a, b) => a == b,
+        }
+}
+
+/// `array` as exactly `wanted`, names and metadata of inner fields included. A value that does not fit is an error.
+pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
+    use DataType::*;
+    Ok(match (array.data_type(), wanted) {
+        (given, _) if given == wanted => array.clone(),
+        (Null, _) => new_null_array(wanted, array.len()),
+        (Struct(given), Struct(fields)) => {
+            let places = fields.iter().enumerate().map(|(at, field)| given.find(field.name()).map_or(at, |(at, _)| at));
+            Arc::new(conform_struct(array.as_struct(), fields, places)?)
+        }
+        (List(_), List(item)) => conform_list(array.as_list::<i32>(), item)?,
+        (LargeList(_), LargeList(item)) => conform_list(array.as_list::<i64>(), item)?,
+        (FixedSizeList(_, given), FixedSizeList(item, size)) if given == size => {
+            let values = conform(array.as_fixed_size_list().values(), item.data_type())?;
+            Arc::new(FixedSizeListArray::try_new(item.clone(), *size, values, array.nulls().cloned())?)
+        }
+        (Map(..), Map(entries, sorted)) => {
+            let (map, Struct(fields)) = (array.as_map(), entries.data_type()) else { return cast(array, wanted) };
+            let pairs = conform_struct(map.entries(), fields, 0..2)?;
+            Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, map.nulls().cloned(), *sorted)?)
+        }
+        (given, Dictionary(_, values)) if given != values.as_ref() => conform(&conform(array, values)?, wanted)?,
+        (_, Dictionary(key, values)) if matches!(**values, Boolean | Null) => unpacked_dictionary(array, key)?,
+        _ => cast(array, wanted)?,
+    })
+}
+
+fn cast(array: &dyn Array, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(array, wanted, &CastOptions { safe: false, ..Default::default() })
+}
+
+fn conform_struct(
+    array: &StructArray,
+    fields: &Fields,
+    places: impl Iterator<Item = usize>,
+) -> Result<StructArray, ArrowError> {
+    let children = places.zip(fields).map(|(at, field)| match array.columns().get(at) {
+        Some(child) => conform(child, field.data_type()),
+        None => Err(ArrowError::SchemaError(format!("the struct has no field {:?}", field.name()))),
+    });
+    StructArray::try_new(fields.clone(), children.collect::<Result<_, _>>()?, array.nulls().cloned())
+}
+
+fn conform_list<O: OffsetSizeTrait>(list: &GenericListArray<O>, item: &FieldRef) -> Result<ArrayRef, ArrowError> {
+    // A slice of a list still holds all the items of the whole; convert only its own.
+    let (first, last) = (list.offsets()[0], list.offsets()[list.len()]);
+    let values = conform(&list.values().slice(first.as_usize(), (last - first).as_usize()), item.data_type())?;
+    let offsets = arrow::buffer::OffsetBuffer::new(list.offsets().iter().map(|&offset| offset - first).collect());
+    Ok(Arc::new(GenericListArray::try_new(item.clone(), offsets, values, list.nulls().cloned())?))
+}
+
+/// Arrow's cast cannot pack booleans or nulls. Their dictionaries are known in advance.
+fn unpacked_dictionary(array: &ArrayRef, key: &DataType) -> Result<ArrayRef, ArrowError> {
+    let values = match array.data_type() {
+        DataType::Boolean => Arc::new(arrow::array::BooleanArray::from(vec![false, true])),
+        other => new_null_array(other, 0),
+    };
+    let data_type = DataType::Dictionary(Box::new(key.clone()), Box::new(array.data_type().clone()));
+    let data = cast(array, key)?.to_data().into_builder().data_type(data_type).child_data(vec![values.to_data()]);
+    Ok(make_array(data.build()?))
+}
+
+/// How many of `unit` make a second.
+pub fn ticks_per_second(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1_000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    }
+}

@@ -1,0 +1,14 @@
+//! The one order of values, and the predicates and bounds that are stated in it.
+//!
+//! Every scalar value has a [`Key`]: bytes that sort as the value does. Scans, statistics and indexes all
+//! compare keys, so they cannot disagree.
+
+mod bounds;
+mod key;
+mod key_set;
+mod predicate;
+
+pub use bounds::{Bounds, Extent, StoredBounds, Verdict};
+pub use key::{Key, KeyType, for_each_key, words};
+pub use key_set::{KeyRange, KeySet};
+pub use predicate::Predicate;

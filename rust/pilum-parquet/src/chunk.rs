@@ -1,0 +1,109 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use parquet::file::metadata::ColumnChunkMetaData;
+use pilum_core::cache::{self, Part};
+use pilum_core::store::{Counters, File};
+use pilum_core::{Result, checksum};
+
+use crate::Reader;
+use crate::damage::{Damage, Decoded};
+use crate::page::{Kind, PageMap, RawPage, StoredMaps, walk};
+use crate::sparse::Dictionary;
+
+/// One leaf column of one row group: fetches, and caches, what both paths need of it.
+pub(crate) struct Chunk<'a> {
+    pub reader: &'a Reader,
+    pub group: usize,
+    pub leaf: usize,
+    pub metadata: &'a ColumnChunkMetaData,
+}
+
+impl<'a> Chunk<'a> {
+    pub fn new(reader: &'a Reader, group: usize, leaf: usize) -> Self {
+        Self { reader, group, leaf, metadata: reader.footer.metadata.row_group(group).column(leaf) }
+    }
+
+    pub fn file(&self) -> &File {
+        &self.reader.file
+    }
+
+    pub fn rows(&self) -> usize {
+        self.reader.footer.metadata.row_group(self.group).num_rows() as usize
+    }
+
+    /// Where the first page is. Some writers give 0 for the offset of a page that they did not write.
+    pub fn start(&self) -> u64 {
+        let offsets = [self.metadata.dictionary_page_offset(), Some(self.metadata.data_page_offset())];
+        offsets.into_iter().flatten().filter(|&offset| offset > 0).min().unwrap_or(0) as u64
+    }
+
+    pub fn decoded<T>(&self, outcome: Decoded<T>) -> Result<T> {
+        outcome.map_err(|damage| damage.of(self.file()))
+    }
+
+    pub fn part(&self) -> Part {
+        [self.group as u64, self.leaf as u64]
+    }
+
+    /// From the offset index, or the maps stored at adoption, or else a walk.
+    pub async fn page_map(&self, counters: &Counters) -> Result<Arc<PageMap>> {
+        let load = || async {
+            if let Some(range) = self.metadata.offset_index_range() {
+                return self
+                    .decoded(PageMap::from_offset_index(&self.file().read(range, counters).await?, self.rows()));
+            }
+            let stored = self.stored_maps(counters).await?;
+            self.decoded(match stored.as_ref().and_then(|maps| maps.find(self.group, self.leaf)) {
+                Some(walked) => PageMap::from_walk(walked, self.rows()),
+                None => PageMap::from_walk(&walk(self, counters).await?, self.rows()),
+            })
+        };
+        cache::get_or_load(self.file().id(), self.part(), load).await
+    }
+
+    async fn stored_maps(&self, counters: &Counters) -> Result<Option<Arc<StoredMaps>>> {
+        let Some(file) = &self.reader.page_maps else { return Ok(None) };
+        let load =
+            || async { checksum::unseal_message(file.read(0..file.size(), counters).await?, file).map(StoredMaps) };
+        cache::get_or_load(file.id(), [0, 0], load).await.map(Some)
+    }
+
+    /// The bytes of the dictionary page; empty if there is none.
+    pub fn dictionary_bytes(&self, map: &PageMap) -> Range<u64> {
+        self.start()..if map.len() == 0 { self.start() } else { map.bytes(0).start.max(self.start()) }
+    }
+
+    pub async fn dictionary(&self, map: &PageMap, counters: &Counters) -> Result<Arc<Dictionary>> {
+        let decode = |mut bytes| {
+            let page = RawPage::take(&mut bytes)?;
+            if !matches!(page.header.kind, Kind::Dictionary) {
+                return Err(Damage::new("a column lacks its dictionary page"));
+            }
+            Dictionary::new(page.decompress(self.metadata)?, page.header.values, self.metadata.column_descr())
+        };
+        let load = || async { self.decoded(decode(self.file().read(self.dictionary_bytes(map), counters).await?)) };
+        cache::get_or_load(self.file().id(), self.part(), load).await
+    }
+
+    /// Fetches `entries` of the map, and the dictionary if one of them needs it.
+    pub async fn fetch(&self, map: &PageMap, entries: &[usize], counters: &Counters) -> Result<Fetched> {
+        let ranges: Vec<_> = entries.iter().map(|&entry| map.bytes(entry)).collect();
+        let (mut pages, mut ends) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
+        for bytes in self.file().read_ranges(&ranges, counters).await? {
+            self.decoded(RawPage::take_data_pages(bytes, &mut pages))?;
+            ends.push(pages.len());
+        }
+        let needs_dictionary = pages.iter().any(|page| page.header.uses_dictionary());
+        let dictionary = if needs_dictionary { Some(self.dictionary(map, counters).await?) } else { None };
+        Ok(Fetched { pages, ends, dictionary })
+    }
+}
+
+/// The data pages of some entries of a page map.
+pub(crate) struct Fetched {
+    pub pages: Vec<RawPage>,
+    /// For each entry, where its pages end in `pages`.
+    pub ends: Vec<usize>,
+    pub dictionary: Option<Arc<Dictionary>>,
+}

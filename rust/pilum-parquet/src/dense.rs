@@ -1,0 +1,244 @@
+//! The dense path: the stock reader decodes, from pages that are fetched and counted here.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, make_array};
+use arrow::buffer::NullBuffer;
+use arrow::compute::{concat, filter};
+use arrow::datatypes::DataType;
+use futures::future::try_join_all;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use pilum_core::store::Counters;
+use pilum_core::types::conform;
+use pilum_core::{Result, RowRanges};
+
+use crate::Reader;
+use crate::chunk::{Chunk, Fetched};
+use crate::damage::{Damage, Decoded, guarded};
+use crate::footer::Footer;
+use crate::page::PageMap;
+
+/// Decoding this many unwanted rows costs less than skipping them.
+const BRIDGED_GAP: usize = 128;
+
+/// The rows to read of one row group, as long runs and a mask over the rows of those runs.
+pub(crate) struct Selection {
+    runs: Vec<Range<usize>>,
+    mask: Option<BooleanArray>,
+}
+
+impl Selection {
+    /// `rows` count from the start of the row group.
+    pub fn new(rows: &RowRanges) -> Self {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for run in rows.iter() {
+            match runs.last_mut() {
+                Some(last) if run.start as usize - last.end < BRIDGED_GAP => last.end = run.end as usize,
+                _ => runs.push(run.start as usize..run.end as usize),
+            }
+        }
+        let len: usize = runs.iter().map(Range::len).sum();
+        let mask = (len as u64 != rows.row_count()).then(|| {
+            let mut mask = arrow::array::BooleanBufferBuilder::new(len);
+            runs.iter().for_each(|run| mask.append_buffer(&rows.to_mask(run.start as u64..run.end as u64)));
+            BooleanArray::new(mask.finish(), None)
+        });
+        Self { runs, mask }
+    }
+}
+
+/// The selected rows of a column in one row group.
+pub(crate) async fn read(
+    reader: &Reader,
+    group: usize,
+    column: usize,
+    selection: &Selection,
+    counters: &Counters,
+) -> Result<ArrayRef> {
+    let footer = &reader.footer;
+    let fetch = |leaf| async move {
+        let chunk = Chunk::new(reader, group, leaf);
+        let map = chunk.page_map(counters).await?;
+        let entries = map.touched(&selection.runs);
+        let fetched = chunk.fetch(&map, &entries, counters).await?;
+        counters.add(|counts| counts.dense_pages += fetched.pages.len() as u64);
+        Ok::<_, pilum_core::Error>(Some(Pages {
+            footer: footer.clone(),
+            group,
+            leaf,
+            map,
+            entries,
+            fetched,
+            entry: 0,
+            taken: 0,
+            page: 0,
+        }))
+    };
+    let leaves = footer.columns[column].leaves.clone();
+    let first_leaf = leaves.start;
+    let source = Source { footer, group, first_leaf, leaves: Mutex::new(try_join_all(leaves.map(fetch)).await?) };
+    guarded(|| decode(&source, column, selection)).map_err(|damage| damage.of(&reader.file))
+}
+
+fn decode(source: &Source<'_>, column: usize, selection: &Selection) -> Decoded<ArrayRef> {
+    let (footer, len) = (source.footer, selection.runs.iter().map(Range::len).sum());
+    let end = selection.runs.last().map_or(0, |run| run.end);
+    let stock_selection = RowSelection::from_consecutive_ranges(selection.runs.iter().cloned(), end);
+    let stock =
+        ParquetRecordBatchReader::try_new_with_row_groups(levels(footer, column)?, source, len, Some(stock_selection))?;
+    let parts = stock.map(|batch| Ok(batch?.column(0).clone())).collect::<Decoded<Vec<_>>>()?;
+    let mut array = match &parts[..] {
+        [only] => only.clone(),
+        parts => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+    };
+    if array.len() != len {
+        return Err(Damage::new("a column has fewer rows than its row group"));
+    }
+    for _ in 0..footer.fields[column].depth {
+        array = only_field(&array)?;
+    }
+    if let Some(mask) = &selection.mask {
+        array = filter(&array, mask)?;
+    }
+    Ok(conform(&array, footer.fields[column].plain.data_type())?)
+}
+
+fn levels(footer: &Footer, column: usize) -> Decoded<&FieldLevels> {
+    let column = &footer.columns[column];
+    if let Some(levels) = column.levels.get() {
+        return Ok(levels);
+    }
+    let schema = footer.metadata.file_metadata().schema_descr();
+    let mask = ProjectionMask::leaves(schema, column.leaves.clone());
+    let levels = parquet_to_arrow_field_levels(schema, mask, Some(&footer.plain_fields))?;
+    Ok(column.levels.get_or_init(|| levels))
+}
+
+/// The one field that was read of a struct, null wherever the struct is.
+fn only_field(parent: &ArrayRef) -> Decoded<ArrayRef> {
+    let child = parent.as_struct().column(0);
+    if parent.null_count() == 0 || *child.data_type() == DataType::Null {
+        return Ok(child.clone());
+    }
+    Ok(make_array(child.to_data().into_builder().nulls(NullBuffer::union(parent.nulls(), child.nulls())).build()?))
+}
+
+/// One row group, as the stock reader asks for it.
+struct Source<'a> {
+    footer: &'a Footer,
+    group: usize,
+    first_leaf: usize,
+    leaves: Mutex<Vec<Option<Pages>>>,
+}
+
+impl RowGroups for Source<'_> {
+    fn num_rows(&self) -> usize {
+        self.footer.metadata.row_group(self.group).num_rows() as usize
+    }
+
+    fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
+        let mut leaves = self.leaves.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Box::new(OneChunk(leaves.get_mut(leaf - self.first_leaf).and_then(Option::take))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.footer.metadata.row_group(self.group)))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        &self.footer.metadata
+    }
+}
+
+struct OneChunk(Option<Pages>);
+
+impl Iterator for OneChunk {
+    type Item = ParquetResult<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(|pages| Ok(Box::new(pages) as _))
+    }
+}
+
+impl PageIterator for OneChunk {}
+
+/// The pages of one chunk. Those that were not fetched can only be skipped.
+struct Pages {
+    footer: Arc<Footer>,
+    group: usize,
+    leaf: usize,
+    map: Arc<PageMap>,
+    /// The entries of the map that were fetched.
+    entries: Vec<usize>,
+    fetched: Fetched,
+    /// The current entry of the map.
+    entry: usize,
+    /// How many of `entries` have been passed.
+    taken: usize,
+    /// How many of the fetched pages have been passed.
+    page: usize,
+}
+
+impl Pages {
+    fn is_mid_entry(&self) -> bool {
+        self.page > self.taken.checked_sub(1).map_or(0, |before| self.fetched.ends[before])
+    }
+
+    fn next_entry(&mut self) {
+        if self.entries.get(self.taken) == Some(&self.entry) {
+            self.page = self.fetched.ends[self.taken];
+            self.taken += 1;
+        }
+        self.entry += 1;
+    }
+}
+
+impl PageReader for Pages {
+    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
+        if let Some(dictionary) = self.fetched.dictionary.take() {
+            let (buf, num_values) = (dictionary.page.clone(), dictionary.len as u32);
+            return Ok(Some(Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false }));
+        }
+        while self.entry < self.map.len() && self.map.rows(self.entry).is_empty() {
+            self.entry += 1;
+        }
+        if self.entry == self.map.len() {
+            return Ok(None);
+        }
+        if self.entries.get(self.taken) != Some(&self.entry) || self.page == self.fetched.ends[self.taken] {
+            return Err(ParquetError::General("a page does not hold the rows that its map says".into()));
+        }
+        let page = self.fetched.pages[self.page].to_stock(self.footer.metadata.row_group(self.group).column(self.leaf));
+        self.page += 1;
+        if self.page == self.fetched.ends[self.taken] {
+            self.next_entry();
+        }
+        page.map(Some).map_err(Damage::into_parquet)
+    }
+
+    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
+        let is_dict = self.fetched.dictionary.is_some();
+        // A row count tells the stock reader that a row starts here, and that it may skip the entry whole.
+        let rows = || (!is_dict && !self.is_mid_entry()).then(|| self.map.rows(self.entry).len());
+        Ok((self.entry < self.map.len()).then(|| PageMetadata { num_rows: rows(), num_levels: None, is_dict }))
+    }
+
+    fn skip_next_page(&mut self) -> ParquetResult<()> {
+        self.next_entry();
+        Ok(())
+    }
+}
+
+impl Iterator for Pages {
+    type Item = ParquetResult<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}

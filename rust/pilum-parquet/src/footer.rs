@@ -1,0 +1,169 @@
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, FieldLevels, parquet_to_arrow_schema};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use pilum_core::cache::Cached;
+use pilum_core::store::{Counters, File};
+use pilum_core::types::{plain_field, with_type};
+use pilum_core::{Error, FieldTree, Result};
+
+use crate::damage::{Damage, Decoded, guarded};
+use crate::sparse;
+
+/// The footer's length and the magic bytes, with which every Parquet file ends.
+const TAIL: u64 = 8;
+
+/// A file's parsed footer.
+pub(crate) struct Footer {
+    pub metadata: ParquetMetaData,
+    pub len: u32,
+    pub schema: SchemaRef,
+    pub fields: FieldTree,
+    /// The top-level fields with plain types: what both paths decode to.
+    pub plain_fields: Fields,
+    /// One for each node of `fields`.
+    pub columns: Vec<Column>,
+    /// The first row of each row group, and then the number of rows.
+    pub group_starts: Vec<u64>,
+}
+
+/// Where a column or struct field lies in the file.
+pub(crate) struct Column {
+    pub leaves: Range<usize>,
+    /// The lowest definition level at which it is not null.
+    pub level: u32,
+    /// Whether the sparse path knows its type.
+    pub sparse: bool,
+    /// The stock reader's plan for it, made on first use.
+    pub levels: OnceLock<FieldLevels>,
+}
+
+impl Footer {
+    /// Reads the footer; in one request if its `len` is known.
+    pub async fn load(file: &File, len: Option<u32>, counters: &Counters) -> Result<Self> {
+        let len = match len {
+            Some(len) => len,
+            None => read_len(file, counters).await?,
+        };
+        let start = file.size().checked_sub(u64::from(len) + TAIL);
+        let start = start.ok_or_else(|| Error::damaged(file, "its footer is longer than the file"))?;
+        let bytes = file.read(start..file.size() - TAIL, counters).await?;
+        let parse = || {
+            let metadata = ParquetMetaDataReader::decode_metadata(&bytes)?;
+            Ok((arrow_schema(metadata.file_metadata())?, group_starts(&metadata, file.size())?, metadata))
+        };
+        let (schema, group_starts, metadata) = guarded(parse).map_err(|damage| damage.of(file))?;
+        let fields = FieldTree::new(schema.fields()).map_err(|cause| Error::invalid(format!("in {file}, {cause}")))?;
+        let columns = locate(&fields, metadata.file_metadata()).map_err(|damage| damage.of(file))?;
+        let plain_fields = schema.fields().iter().map(|field| plain_field(field)).collect();
+        Ok(Self { metadata, len, schema: Arc::new(schema), fields, plain_fields, columns, group_starts })
+    }
+
+    pub fn group_rows(&self, group: usize) -> Range<u64> {
+        self.group_starts[group]..self.group_starts[group + 1]
+    }
+
+    pub fn written_by(&self, writer: &str) -> bool {
+        self.metadata.file_metadata().created_by().is_some_and(|name| name.starts_with(writer))
+    }
+}
+
+impl Cached for Footer {
+    fn weight(&self) -> usize {
+        self.metadata.memory_size() + self.columns.len() * 1024
+    }
+}
+
+async fn read_len(file: &File, counters: &Counters) -> Result<u32> {
+    let tail = file.read(file.size().saturating_sub(TAIL)..file.size(), counters).await?;
+    match tail.split_first_chunk() {
+        Some((len, b"PAR1")) => Ok(u32::from_le_bytes(*len)),
+        Some((_, b"PARE")) => Err(Error::Unsupported(format!("{file} is encrypted, which is not supported"))),
+        _ => Err(Error::CorruptData {
+            file: file.to_string(),
+            reason: "is not a Parquet file, or is cut short: it does not end with PAR1".into(),
+        }),
+    }
+}
+
+/// Also checks the numbers that the `parquet` crate asserts on or that size an allocation.
+fn group_starts(metadata: &ParquetMetaData, file_size: u64) -> Decoded<Vec<u64>> {
+    let mut starts = vec![0];
+    for group in metadata.row_groups() {
+        let in_file = |number: i64| u64::try_from(number).is_ok_and(|number| number <= file_size);
+        let sound = group.columns().iter().all(|chunk| {
+            in_file(chunk.data_page_offset())
+                && in_file(chunk.compressed_size())
+                && chunk.dictionary_page_offset().is_none_or(in_file)
+                && chunk.uncompressed_size() >= 0
+                && chunk.num_values() >= 0
+        });
+        if !sound || group.num_columns() != metadata.file_metadata().schema_descr().num_columns() {
+            return Err(Damage::new("its footer places a column outside the file"));
+        }
+        starts.push(starts[starts.len() - 1] + u64::from(u32::try_from(group.num_rows())?));
+    }
+    Ok(starts)
+}
+
+fn locate(fields: &FieldTree, metadata: &FileMetaData) -> Decoded<Vec<Column>> {
+    let parquet = metadata.schema_descr();
+    let leaves_of = |node: usize| leaf_count(fields[node].plain.data_type());
+    if fields.roots().iter().map(|&root| leaves_of(root)).sum::<usize>() != parquet.num_columns() {
+        return Err(Damage::new("its Arrow schema does not match its columns"));
+    }
+    let mut columns: Vec<Column> = Vec::new();
+    let mut next_leaf = 0;
+    for (number, node) in fields.nodes().iter().enumerate() {
+        let leaves = next_leaf..next_leaf + leaves_of(number);
+        if node.children.is_empty() {
+            next_leaf = leaves.end;
+        }
+        let level = node.parent.map_or(0, |parent| columns[parent].level) + u32::from(node.declared.is_nullable());
+        let sparse = sparse::knows(node.plain.data_type());
+        columns.push(Column { leaves, level, sparse, levels: OnceLock::new() });
+    }
+    Ok(columns)
+}
+
+fn leaf_count(data_type: &DataType) -> usize {
+    use DataType::*;
+    match data_type {
+        Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
+        List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => leaf_count(item.data_type()),
+        _ => 1,
+    }
+}
+
+/// The file's schema as PyArrow reads it.
+fn arrow_schema(metadata: &FileMetaData) -> Decoded<Schema> {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    let mut schema = parquet_to_arrow_schema(metadata.schema_descr(), metadata.key_value_metadata())?;
+    let mut pairs = metadata.key_value_metadata().into_iter().flatten();
+    if let Some(encoded) = pairs.find(|pair| pair.key == ARROW_SCHEMA_META_KEY).and_then(|pair| pair.value.as_ref())
+        && let Ok(written) = arrow::ipc::convert::try_schema_from_ipc_buffer(&BASE64_STANDARD.decode(encoded)?)
+    {
+        schema.fields = with_written_zones(&schema.fields, &written.fields);
+    }
+    Ok(schema)
+}
+
+/// The `parquet` crate forgets the time zone of a timestamp that was stored in another unit, as seconds always are.
+fn with_written_zones(fields: &Fields, written: &Fields) -> Fields {
+    let restore = |(at, field): (usize, &FieldRef)| -> Field {
+        let data_type = match (field.data_type(), written.get(at).map(|written| written.data_type())) {
+            (DataType::Timestamp(unit, Some(_)), Some(DataType::Timestamp(_, zone @ Some(_)))) => {
+                DataType::Timestamp(*unit, zone.clone())
+            }
+            (DataType::Struct(inner), Some(DataType::Struct(written))) => {
+                DataType::Struct(with_written_zones(inner, written))
+            }
+            (same, _) => same.clone(),
+        };
+        with_type(field, data_type)
+    };
+    fields.iter().enumerate().map(restore).collect()
+}

@@ -1,0 +1,21 @@
+//! Writes Parquet laid out for random access, and reads chosen rows of any Parquet file.
+//!
+//! This crate knows nothing of datasets or indexes.
+
+mod chunk;
+mod damage;
+mod dense;
+mod footer;
+mod page;
+mod reader;
+mod sparse;
+mod statistics;
+mod write;
+
+pub use reader::{Morsel, ReadPath, Reader};
+pub use statistics::RunBounds;
+pub use write::{DEFAULT_PAGE_SIZE, Writer, stored_schema};
+
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/pilum.pages.rs"));
+}

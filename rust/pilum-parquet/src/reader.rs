@@ -1,0 +1,267 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::datatypes::SchemaRef;
+use futures::future::try_join_all;
+use pilum_core::store::{Counters, File};
+use pilum_core::{Error, FieldTree, Result, RowRanges, cache, checksum};
+
+use crate::chunk::Chunk;
+use crate::footer::Footer;
+use crate::page::{PageMap, walk};
+use crate::sparse::Values;
+use crate::write::CREATED_BY;
+use crate::{DEFAULT_PAGE_SIZE, dense, proto, sparse};
+
+/// Up to this many rows of a row group take the sparse path, however they lie.
+const SPARSE_ROWS: u64 = 2048;
+/// More rows take it if fewer than one in this many are wanted.
+const SPARSE_SHARE: u64 = 16;
+/// A morsel spans at most this many rows and, by estimate, this many decoded bytes.
+const MORSEL_ROWS: u64 = 256 << 10;
+const MORSEL_BYTES: u64 = 64 << 20;
+/// A guess at the size of another writer's pages, used only to decide how to spread work.
+const FOREIGN_PAGE_SIZE: u64 = 128 << 10;
+
+/// Which way to decode.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ReadPath {
+    /// Sparse for few or scattered rows, and otherwise dense.
+    #[default]
+    Best,
+    /// Sparse for every type and encoding that it knows.
+    Sparse,
+    /// Always the stock reader.
+    Dense,
+}
+
+/// Rows of one row group that are few enough to hold in memory at once: the unit of parallel work.
+#[derive(Debug, Clone)]
+pub struct Morsel {
+    /// The rows, counted from the start of the file.
+    pub rows: RowRanges,
+    /// Roughly how many bytes must be decoded for them.
+    pub work: u64,
+}
+
+/// Reads chosen rows of one Parquet file. Clones are cheap.
+///
+/// A *column* here is the number of a node of [`Reader::fields`]: a top-level column or a field of a struct.
+/// Arrays come back with the node's plain type.
+#[derive(Clone)]
+pub struct Reader {
+    pub(crate) file: File,
+    pub(crate) footer: Arc<Footer>,
+    pub(crate) page_maps: Option<File>,
+    path: ReadPath,
+}
+
+impl Reader {
+    /// Opens `file`, with the length of its footer and its [stored page maps](Self::map_pages) if they are known.
+    pub async fn open(
+        file: File,
+        footer_len: Option<u32>,
+        page_maps: Option<File>,
+        counters: &Counters,
+    ) -> Result<Self> {
+        file.check_unchanged().await?;
+        let footer = cache::get_or_load(file.id(), [0, 0], || Footer::load(&file, footer_len, counters)).await?;
+        Ok(Self { file, footer, page_maps, path: ReadPath::Best })
+    }
+
+    /// This reader, held to one way of decoding.
+    pub fn with_path(self, path: ReadPath) -> Self {
+        Self { path, ..self }
+    }
+
+    /// The file that is read.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// The file's Arrow schema.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.footer.schema
+    }
+
+    /// The file's columns and struct fields.
+    pub fn fields(&self) -> &FieldTree {
+        &self.footer.fields
+    }
+
+    /// The length of the footer, without the eight bytes that end the file.
+    pub fn footer_len(&self) -> u32 {
+        self.footer.len
+    }
+
+    /// How many rows the file has.
+    pub fn num_rows(&self) -> u64 {
+        self.footer.group_starts.last().copied().unwrap_or(0)
+    }
+
+    /// The rows of each row group.
+    pub fn row_groups(&self) -> impl ExactSizeIterator<Item = Range<u64>> {
+        self.footer.group_starts.windows(2).map(|pair| pair[0]..pair[1])
+    }
+
+    /// The first Parquet leaf of `column`.
+    pub fn first_leaf(&self, column: usize) -> usize {
+        self.footer.columns[column].leaves.start
+    }
+
+    /// The column that starts at `leaf` and lies within `depth` structs.
+    pub fn column_at(&self, leaf: usize, depth: usize) -> Option<usize> {
+        let first = self.footer.columns.partition_point(|column| column.leaves.start < leaf);
+        let mut starting_there =
+            (first..self.footer.columns.len()).take_while(|&column| self.first_leaf(column) == leaf);
+        starting_there.find(|&column| self.fields()[column].depth == depth)
+    }
+
+    /// The row groups that hold any of `rows`, each with those rows counted from its start.
+    fn by_group(&self, rows: &RowRanges) -> Result<impl Iterator<Item = (usize, RowRanges)>> {
+        let (span, starts) = (rows.span(), &self.footer.group_starts);
+        if span.end > self.num_rows() {
+            return Err(Error::OutOfRange { position: span.end - 1, rows: self.num_rows() });
+        }
+        let groups =
+            starts.partition_point(|&start| start <= span.start) - 1..starts.partition_point(|&start| start < span.end);
+        Ok(groups.map(|group| (group, rows.slice(self.footer.group_rows(group)))).filter(|(_, rows)| !rows.is_empty()))
+    }
+
+    /// Cuts a read of `columns` at `rows` into morsels, in order.
+    pub fn morsels(&self, rows: &RowRanges, columns: &[usize]) -> Result<Vec<Morsel>> {
+        let page = if self.footer.written_by(CREATED_BY) { DEFAULT_PAGE_SIZE as u64 } else { FOREIGN_PAGE_SIZE };
+        let mut morsels = Vec::new();
+        for (group, in_group) in self.by_group(rows)? {
+            let (span, chunks) = (self.footer.group_rows(group), self.footer.metadata.row_group(group).columns());
+            let chunks = || columns.iter().flat_map(|&column| &chunks[self.footer.columns[column].leaves.clone()]);
+            let decoded = chunks()
+                .map(|chunk| chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)));
+            let row_bytes = decoded.fold(0, i64::saturating_add) as u64 / (span.end - span.start) + 1;
+            let most_rows = (MORSEL_BYTES / row_bytes).clamp(1, MORSEL_ROWS);
+            let step = if in_group.row_count() <= most_rows { span.end - span.start } else { most_rows };
+            for start in span.clone().step_by(step as usize) {
+                let rows = rows.within(start..(start + step).min(span.end));
+                let runs = rows.iter().take(1024).count() as u64;
+                let pages: u64 = chunks().map(|chunk| (runs * page).min(chunk.uncompressed_size() as u64)).sum();
+                if !rows.is_empty() {
+                    morsels.push(Morsel { work: pages.saturating_add(rows.row_count() * row_bytes), rows });
+                }
+            }
+        }
+        Ok(morsels)
+    }
+
+    /// An array of `rows` for each of `columns`, decoded on the calling thread.
+    pub async fn read(&self, rows: &RowRanges, columns: &[usize], counters: &Counters) -> Result<Vec<ArrayRef>> {
+        let mut parts = Vec::new();
+        let outcome = async {
+            for (group, rows) in self.by_group(rows)? {
+                parts.push(self.read_group(group, &rows, columns, counters).await?);
+            }
+            Ok::<_, Error>(())
+        };
+        // A file that changed while it was read may have given anything, errors included.
+        let outcome = outcome.await;
+        self.file.check_unchanged().await?;
+        outcome?;
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
+        let join = |(at, &column): (usize, &usize)| match parts.iter().map(|part| &*part[at]).collect::<Vec<_>>() {
+            arrays if arrays.is_empty() => Ok(new_empty_array(self.fields()[column].plain.data_type())),
+            arrays => Ok(arrow::compute::concat(&arrays)?),
+        };
+        columns.iter().enumerate().map(join).collect()
+    }
+
+    async fn read_group(
+        &self,
+        group: usize,
+        rows: &RowRanges,
+        columns: &[usize],
+        counters: &Counters,
+    ) -> Result<Vec<ArrayRef>> {
+        let (count, span) = (rows.row_count(), rows.span());
+        let few = match self.path {
+            ReadPath::Best => count <= SPARSE_ROWS || count * SPARSE_SHARE < span.end - span.start,
+            path => path == ReadPath::Sparse,
+        };
+        counters.add_row_group(self.file.id(), group);
+        let runs = if few { runs_of(rows) } else { Vec::new() };
+        let selection = std::sync::OnceLock::new();
+        let (runs, selection) = (&runs, &selection);
+        let read = |column: usize| async move {
+            if few
+                && self.footer.columns[column].sparse
+                && let Some(array) = sparse::read(self, group, column, runs, counters).await?
+            {
+                return Ok(array);
+            }
+            Box::pin(dense::read(self, group, column, selection.get_or_init(|| dense::Selection::new(rows)), counters))
+                .await
+        };
+        try_join_all(columns.iter().copied().map(read)).await
+    }
+
+    /// The bytes of the dictionary and data pages that hold `rows` of `columns`, in order and with neighbours joined.
+    pub async fn byte_ranges(
+        &self,
+        rows: &RowRanges,
+        columns: &[usize],
+        counters: &Counters,
+    ) -> Result<Vec<Range<u64>>> {
+        let mut ranges = Vec::new();
+        for (group, rows) in self.by_group(rows)? {
+            let runs = runs_of(&rows);
+            for leaf in columns.iter().flat_map(|&column| self.footer.columns[column].leaves.clone()) {
+                let chunk = Chunk::new(self, group, leaf);
+                let map = chunk.page_map(counters).await?;
+                ranges.push(chunk.dictionary_bytes(&map));
+                ranges.extend(map.touched(&runs).into_iter().map(|entry| map.bytes(entry)));
+            }
+        }
+        Ok(RowRanges::from_iter(ranges).iter().collect())
+    }
+
+    /// The dictionary page of a scalar column in the first row group, if it has one.
+    pub async fn first_dictionary(&self, column: usize, counters: &Counters) -> Result<Option<ArrayRef>> {
+        let node = &self.fields()[column];
+        if self.row_groups().next().is_none_or(|rows| rows.is_empty())
+            || !self.footer.columns[column].sparse
+            || !node.children.is_empty()
+        {
+            return Ok(None);
+        }
+        let chunk = Chunk::new(self, 0, self.first_leaf(column));
+        let map = chunk.page_map(counters).await?;
+        if chunk.dictionary_bytes(&map).is_empty() || node.plain.data_type().is_null() {
+            return Ok(None);
+        }
+        let (dictionary, mut values) =
+            (chunk.dictionary(&map, counters).await?, Values::new(chunk.metadata.column_descr()));
+        chunk.decoded(dictionary.gather(&Vec::from_iter(0..dictionary.len as u32), &mut values))?;
+        chunk.decoded(values.into_array(node.plain.data_type())).map(Some)
+    }
+
+    /// Walks the chunks that have no offset index, and returns their maps to be stored; `None` if all have one.
+    pub async fn map_pages(&self, counters: &Counters) -> Result<Option<Vec<u8>>> {
+        let mut chunks = Vec::new();
+        for (group, metadata) in self.footer.metadata.row_groups().iter().enumerate() {
+            for leaf in 0..metadata.num_columns() {
+                let chunk = Chunk::new(self, group, leaf);
+                if chunk.metadata.offset_index_range().is_none() && chunk.rows() > 0 {
+                    let walked = walk(&chunk, counters).await?;
+                    chunk.decoded(PageMap::from_walk(&walked, chunk.rows()))?;
+                    chunks.push(walked);
+                }
+            }
+        }
+        Ok((!chunks.is_empty()).then(|| checksum::seal_message(&proto::PageMaps { chunks })))
+    }
+}
+
+fn runs_of(rows: &RowRanges) -> Vec<Range<usize>> {
+    rows.iter().map(|run| run.start as usize..run.end as usize).collect()
+}

@@ -1,0 +1,50 @@
+//! The integers that Parquet's encodings are made of.
+
+use crate::damage::{Damage, Decoded};
+
+/// Takes `len` bytes off the front of `rest`.
+#[inline]
+pub(crate) fn take<'a>(rest: &mut &'a [u8], len: usize) -> Decoded<&'a [u8]> {
+    rest.split_off(..len).ok_or_else(Damage::truncated)
+}
+
+/// Takes an unsigned LEB128 integer off the front of `rest`.
+#[inline]
+pub(crate) fn varint(rest: &mut &[u8]) -> Decoded<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = rest.split_off_first().ok_or_else(Damage::truncated)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte & 0x80 == 0 {
+            return Ok(value);
+        }
+    }
+    Err(Damage::new("a page holds an integer of more than 64 bits"))
+}
+
+/// Takes a zigzag-encoded signed integer off the front of `rest`.
+#[inline]
+pub(crate) fn zigzag(rest: &mut &[u8]) -> Decoded<i64> {
+    varint(rest).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+}
+
+/// Value `index` of values packed at `width` bits each, least significant bit first. `width` is 1 to 64.
+#[inline(always)]
+pub(crate) fn unpack(packed: &[u8], index: usize, width: usize) -> u64 {
+    let (byte, shift) = (index * width / 8, index * width % 8);
+    let word = match packed.get(byte..byte + 8) {
+        Some(eight) if width <= 56 => u64::from_le_bytes(eight.try_into().unwrap_or_default()) >> shift,
+        _ => (padded(packed, byte) >> shift) as u64,
+    };
+    word & (u64::MAX >> (64 - width))
+}
+
+/// The sixteen bytes at `byte`, with zeros past the end.
+fn padded(packed: &[u8], byte: usize) -> u128 {
+    let rest = packed.get(byte..).unwrap_or_default();
+    u128::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(|| {
+        let mut bytes = [0; 16];
+        bytes[..rest.len()].copy_from_slice(rest);
+        bytes
+    }))
+}

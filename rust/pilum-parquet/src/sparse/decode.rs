@@ -1,0 +1,146 @@
+//! Picks values out of the value section of one data page, for each encoding.
+
+use std::ops::Range;
+
+use parquet::basic::{Encoding, Type};
+
+use super::Dictionary;
+use super::bits::take;
+use super::delta::Delta;
+use super::hybrid::Hybrid;
+use super::values::Values;
+use crate::damage::{Damage, Decoded};
+
+/// Appends the values at `runs`, which count the page's values that are not null, to `out`.
+///
+/// Returns false, having appended nothing, for an encoding that only the stock reader knows.
+pub(super) fn pick(
+    encoding: Encoding,
+    data: &[u8],
+    runs: &[Range<usize>],
+    dictionary: Option<&Dictionary>,
+    out: &mut Values,
+) -> Decoded<bool> {
+    match (encoding, out.physical, out.width, dictionary) {
+        _ if runs.is_empty() => {}
+        (Encoding::PLAIN, Type::BOOLEAN, ..) => plain_booleans(data, runs, out)?,
+        (Encoding::RLE, Type::BOOLEAN, ..) => {
+            let picked = hybrid(Hybrid::new(data.get(4..).ok_or_else(Damage::truncated)?, 1)?, runs)?;
+            picked.into_iter().for_each(|value| out.data.push(value as u8));
+        }
+        (_, Type::BOOLEAN, ..) => return Ok(false),
+        (Encoding::PLAIN, _, Some(width), _) => plain_fixed(data, width, runs, out)?,
+        (Encoding::PLAIN, _, None, _) => plain_byte_arrays(data, runs, out)?,
+        (Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY, _, _, Some(dictionary)) => {
+            let (width, indices) = data.split_first().ok_or_else(Damage::truncated)?;
+            dictionary.gather(&hybrid(Hybrid::new(indices, *width)?, runs)?, out)?;
+        }
+        (Encoding::DELTA_BINARY_PACKED, Type::INT32, ..) => delta(data, runs, |value| out.data.push(value as i32))?,
+        (Encoding::DELTA_BINARY_PACKED, Type::INT64, ..) => delta(data, runs, |value| out.data.push(value))?,
+        (Encoding::DELTA_LENGTH_BYTE_ARRAY, Type::BYTE_ARRAY, ..) => delta_lengths(data, runs, out)?,
+        (Encoding::DELTA_BYTE_ARRAY, Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY, ..) => {
+            delta_prefixes(data, runs, out)?
+        }
+        (Encoding::BYTE_STREAM_SPLIT, _, Some(width), _) => byte_streams(data, width, runs, out)?,
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// For each run, how many values lie between it and the run before, and its length.
+pub(super) fn steps(runs: &[Range<usize>]) -> impl Iterator<Item = (usize, usize)> {
+    runs.iter().scan(0, |passed, run| Some((run.start - std::mem::replace(passed, run.end), run.len())))
+}
+
+/// Takes a plain byte array off the front of `rest`.
+#[inline]
+pub(super) fn take_byte_array<'a>(rest: &mut &'a [u8]) -> Decoded<&'a [u8]> {
+    let (len, after) = rest.split_first_chunk().ok_or_else(Damage::truncated)?;
+    *rest = after;
+    take(rest, u32::from_le_bytes(*len) as usize)
+}
+
+fn plain_booleans(data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
+    for index in runs.iter().cloned().flatten() {
+        out.data.push(data.get(index / 8).ok_or_else(Damage::truncated)? >> (index % 8) & 1);
+    }
+    Ok(())
+}
+
+pub(super) fn plain_fixed(data: &[u8], width: usize, runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
+    for run in runs {
+        out.data.extend_from_slice(data.get(run.start * width..run.end * width).ok_or_else(Damage::truncated)?);
+    }
+    Ok(())
+}
+
+fn plain_byte_arrays(mut data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
+    for (skip, len) in steps(runs) {
+        (0..skip).try_for_each(|_| take_byte_array(&mut data).map(drop))?;
+        (0..len).try_for_each(|_| out.push(take_byte_array(&mut data)?))?;
+    }
+    Ok(())
+}
+
+fn hybrid(mut values: Hybrid<'_>, runs: &[Range<usize>]) -> Decoded<Vec<u32>> {
+    let mut picked = Vec::new();
+    for (skip, len) in steps(runs) {
+        values.skip(skip)?;
+        values.read(len, &mut picked)?;
+    }
+    Ok(picked)
+}
+
+fn delta(data: &[u8], runs: &[Range<usize>], mut visit: impl FnMut(i64)) -> Decoded<()> {
+    let mut values = Delta::new(data)?;
+    for (skip, len) in steps(runs) {
+        values.skip(skip)?;
+        values.read(len, &mut visit)?;
+    }
+    Ok(())
+}
+
+/// The lengths at the front of `data`, up to the last that `runs` need, and the bytes after all of them.
+fn lengths<'a>(data: &'a [u8], runs: &[Range<usize>]) -> Decoded<(Vec<u32>, &'a [u8])> {
+    let (mut decoder, needed) = (Delta::new(data)?, runs.last().map_or(0, |run| run.end));
+    let mut lengths = Vec::with_capacity(needed.min(data.len()));
+    decoder.read(needed, |len| lengths.push(len as u32))?;
+    Ok((lengths, decoder.after()?))
+}
+
+fn delta_lengths(data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
+    let (lengths, mut bytes) = lengths(data, runs)?;
+    let mut lengths = lengths.into_iter().map(|len| len as usize);
+    for (skip, len) in steps(runs) {
+        take(&mut bytes, lengths.by_ref().take(skip).sum())?;
+        lengths.by_ref().take(len).try_for_each(|len| out.push(take(&mut bytes, len)?))?;
+    }
+    Ok(())
+}
+
+fn delta_prefixes(data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
+    let (prefixes, data) = lengths(data, runs)?;
+    let (suffixes, mut bytes) = lengths(data, runs)?;
+    let (mut parts, mut value) = (prefixes.into_iter().zip(suffixes), Vec::new());
+    for (skip, len) in steps(runs) {
+        for (index, (prefix, suffix)) in parts.by_ref().take(skip + len).enumerate() {
+            value.truncate(prefix as usize);
+            value.extend_from_slice(take(&mut bytes, suffix as usize)?);
+            if index >= skip {
+                out.push(&value)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn byte_streams(data: &[u8], width: usize, runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
+    let count = data.len() / width;
+    if runs.last().is_some_and(|run| run.end > count) {
+        return Err(Damage::truncated());
+    }
+    for index in runs.iter().cloned().flatten() {
+        (0..width).for_each(|stream| out.data.push(data[stream * count + index]));
+    }
+    Ok(())
+}

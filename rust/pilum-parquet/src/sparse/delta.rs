@@ -1,0 +1,107 @@
+//! `DELTA_BINARY_PACKED`: a first value, and then blocks of bit-packed differences.
+
+use std::ops::Range;
+
+use super::bits::{take, unpack, varint, zigzag};
+use crate::damage::{Damage, Decoded};
+
+/// A cursor over delta-encoded integers. Sums wrap, so 32-bit values are right in their low half.
+#[derive(Clone)]
+pub(super) struct Delta<'a> {
+    /// What follows the current miniblock.
+    rest: &'a [u8],
+    miniblocks: usize,
+    miniblock_len: usize,
+    /// The values that have not been passed.
+    remaining: usize,
+    last: i64,
+    min_delta: i64,
+    /// The bit widths of the block's further miniblocks.
+    widths: &'a [u8],
+    width: usize,
+    packed: &'a [u8],
+    /// The values of the current miniblock that have not been passed.
+    left: Range<usize>,
+}
+
+impl<'a> Delta<'a> {
+    pub fn new(mut rest: &'a [u8]) -> Decoded<Self> {
+        let mut size = || Ok::<_, Damage>(u32::try_from(varint(&mut rest)?)? as usize);
+        let (block_len, miniblocks, remaining) = (size()?, size()?, size()?);
+        let miniblock_len = block_len.checked_div(miniblocks).filter(|len| *len > 0 && len % 8 == 0);
+        let miniblock_len = miniblock_len.ok_or_else(|| Damage::new("a delta page has an invalid block size"))?;
+        let last = zigzag(&mut rest)?;
+        // The first value acts as a miniblock of one zero difference.
+        Ok(Self {
+            rest,
+            miniblocks,
+            miniblock_len,
+            remaining,
+            last,
+            min_delta: 0,
+            widths: &[],
+            width: 0,
+            packed: &[],
+            left: 0..1,
+        })
+    }
+
+    pub fn skip(&mut self, count: usize) -> Decoded<()> {
+        self.advance(count, |this, part| {
+            let base = this.min_delta.wrapping_mul(part.len() as i64);
+            let sum = match this.width {
+                0 => 0,
+                width => part.fold(0u64, |sum, index| sum.wrapping_add(unpack(this.packed, index, width))),
+            };
+            this.last = this.last.wrapping_add(base).wrapping_add(sum as i64);
+        })
+    }
+
+    /// Calls `visit` with each of the next `count` values.
+    pub fn read(&mut self, count: usize, mut visit: impl FnMut(i64)) -> Decoded<()> {
+        self.advance(count, |this, part| {
+            let (mut last, width) = (this.last, this.width);
+            for index in part {
+                let delta = if width == 0 { 0 } else { unpack(this.packed, index, width) as i64 };
+                last = last.wrapping_add(this.min_delta).wrapping_add(delta);
+                visit(last);
+            }
+            this.last = last;
+        })
+    }
+
+    /// The bytes that follow the last value.
+    pub fn after(&self) -> Decoded<&'a [u8]> {
+        let mut end = self.clone();
+        end.advance(self.remaining, |_, _| {})?;
+        Ok(end.rest)
+    }
+
+    #[inline]
+    fn advance(&mut self, mut count: usize, mut visit: impl FnMut(&mut Self, Range<usize>)) -> Decoded<()> {
+        self.remaining = self.remaining.checked_sub(count).ok_or_else(Damage::truncated)?;
+        while count > 0 {
+            if self.left.is_empty() {
+                self.next_miniblock(self.remaining + count)?;
+            }
+            let part = self.left.start..self.left.start + count.min(self.left.len());
+            (self.left.start, count) = (part.end, count - part.len());
+            visit(self, part);
+        }
+        Ok(())
+    }
+
+    fn next_miniblock(&mut self, values_left: usize) -> Decoded<()> {
+        if self.widths.is_empty() {
+            self.min_delta = zigzag(&mut self.rest)?;
+            self.widths = take(&mut self.rest, self.miniblocks)?;
+        }
+        self.width = take(&mut self.widths, 1)?[0].into();
+        if self.width > 64 || (values_left.min(self.miniblock_len) * self.width).div_ceil(8) > self.rest.len() {
+            return Err(Damage::truncated());
+        }
+        (self.packed, self.left) = (self.rest, 0..self.miniblock_len);
+        self.rest = self.rest.get(self.miniblock_len * self.width / 8..).unwrap_or_default();
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+use bytes::Bytes;
+use parquet::schema::types::ColumnDescriptor;
+use pilum_core::cache::Cached;
+
+use super::decode::take_byte_array;
+use super::values::{Values, width};
+use crate::damage::{Damage, Decoded};
+
+/// A decompressed dictionary page, ready for lookups.
+pub(crate) struct Dictionary {
+    /// The values, in the plain encoding.
+    pub page: Bytes,
+    pub len: usize,
+    /// For byte arrays: where the length prefix of each starts, and then where the last ends.
+    starts: Vec<u32>,
+}
+
+impl Dictionary {
+    pub fn new(page: Bytes, len: usize, column: &ColumnDescriptor) -> Decoded<Self> {
+        let mut starts = Vec::new();
+        match width(column) {
+            Some(width) if len * width > page.len() => return Err(Damage::truncated()),
+            Some(_) => {}
+            None => {
+                let mut rest = &page[..];
+                starts.push(0);
+                for _ in 0..len {
+                    take_byte_array(&mut rest)?;
+                    starts.push((page.len() - rest.len()) as u32);
+                }
+            }
+        }
+        Ok(Self { page, len, starts })
+    }
+
+    /// Appends the values at `indices` to `out`.
+    pub fn gather(&self, indices: &[u32], out: &mut Values) -> Decoded<()> {
+        if indices.iter().any(|&index| index as usize >= self.len) {
+            return Err(Damage::new("a page refers past the end of its dictionary"));
+        }
+        indices.iter().map(|&index| index as usize).try_for_each(|index| match out.width {
+            Some(width) => out.push(&self.page[index * width..][..width]),
+            None => out.push(&self.page[self.starts[index] as usize + 4..self.starts[index + 1] as usize]),
+        })
+    }
+}
+
+impl Cached for Dictionary {
+    fn weight(&self) -> usize {
+        self.page.len() + size_of_val(&self.starts[..])
+    }
+}

@@ -1,0 +1,192 @@
+//! Chooses each leaf's encoding, codec and page length by encoding a sample in each way.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{FieldRef, Schema};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+
+use super::size::unpacked_bytes;
+
+const SAMPLE_ROWS: usize = 4096;
+const SAMPLE_BYTES: usize = 256 << 10;
+const SAMPLE_PLACES: usize = 4;
+/// A first read of a chunk loads its dictionary, so one is used only while it stays this small.
+const DICTIONARY_BYTES: usize = 64 << 10;
+/// Page statistics keep this much of a long value.
+const PAGE_BOUND_BYTES: usize = 24;
+
+// Decompressing a page costs several times what the rest of a read does. So a costlier way is taken only if it
+// leaves at most this share of the bytes.
+const ZSTD_TEXT_SHARE: f64 = 0.75;
+const ZSTD_NUMBER_SHARE: f64 = 0.3;
+const DELTA_NUMBER_SHARE: f64 = 0.8;
+const DICTIONARY_SHARE: f64 = 0.9;
+
+/// How one leaf is written.
+#[derive(Clone, Copy)]
+struct Layout {
+    dictionary: bool,
+    encoding: Encoding,
+    zstd: bool,
+    /// What the sample took without compression; it sets the rows of a page.
+    bytes_per_row: f64,
+    values_per_row: f64,
+}
+
+/// A top-level column of one row group.
+struct Column<'a> {
+    field: &'a FieldRef,
+    leaves: SchemaDescriptor,
+    page_size: usize,
+}
+
+/// Encodes `array` as a column chunk for each of its leaves.
+pub(super) fn encode(field: &FieldRef, array: &ArrayRef, page_size: usize) -> Result<Vec<ArrowColumnChunk>> {
+    let column =
+        Column { field, leaves: ArrowSchemaConverter::new().convert(&Schema::new([field.clone()]))?, page_size };
+    let sample = sample(array)?;
+    let (plain, delta) =
+        (column.trial(&sample, false, |_| Encoding::PLAIN)?, column.trial(&sample, false, delta_encoding)?);
+    let direct: Vec<_> = plain.iter().zip(&delta).map(|(plain, delta)| without_dictionary(plain, delta)).collect();
+    let packed = column.trial(&sample, true, |_| Encoding::PLAIN)?;
+    let choose = |((direct, plain), packed)| with_dictionary(direct, plain, packed, sample.len(), array.len());
+    let mut layouts: Vec<_> = direct.iter().zip(&plain).zip(&packed).map(choose).collect();
+    let chunks = column.encode(array, &layouts)?;
+
+    // A dictionary that outgrew its limit leaves pages laid out for indices but holding values.
+    let mut outgrown = false;
+    for ((layout, chunk), direct) in layouts.iter_mut().zip(&chunks).zip(&direct) {
+        if layout.dictionary && fell_back(&chunk.close().metadata) {
+            (*layout, outgrown) = (direct.layout, true);
+        }
+    }
+    if outgrown { column.encode(array, &layouts) } else { Ok(chunks) }
+}
+
+/// Runs of rows from a few places in `array`.
+fn sample(array: &ArrayRef) -> Result<ArrayRef> {
+    let rows = (SAMPLE_BYTES * array.len() / unpacked_bytes(array).max(1)).clamp(SAMPLE_PLACES, SAMPLE_ROWS);
+    if rows >= array.len() {
+        return Ok(array.clone());
+    }
+    let places =
+        (0..SAMPLE_PLACES).map(|place| array.slice(place * (array.len() / SAMPLE_PLACES), rows / SAMPLE_PLACES));
+    let runs: Vec<_> = places.collect();
+    Ok(arrow::compute::concat(&runs.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+}
+
+fn delta_encoding(physical: Type) -> Encoding {
+    match physical {
+        Type::INT32 | Type::INT64 => Encoding::DELTA_BINARY_PACKED,
+        Type::BYTE_ARRAY => Encoding::DELTA_LENGTH_BYTE_ARRAY,
+        _ => Encoding::PLAIN,
+    }
+}
+
+fn fell_back(chunk: &ColumnChunkMetaData) -> bool {
+    let stats = chunk.page_encoding_stats().into_iter().flatten();
+    stats
+        .filter(|pages| pages.page_type != parquet::basic::PageType::DICTIONARY_PAGE)
+        .any(|pages| pages.encoding != Encoding::RLE_DICTIONARY)
+}
+
+/// What one way of writing a leaf made of the sample.
+#[derive(Clone, Copy)]
+struct Trial {
+    layout: Layout,
+    text: bool,
+    /// The bytes of its data pages.
+    size: f64,
+    /// The bytes of its dictionary page.
+    dictionary_size: f64,
+}
+
+fn without_dictionary(plain: &Trial, delta: &Trial) -> Trial {
+    if delta.size < plain.size * if plain.text { 1.0 } else { DELTA_NUMBER_SHARE } { *delta } else { *plain }
+}
+
+fn with_dictionary(direct: &Trial, plain: &Trial, packed: &Trial, sampled: usize, rows: usize) -> Layout {
+    // Unless most sampled values repeat, the dictionary would go on growing with the column.
+    let repeats = packed.dictionary_size < 0.6 * plain.layout.bytes_per_row * sampled as f64;
+    let size = packed.size + packed.dictionary_size * sampled as f64 / rows as f64;
+    if packed.layout.dictionary && repeats && size < direct.size * DICTIONARY_SHARE {
+        packed.layout
+    } else {
+        direct.layout
+    }
+}
+
+impl Column<'_> {
+    fn trial(&self, sample: &ArrayRef, dictionary: bool, encoding: impl Fn(Type) -> Encoding) -> Result<Vec<Trial>> {
+        let rows = sample.len() as f64;
+        let layouts: Vec<_> = (self.leaves.columns().iter())
+            .map(|leaf| Layout {
+                dictionary,
+                encoding: encoding(leaf.physical_type()),
+                zstd: !dictionary,
+                bytes_per_row: 0.0,
+                values_per_row: 1.0,
+            })
+            .collect();
+        let measure = |(chunk, layout): (ArrowColumnChunk, &Layout)| {
+            let chunk = &chunk.close().metadata;
+            let dictionary_size =
+                chunk.dictionary_page_offset().map_or(0, |start| chunk.data_page_offset() - start) as f64;
+            let (plain, packed) = (chunk.uncompressed_size() as f64 - dictionary_size, chunk.compressed_size() as f64);
+            let text = chunk.column_type() == Type::BYTE_ARRAY;
+            let zstd = layout.zstd && packed < plain * if text { ZSTD_TEXT_SHARE } else { ZSTD_NUMBER_SHARE };
+            let layout = Layout {
+                dictionary: dictionary_size > 0.0 && !fell_back(chunk),
+                encoding: layout.encoding,
+                zstd,
+                bytes_per_row: plain / rows,
+                values_per_row: chunk.num_values() as f64 / rows,
+            };
+            Trial { layout, text, size: if zstd { packed } else { plain }, dictionary_size }
+        };
+        Ok(self.encode(sample, &layouts)?.into_iter().zip(&layouts).map(measure).collect())
+    }
+
+    fn encode(&self, array: &ArrayRef, layouts: &[Layout]) -> Result<Vec<ArrowColumnChunk>> {
+        // The batch size is one setting for a whole file, so each column gets a throwaway file of its own.
+        let file = SerializedFileWriter::new(
+            std::io::sink(),
+            self.leaves.root_schema_ptr(),
+            Arc::new(self.properties(layouts)?),
+        )?;
+        let factory = ArrowRowGroupWriterFactory::try_new(&file, Arc::new(Schema::new([self.field.clone()])))?;
+        let leaves = factory.create_column_writers(0)?.into_iter().zip(compute_leaves(self.field, array)?);
+        leaves.map(|(mut writer, leaf)| writer.write(&leaf).and_then(|()| writer.close())).collect()
+    }
+
+    fn properties(&self, layouts: &[Layout]) -> Result<WriterProperties> {
+        let mut properties = WriterProperties::builder()
+            .set_data_page_size_limit(self.page_size)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_column_index_truncate_length(Some(PAGE_BOUND_BYTES));
+        let mut batch = 1024;
+        for (leaf, layout) in self.leaves.columns().iter().zip(layouts) {
+            // The writer looks at a page's size only between batches, so a page is ended by its rows, in a whole
+            // number of batches. Counting a byte for each row keeps pages of tiny values quick to decode.
+            let rows = (self.page_size as f64 / layout.bytes_per_row.max(1.0)) as usize;
+            let rows = if rows < 8 { rows.max(1) } else { rows / 4 * 4 };
+            let values = (rows as f64 * layout.values_per_row) as usize;
+            batch = batch.min(if layout.bytes_per_row > 0.0 { (values / 4).max(1) } else { 64 });
+            let codec = if layout.zstd { Compression::ZSTD(ZstdLevel::try_new(1)?) } else { Compression::UNCOMPRESSED };
+            properties = properties
+                .set_column_dictionary_enabled(leaf.path().clone(), layout.dictionary)
+                .set_column_encoding(leaf.path().clone(), layout.encoding)
+                .set_column_compression(leaf.path().clone(), codec)
+                .set_column_data_page_row_count_limit(leaf.path().clone(), rows);
+        }
+        Ok(properties.set_write_batch_size(batch).build())
+    }
+}

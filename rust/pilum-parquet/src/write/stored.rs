@@ -1,0 +1,74 @@
+//! The types that go into a file, chosen so that other engines show the values as what they are.
+
+use std::cell::RefCell;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit};
+use arrow::error::ArrowError;
+use pilum_core::types::{conform, map_type, plain_type, with_type};
+use pilum_core::{Error, Result};
+
+/// `schema` as it is stored. A type that Parquet cannot hold is an error that names its column.
+pub fn stored_schema(schema: &Schema) -> Result<Schema> {
+    let store = |field: &Field| match find_type(field.data_type(), cannot_be_held) {
+        Some(bad) => {
+            Err(Error::Unsupported(format!("column {:?} holds {bad}, which Parquet cannot store", field.name())))
+        }
+        None => Ok(with_type(field, map_type(&plain_type(field.data_type()), &stored_type))),
+    };
+    let fields = schema.fields().iter().map(|field| store(field)).collect::<Result<Vec<_>>>()?;
+    Ok(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
+/// Parquet has no annotation for seconds or for `date64`, and not every reader knows Arrow's other decimal widths.
+fn stored_type(plain: DataType) -> DataType {
+    use DataType::*;
+    match plain {
+        Timestamp(TimeUnit::Second, zone) => Timestamp(TimeUnit::Millisecond, zone),
+        Time32(TimeUnit::Second) => Time32(TimeUnit::Millisecond),
+        Date64 => Date32,
+        Decimal32(digits, scale) | Decimal64(digits, scale) | Decimal256(digits @ ..=38, scale) => {
+            Decimal128(digits, scale)
+        }
+        other => other,
+    }
+}
+
+fn cannot_be_held(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        Union(..) | Interval(IntervalUnit::MonthDayNano) | FixedSizeBinary(0) | FixedSizeList(_, 0) => true,
+        Struct(fields) => fields.is_empty(),
+        Decimal32(digits, scale) | Decimal64(digits, scale) | Decimal128(digits, scale) | Decimal256(digits, scale) => {
+            !(0..=i16::from(*digits)).contains(&i16::from(*scale))
+        }
+        _ => false,
+    }
+}
+
+fn find_type(data_type: &DataType, wanted: impl Fn(&DataType) -> bool) -> Option<DataType> {
+    let found = RefCell::new(None);
+    map_type(data_type, &|inner| {
+        if wanted(&inner) {
+            found.replace(Some(inner.clone()));
+        }
+        inner
+    });
+    found.into_inner()
+}
+
+/// The `pieces` of a column as one array of its `stored` type.
+pub(super) fn to_stored(pieces: &[ArrayRef], declared: &Field, stored: &Field) -> Result<ArrayRef, ArrowError> {
+    let refuse = |cause: &str| Err(ArrowError::InvalidArgumentError(cause.into()));
+    let plain = plain_type(declared.data_type());
+    let pieces = pieces.iter().map(|piece| conform(piece, &plain)).collect::<Result<Vec<_>, _>>()?;
+    let whole = arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+    if !declared.is_nullable() && whole.logical_null_count() > 0 {
+        return refuse("it is not nullable, but holds a null");
+    }
+    let array = conform(&whole, stored.data_type())?;
+    if find_type(&plain, |inner| *inner == DataType::Date64).is_some() && conform(&array, &plain)? != whole {
+        return refuse("a date64 value is not a whole day; cast the column to a timestamp");
+    }
+    Ok(array)
+}

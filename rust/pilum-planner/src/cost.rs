@@ -1,0 +1,40 @@
+//! What reading costs, in nanoseconds of waiting. Reads spread over the pool's threads; index searches do not.
+
+use arrow::datatypes::DataType;
+use pilum_core::pool;
+use pilum_core::value::KeyType;
+
+/// The cost of reading one column.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ReadCost {
+    /// To decode and test one of many consecutive values.
+    row_ns: f64,
+    /// To fetch one value from a page of its own.
+    page_ns: f64,
+}
+
+impl ReadCost {
+    pub fn of(data_type: &DataType) -> Self {
+        let (row_ns, page_ns) = match KeyType::of(data_type) {
+            Some(KeyType::Bytes | KeyType::Wide) => (30.0, 10_000.0),
+            _ => (4.0, 2_500.0),
+        };
+        let threads = pool::threads() as f64;
+        Self { row_ns: row_ns / threads, page_ns: page_ns / threads }
+    }
+
+    /// To read `rows` consecutive rows.
+    pub fn scan(self, rows: u64) -> f64 {
+        if rows == 0 { 0.0 } else { self.page_ns + rows as f64 * self.row_ns }
+    }
+
+    /// To read `rows` rows that lie anywhere among `of`.
+    pub fn scattered(self, rows: u64, of: u64) -> f64 {
+        (rows as f64 * self.page_ns).min(self.scan(of))
+    }
+}
+
+/// To judge the statistics of every page of `rows` rows.
+pub(crate) fn sweep(rows: u64) -> f64 {
+    20_000.0 + rows as f64 * 0.04
+}

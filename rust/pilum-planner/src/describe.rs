@@ -1,0 +1,103 @@
+//! Filters as text for people, with their literals as they were fitted.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Decimal256Array, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, i256};
+use arrow::util::display::array_value_to_string;
+use pilum_core::FieldTree;
+use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
+
+use crate::{Filter, Leaf};
+
+/// Longer lists are cut short.
+const SHOWN: usize = 8;
+
+impl Filter {
+    /// The filter in the manner of SQL.
+    pub fn describe(&self, fields: &FieldTree) -> String {
+        let nested = |part: &Self| format!("({})", part.describe(fields));
+        match self {
+            Self::Constant(value) => value.to_string(),
+            Self::Leaf(leaf) => leaf.describe(fields),
+            Self::Residual(expression) => expression.to_string(),
+            Self::And(parts) => list(parts.iter().map(nested), " AND "),
+            Self::Or(parts) => list(parts.iter().map(nested), " OR "),
+        }
+    }
+}
+
+impl Leaf {
+    /// The leaf in the manner of SQL.
+    pub fn describe(&self, fields: &FieldTree) -> String {
+        let (name, keys) = (&fields[self.column].name, &self.predicate.keys);
+        let values = describe_keys(name, keys, fields[self.column].plain.data_type());
+        match (keys.ranges(), self.predicate.null) {
+            ([], _) => format!("{name} IS NULL"),
+            (_, true) => format!("{values} OR {name} IS NULL"),
+            (_, false) => values,
+        }
+    }
+}
+
+pub(crate) fn describe_keys(name: &str, keys: &KeySet, data_type: &DataType) -> String {
+    let points = |keys: &KeySet| list(keys.ranges().iter().map(|point| value(&point.start, data_type)), ", ");
+    // A key that ends in a zero byte stands for "just above" the key before it.
+    let bound = |key: &Key, at: &str, above: &str| match key.split_last() {
+        Some((0, before)) if key.len() % 8 == 1 || KeyType::of(data_type) == Some(KeyType::Bytes) => {
+            format!("{name} {above} {}", value(before, data_type))
+        }
+        _ => format!("{name} {at} {}", value(key, data_type)),
+    };
+    let range = |range: &KeyRange| {
+        let from = (!range.start.is_empty()).then(|| bound(&range.start, ">=", ">"));
+        let bounds: Vec<_> = from.into_iter().chain(range.end.as_ref().map(|end| bound(end, "<", "<="))).collect();
+        if range.is_point() { format!("{name} = {}", value(&range.start, data_type)) } else { bounds.join(" AND ") }
+    };
+    match keys.complement() {
+        others if others.ranges().is_empty() => format!("{name} IS NOT NULL"),
+        _ if keys.is_points() && keys.ranges().len() != 1 => format!("{name} IN ({})", points(keys)),
+        others if others.is_points() => format!("{name} NOT IN ({})", points(&others)),
+        _ => list(keys.ranges().iter().map(range), " OR "),
+    }
+}
+
+fn list(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
+    let more = (items.len() > SHOWN).then(|| format!("… {} more", items.len() - SHOWN));
+    items.take(SHOWN).chain(more).collect::<Vec<_>>().join(separator)
+}
+
+fn value(key: &[u8], data_type: &DataType) -> String {
+    use DataType::*;
+    let word = key.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
+    let signed = (word ^ 1 << 63) as i64;
+    let shown = |array: ArrayRef| array_value_to_string(&array, 0).ok();
+    let decimal = |digits: i256, scale: i8| {
+        shown(Arc::new(Decimal256Array::from(vec![digits]).with_precision_and_scale(76, scale).ok()?))
+    };
+    let text = match (KeyType::of(data_type), data_type) {
+        (Some(KeyType::Bytes), _) => {
+            Some(format!("'{}'", String::from_utf8_lossy(&key[..key.len().min(64)]).escape_debug()))
+        }
+        (Some(KeyType::Unsigned), _) => Some(word.to_string()),
+        (Some(KeyType::Float), _) => {
+            Some(f64::from_bits(if word >> 63 == 1 { word ^ 1 << 63 } else { !word }).to_string())
+        }
+        (Some(KeyType::Wide), Decimal128(_, scale) | Decimal256(_, scale)) => {
+            key.first_chunk().and_then(|bytes| decimal(i256::from_be_bytes(*bytes) ^ i256::MIN, *scale))
+        }
+        (_, Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale)) => {
+            decimal(signed.into(), *scale)
+        }
+        _ if data_type.is_integer() => None,
+        _ => {
+            let narrow = if data_type.primitive_width() == Some(4) { Int32 } else { Int64 };
+            cast(&Int64Array::from(vec![signed]), &narrow)
+                .and_then(|array| cast(&array, data_type))
+                .ok()
+                .and_then(shown)
+        }
+    };
+    text.unwrap_or_else(|| signed.to_string())
+}

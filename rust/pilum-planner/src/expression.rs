@@ -1,0 +1,92 @@
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion_common::{DFSchema, ScalarValue};
+use datafusion_expr::Expr;
+use datafusion_expr::execution_props::ExecutionProps;
+use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
+use pilum_core::Result;
+use pilum_core::types::{conform, plain_type};
+
+use crate::Planner;
+use crate::sql::{self, invalid};
+
+/// The columns that have been read of some rows.
+#[derive(Debug, Default)]
+pub struct Columns {
+    /// How many rows there are.
+    pub rows: usize,
+    /// Each column's number and values.
+    pub arrays: Vec<(usize, ArrayRef)>,
+}
+
+impl Columns {
+    /// The values of `column`, if it has been read.
+    pub fn find(&self, column: usize) -> Option<&ArrayRef> {
+        self.arrays.iter().find(|(number, _)| *number == column).map(|(_, array)| array)
+    }
+
+    /// The values of a column that the caller has read.
+    pub fn get(&self, column: usize) -> &ArrayRef {
+        self.find(column).expect("columns are read before they are used")
+    }
+}
+
+/// An expression that DataFusion evaluates.
+#[derive(Debug)]
+pub struct Expression {
+    logical: Expr,
+    physical: Arc<dyn PhysicalExpr>,
+    columns: Vec<usize>,
+    input: SchemaRef,
+    data_type: DataType,
+}
+
+impl Expression {
+    pub(crate) fn new(planner: &Planner, expr: Expr) -> Result<Self> {
+        let logical = sql::simplify(expr, &planner.schema).map_err(invalid)?;
+        let mut columns: Vec<_> =
+            logical.column_refs().iter().filter_map(|column| planner.fields.named(&column.name)).collect();
+        columns.sort_unstable();
+        let input = Arc::new(planner.schema.as_arrow().project(&columns)?);
+        let schema = DFSchema::try_from(input.clone()).map_err(invalid)?;
+        let physical =
+            create_physical_expr(&logical, &schema, &ExecutionProps::new(), &Default::default()).map_err(invalid)?;
+        let data_type = plain_type(&physical.data_type(&input).map_err(invalid)?);
+        Ok(Self { logical, physical, columns, input, data_type })
+    }
+
+    /// The columns that it reads.
+    pub fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    /// The plain type of its value.
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    pub(crate) fn as_constant(&self) -> Option<&ScalarValue> {
+        self.logical.as_literal()
+    }
+
+    /// Its value in each row. With a `selection`, other rows are not evaluated, so they cannot make it fail.
+    pub fn evaluate(&self, columns: &Columns, selection: Option<&BooleanArray>) -> Result<ArrayRef> {
+        let arrays = self.columns.iter().map(|&column| columns.get(column).clone()).collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(columns.rows));
+        let batch = RecordBatch::try_new_with_options(self.input.clone(), arrays, &options)?;
+        let value = match selection {
+            Some(selection) => self.physical.evaluate_selection(&batch, selection),
+            None => self.physical.evaluate(&batch),
+        };
+        Ok(conform(&value.and_then(|value| value.into_array(columns.rows)).map_err(invalid)?, &self.data_type)?)
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.logical.human_display().fmt(f)
+    }
+}

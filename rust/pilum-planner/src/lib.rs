@@ -1,0 +1,26 @@
+//! The planner: pure functions from a filter's text to what must be read. It does no I/O.
+//!
+//! 1. [`Planner`] parses and validates SQL, and normalises it into a [`Filter`].
+//! 2. [`Choice`] dispatches the filter's leaves to indexes, and chooses between them and the scan by cost.
+//! 3. [`Filter::select`] turns what is [`Known`] from indexes and statistics into the rows to read.
+//! 4. [`Filter::evaluate`] checks those rows.
+
+mod choice;
+mod cost;
+mod describe;
+mod dispatch;
+mod expression;
+mod filter;
+mod known;
+mod normalise;
+mod param;
+mod planner;
+mod sql;
+
+pub use choice::{Choice, ChoiceOptions, IndexUse, Probe};
+pub use dispatch::{IndexEntry, IndexTable};
+pub use expression::{Columns, Expression};
+pub use filter::{Filter, Leaf};
+pub use known::{Known, Selection};
+pub use param::{Param, Params};
+pub use planner::{Planner, Projection};

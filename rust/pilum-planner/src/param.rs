@@ -1,0 +1,74 @@
+use std::collections::HashMap;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use datafusion_common::ScalarValue;
+use pilum_core::types::{conform, plain_type};
+use pilum_core::{Error, Result};
+
+use crate::sql::invalid;
+
+/// The values of `$name` placeholders, by name without the `$`.
+pub type Params = HashMap<String, Param>;
+
+/// The value of a `$name` placeholder. It is never read as SQL.
+///
+/// It converts from Rust's numbers, booleans and strings, from an `Option` of those, and from a `Vec` of them. In
+/// `x IN ($name)`, a list stands for its elements.
+#[derive(Debug, Clone)]
+pub struct Param(pub(crate) Value);
+
+#[derive(Debug, Clone)]
+pub(crate) enum Value {
+    One(ScalarValue),
+    List(Vec<Param>),
+}
+
+impl Param {
+    /// The only value of `array`, which may be of any Arrow type.
+    pub fn from_array(array: &ArrayRef) -> Result<Self> {
+        if array.len() != 1 {
+            return Err(Error::invalid(format!("a parameter is one value, not {}", array.len())));
+        }
+        Self::at(&conform(array, &plain_type(array.data_type()))?, 0)
+    }
+
+    fn at(array: &ArrayRef, row: usize) -> Result<Self> {
+        let items = match array.data_type() {
+            DataType::List(_) if array.is_valid(row) => array.as_list::<i32>().value(row),
+            DataType::LargeList(_) if array.is_valid(row) => array.as_list::<i64>().value(row),
+            _ => return Ok(Self(Value::One(ScalarValue::try_from_array(array, row).map_err(invalid)?))),
+        };
+        Ok(Self(Value::List((0..items.len()).map(|item| Self::at(&items, item)).collect::<Result<_>>()?)))
+    }
+}
+
+macro_rules! param_from {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Param {
+            fn from(value: $type) -> Self {
+                Self(Value::One(value.into()))
+            }
+        }
+    )*};
+}
+
+param_from!(bool, i32, i64, u32, u64, f32, f64, &str, String);
+
+impl From<&[u8]> for Param {
+    fn from(bytes: &[u8]) -> Self {
+        Self(Value::One(ScalarValue::Binary(Some(bytes.into()))))
+    }
+}
+
+impl<T: Into<Param>> From<Option<T>> for Param {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self(Value::One(ScalarValue::Null)), Into::into)
+    }
+}
+
+impl<T: Into<Param>> From<Vec<T>> for Param {
+    fn from(values: Vec<T>) -> Self {
+        Self(Value::List(values.into_iter().map(Into::into).collect()))
+    }
+}

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema};
+use datafusion_common::{DFSchema, DFSchemaRef};
+use datafusion_expr::Expr;
+use pilum_core::{FieldTree, Result};
+
+use crate::normalise::normalise;
+use crate::sql::{self, invalid};
+use crate::{Expression, Filter, Params};
+
+/// Turns SQL text into filters and projections over one schema.
+///
+/// A *column* here is the number of a node of the schema's [`FieldTree`]. SQL sees each node as a column of its own,
+/// so a filter on a struct's field reads only that field.
+#[derive(Debug)]
+pub struct Planner {
+    pub(crate) fields: Arc<FieldTree>,
+    pub(crate) schema: DFSchemaRef,
+}
+
+/// One column of a scan's result.
+#[derive(Debug)]
+pub enum Projection {
+    /// A column as it is stored.
+    Column(usize),
+    /// A column that is computed.
+    Computed(Expression),
+}
+
+impl Planner {
+    /// A planner for these fields.
+    pub fn new(fields: Arc<FieldTree>) -> Result<Self> {
+        let flat: Vec<_> = fields.nodes().iter().map(|node| Field::clone(&node.plain).with_name(&node.name)).collect();
+        Ok(Self { schema: Arc::new(DFSchema::try_from(Schema::new(flat)).map_err(invalid)?), fields })
+    }
+
+    /// Validates and normalises a filter. Every error in it surfaces here, before pruning could hide it.
+    pub fn filter(&self, text: &str, params: &Params) -> Result<Filter> {
+        sql::with_expr(self, text, params, |expr| normalise(self, expr))
+    }
+
+    /// Validates an expression whose value is to be returned.
+    pub fn projection(&self, text: &str, params: &Params) -> Result<Projection> {
+        sql::with_expr(self, text, params, |expr| match self.column(&expr) {
+            Some(column) => Ok(Projection::Column(column)),
+            None => Expression::new(self, expr).map(Projection::Computed),
+        })
+    }
+
+    /// The column that `expr` is, if it is nothing more.
+    pub(crate) fn column(&self, expr: &Expr) -> Option<usize> {
+        self.fields.named(&expr.try_as_col()?.name)
+    }
+}

@@ -1,0 +1,127 @@
+//! The parts of DataFusion that plan one expression: its functions, its settings, and its coercion rules.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::DataType;
+use datafusion_common::config::ConfigOptions;
+use datafusion_common::{DFSchema, DFSchemaRef, Result, TableReference, plan_err};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion_expr::simplify::SimplifyContext;
+use datafusion_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use datafusion_functions::core::planner::CoreFunctionPlanner;
+use datafusion_functions::datetime::planner::DatetimeFunctionPlanner;
+use datafusion_functions::unicode::planner::UnicodeFunctionPlanner;
+use datafusion_functions_nested::planner::{FieldAccessPlanner, NestedFunctionPlanner};
+use datafusion_optimizer::simplify_expressions::ExprSimplifier;
+use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+
+static CONFIG: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
+    let mut config = ConfigOptions::default();
+    // Without a zone, `now()` would be taken for a wall-clock time in the zone of the column beside it.
+    config.execution.time_zone = "+00:00".parse().ok();
+    Arc::new(config)
+});
+
+static FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
+    let mut by_name = HashMap::new();
+    for function in
+        [datafusion_functions::all_default_functions(), datafusion_functions_nested::all_default_nested_functions()]
+            .concat()
+    {
+        let function = function.inner().with_updated_config(&CONFIG).map_or(function, Arc::new);
+        by_name.extend(function.aliases().iter().map(|alias| (alias.clone(), function.clone())));
+        by_name.insert(function.name().to_owned(), function);
+    }
+    by_name
+});
+
+static PLANNERS: LazyLock<[Arc<dyn ExprPlanner>; 5]> = LazyLock::new(|| {
+    [
+        Arc::new(CoreFunctionPlanner::default()),
+        Arc::new(NestedFunctionPlanner),
+        Arc::new(FieldAccessPlanner),
+        Arc::new(DatetimeFunctionPlanner),
+        Arc::new(UnicodeFunctionPlanner),
+    ]
+});
+
+pub(super) fn to_expr(tree: sqlparser::ast::Expr, schema: &DFSchema) -> Result<Expr> {
+    let options =
+        ParserOptions { parse_float_as_decimal: true, map_string_types_to_utf8view: false, ..ParserOptions::new() };
+    SqlToRel::new_with_options(&ScalarFunctions, options).sql_to_expr(tree, schema, &mut PlannerContext::new())
+}
+
+fn simplifier(schema: &DFSchemaRef) -> ExprSimplifier {
+    ExprSimplifier::new(
+        SimplifyContext::builder()
+            .with_schema(schema.clone())
+            .with_config_options(CONFIG.clone())
+            .with_current_time()
+            .build(),
+    )
+}
+
+/// `expr` with the casts that its operators and functions need.
+pub(super) fn coerce(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+    simplifier(schema).coerce(expr, schema)
+}
+
+/// `expr` coerced, with its constants folded, and ready to evaluate.
+pub(crate) fn simplify(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+    let simplifier = simplifier(schema);
+    simplifier.simplify(simplifier.coerce(expr, schema)?)
+}
+
+/// Offers scalar functions, and nothing else.
+struct ScalarFunctions;
+
+impl ContextProvider for ScalarFunctions {
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        FUNCTIONS.get(name).cloned()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        FUNCTIONS.keys().cloned().collect()
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &*PLANNERS
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &CONFIG
+    }
+
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        plan_err!("an expression cannot read the table {name}")
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, _: &str) -> Option<Arc<AggregateUDF>> {
+        None
+    }
+
+    fn get_window_meta(&self, _: &str) -> Option<Arc<WindowUDF>> {
+        None
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

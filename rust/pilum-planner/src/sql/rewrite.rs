@@ -1,0 +1,299 @@
+//! The one rewrite that gives an expression Pilum's meaning. It runs before DataFusion's coercion, which would round
+//! literals and order floats in its own way.
+//!
+//! A comparison with constants becomes a [`KeyTest`], whose literals are fitted exactly. Any other comparison of floats
+//! goes through [`OrderedFloat`].
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion_common::{DFSchemaRef, Result, ScalarValue, plan_datafusion_err};
+use datafusion_expr::expr::InList;
+use datafusion_expr::{Between, BinaryExpr, Cast, Expr, ExprSchemable, Like, Operator, lit};
+use pilum_core::types::plain_type;
+use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
+
+use super::context::{coerce, simplify};
+use super::functions::{KeyTest, OrderedFloat};
+use super::literal::{Fit, fit, to_float};
+
+pub(super) fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+    let rewriter = Rewriter { schema };
+    Ok(expr.transform_up(|expr| rewriter.node(expr).map(Transformed::yes))?.data)
+}
+
+struct Rewriter<'a> {
+    schema: &'a DFSchemaRef,
+}
+
+/// Something of a scalar type that is compared with constants.
+struct Subject {
+    expr: Expr,
+    data_type: DataType,
+}
+
+impl Rewriter<'_> {
+    fn node(&self, expr: Expr) -> Result<Expr> {
+        let rewritten = match &expr {
+            Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })
+            | Expr::Column(_)
+            | Expr::Literal(..) => None,
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => match op.swap() {
+                Some(swapped) if !is_constant(right) => self.comparison(right, swapped, left)?,
+                _ => self.comparison(left, *op, right)?,
+            },
+            Expr::Between(between) => self.between(between)?,
+            Expr::InList(list) => self.in_list(list)?,
+            Expr::Like(like) => self.like(like)?,
+            Expr::ScalarFunction(call) if call.name() == "starts_with" && call.args.len() == 2 => text(&call.args[1])
+                .map(|prefix| self.text_test(&call.args[0], prefixed(prefix), false))
+                .transpose()?
+                .flatten(),
+            _ => return self.settle_decimals(expr),
+        };
+        match (rewritten, &expr) {
+            (Some(rewritten), _) => Ok(rewritten),
+            (None, Expr::BinaryExpr(BinaryExpr { op, .. })) if is_comparison(*op) => self.order_floats(expr),
+            (None, Expr::Between(_) | Expr::InList(_)) => self.order_floats(expr),
+            (None, _) => Ok(expr),
+        }
+    }
+
+    fn type_of(&self, expr: &Expr) -> Result<DataType> {
+        Ok(plain_type(&match expr {
+            Expr::Column(_) | Expr::Literal(..) => expr.get_type(self.schema)?,
+            _ => coerce(expr.clone(), self.schema)?.get_type(self.schema)?,
+        }))
+    }
+
+    /// `expr` as the subject of a comparison with `others`, if they are constant and its type has keys.
+    fn subject<'e>(&self, expr: &Expr, mut others: impl Iterator<Item = &'e Expr>) -> Result<Option<Subject>> {
+        if !others.all(is_constant) || is_constant(expr) {
+            return Ok(None);
+        }
+        let data_type = self.type_of(expr)?;
+        Ok(KeyType::of(&data_type).map(|_| Subject { expr: expr.clone(), data_type }))
+    }
+
+    /// Where a constant falls among the values of `subject`; `None` if it is null.
+    fn fit(&self, constant: &Expr, subject: &Subject) -> Result<Option<Fit>> {
+        let folded;
+        let (value, explicit) = match constant {
+            Expr::Literal(value, _) => (value, false),
+            // Nanoseconds end in 2262, and a timestamp literal need not.
+            Expr::Cast(Cast { expr, field })
+                if let Expr::Literal(value @ ScalarValue::Utf8(_), _) = &**expr
+                    && *field.data_type() == DataType::Timestamp(TimeUnit::Nanosecond, None)
+                    && matches!(subject.data_type, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64) =>
+            {
+                (value, false)
+            }
+            _ => {
+                folded = simplify(constant.clone(), self.schema)?;
+                let value = folded
+                    .as_literal()
+                    .ok_or_else(|| plan_datafusion_err!("cannot compute {}", constant.human_display()))?;
+                (value, value.data_type().is_floating())
+            }
+        };
+        if value.is_null() {
+            return Ok(None);
+        }
+        let mismatch = || {
+            let (name, data_type) = (subject.expr.human_display(), &subject.data_type);
+            let shown = value.try_as_str().flatten().map_or_else(|| value.to_string(), |text| format!("'{text}'"));
+            let hint = match data_type {
+                DataType::Timestamp(..) => {
+                    "; write a time as '2024-12-31 23:59:00', with an offset if its zone skips or repeats it"
+                }
+                DataType::Date32 | DataType::Date64 => "; write a date as '2024-12-31'",
+                _ => "",
+            };
+            plan_datafusion_err!("cannot compare {name}, which is {data_type}, with {shown:.80}{hint}")
+        };
+        fit(value, explicit, &subject.data_type).map(Some).ok_or_else(mismatch)
+    }
+
+    fn comparison(&self, left: &Expr, op: Operator, right: &Expr) -> Result<Option<Expr>> {
+        use Operator::*;
+        let Some(subject) = self.subject(left, [right].into_iter())? else { return Ok(None) };
+        let Some(Fit { from, past }) = self.fit(right, &subject)? else {
+            return Ok(Some(match op {
+                IsDistinctFrom => subject.expr.is_not_null(),
+                IsNotDistinctFrom => subject.expr.is_null(),
+                _ => subject.test(KeySet::default(), None, None, false),
+            }));
+        };
+        let keys = match op {
+            Lt => range(Some(Key::default()), from),
+            LtEq => range(Some(Key::default()), past),
+            Gt => range(past, None),
+            GtEq => range(from, None),
+            _ => range(from, past),
+        };
+        let test = subject.test(keys.into_iter().collect(), Some(true), Some(false), op == NotEq);
+        Ok(Some(match op {
+            IsDistinctFrom => test.is_not_true(),
+            IsNotDistinctFrom => test.is_true(),
+            _ => test,
+        }))
+    }
+
+    fn between(&self, Between { expr, negated, low, high }: &Between) -> Result<Option<Expr>> {
+        let Some(subject) = self.subject(expr, [&**low, high].into_iter())? else {
+            // With one constant bound, that one is still to be fitted.
+            if expr.try_as_col().is_none() {
+                return Ok(None);
+            }
+            let bound = |op, bound: &Expr| {
+                self.node(Expr::BinaryExpr(BinaryExpr::new(expr.clone(), op, Box::new(bound.clone()))))
+            };
+            let both = bound(Operator::GtEq, low)?.and(bound(Operator::LtEq, high)?);
+            return Ok(Some(if *negated { Expr::Not(Box::new(both)) } else { both }));
+        };
+        let (low, high) = (self.fit(low, &subject)?, self.fit(high, &subject)?);
+        // With a null bound, a value within the other bound gives null.
+        let inside = (low.is_some() && high.is_some()).then_some(true);
+        let keys = range(low.map_or(Some(Key::default()), |low| low.from), high.and_then(|high| high.past));
+        Ok(Some(subject.test(keys.into_iter().collect(), inside, Some(false), *negated)))
+    }
+
+    fn in_list(&self, InList { expr, list, negated }: &InList) -> Result<Option<Expr>> {
+        if list.is_empty() {
+            return Ok(Some(lit(*negated)));
+        }
+        let (constants, others): (Vec<_>, Vec<_>) = list.iter().partition(|item| is_constant(item));
+        let subject = self.subject(expr, constants.iter().copied())?;
+        let Some(subject) = subject.filter(|_| others.is_empty() || expr.try_as_col().is_some()) else {
+            return Ok(None);
+        };
+        let (mut keys, mut outside) = (Vec::with_capacity(constants.len()), Some(false));
+        for constant in constants {
+            match self.fit(constant, &subject)? {
+                Some(Fit { from, past }) => keys.extend(range(from, past)),
+                None => outside = None,
+            }
+        }
+        let test = subject.test(keys.into_iter().collect(), Some(true), outside, *negated);
+        if others.is_empty() {
+            return Ok(Some(test));
+        }
+        let rest = self.order_floats(Expr::InList(InList::new(
+            expr.clone(),
+            others.into_iter().cloned().collect(),
+            *negated,
+        )))?;
+        Ok(Some(if *negated { test.and(rest) } else { test.or(rest) }))
+    }
+
+    /// A pattern that starts with plain text confines the value to a range.
+    fn like(&self, like: &Like) -> Result<Option<Expr>> {
+        let plain = !like.case_insensitive && like.escape_char.is_none_or(|escape| escape == '\\');
+        let Some(pattern) = text(&like.pattern).filter(|_| plain) else { return Ok(None) };
+        let (mut prefix, mut rest) = (String::new(), pattern.chars());
+        loop {
+            let mut ahead = rest.clone();
+            match ahead
+                .next()
+                .filter(|next| !matches!(next, '%' | '_'))
+                .and_then(|next| if next == '\\' { ahead.next() } else { Some(next) })
+            {
+                Some(next) => prefix.push(next),
+                None => break,
+            }
+            rest = ahead;
+        }
+        match rest.as_str() {
+            "" => self.text_test(&like.expr, KeyRange::point(prefix.as_bytes().into()), like.negated),
+            rest if rest.bytes().all(|byte| byte == b'%') => {
+                self.text_test(&like.expr, prefixed(&prefix), like.negated)
+            }
+            _ if prefix.is_empty() || like.negated || like.expr.try_as_col().is_none() => Ok(None),
+            _ => Ok(self
+                .text_test(&like.expr, prefixed(&prefix), false)?
+                .map(|range| range.and(Expr::Like(like.clone())))),
+        }
+    }
+
+    fn text_test(&self, expr: &Expr, keys: KeyRange, negated: bool) -> Result<Option<Expr>> {
+        let subject = self.subject(expr, std::iter::empty())?.filter(|subject| subject.data_type.is_string());
+        Ok(subject.map(|subject| subject.test(KeySet::from_iter([keys]), Some(true), Some(false), negated)))
+    }
+
+    fn operand_types(&self, expr: &Expr, counts: impl Fn(&Expr) -> bool) -> Result<Vec<DataType>> {
+        let mut types = Vec::new();
+        expr.apply_children(|operand| {
+            types.extend(counts(operand).then(|| self.type_of(operand)).transpose()?);
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(types)
+    }
+
+    /// A comparison of numbers, with its operands ordered if any is a float.
+    fn order_floats(&self, comparison: Expr) -> Result<Expr> {
+        let types = self.operand_types(&comparison, |_| true)?;
+        if !types.iter().any(DataType::is_floating)
+            || !types.iter().all(|operand| operand.is_numeric() || operand.is_null())
+        {
+            return Ok(comparison);
+        }
+        let ordered = |operand: Expr| OrderedFloat::apply(decimal_literal(&operand).map_or(operand, lit));
+        Ok(comparison.map_children(|operand| Ok(Transformed::yes(ordered(operand))))?.data)
+    }
+
+    /// A number such as `1.5` stays an exact decimal among exact numbers. Elsewhere it is a float.
+    fn settle_decimals(&self, expr: Expr) -> Result<Expr> {
+        let found = |operand: &Expr| {
+            Ok(if decimal_literal(operand).is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+        };
+        if expr.apply_children(found)? == TreeNodeRecursion::Continue {
+            return Ok(expr);
+        }
+        let others = self.operand_types(&expr, |operand| decimal_literal(operand).is_none())?;
+        let exact = match &expr {
+            Expr::Cast(cast) => !cast.field.data_type().is_floating(),
+            Expr::TryCast(_) | Expr::Negative(_) => true,
+            _ if others.iter().any(DataType::is_floating) => false,
+            Expr::BinaryExpr(binary) if binary.op != Operator::Divide => true,
+            _ => others.iter().any(DataType::is_decimal),
+        };
+        let single = others.contains(&DataType::Float32) && !others.contains(&DataType::Float64);
+        let settle = |operand: Expr| match decimal_literal(&operand).filter(|_| !exact) {
+            Some(value) => Transformed::yes(if single { lit(value as f32) } else { lit(value) }),
+            None => Transformed::no(operand),
+        };
+        Ok(expr.map_children(|operand| Ok(settle(operand)))?.data)
+    }
+}
+
+impl Subject {
+    fn test(self, keys: KeySet, inside: Option<bool>, outside: Option<bool>, negated: bool) -> Expr {
+        let [inside, outside] = [inside, outside].map(|outcome| outcome.map(|value| value != negated));
+        KeyTest { keys, inside, outside, data_type: self.data_type }.apply(self.expr)
+    }
+}
+
+fn is_comparison(op: Operator) -> bool {
+    use Operator::*;
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+}
+
+fn is_constant(expr: &Expr) -> bool {
+    matches!(expr, Expr::Literal(..)) || !expr.any_column_refs() && !expr.is_volatile()
+}
+
+fn text(expr: &Expr) -> Option<&str> {
+    expr.as_literal()?.try_as_str()?
+}
+
+fn decimal_literal(expr: &Expr) -> Option<f64> {
+    expr.as_literal().filter(|value| value.data_type().is_decimal()).and_then(to_float)
+}
+
+fn range(start: Option<Key>, end: Option<Key>) -> Option<KeyRange> {
+    Some(KeyRange { start: start?, end })
+}
+
+fn prefixed(prefix: &str) -> KeyRange {
+    let start = Key::from(prefix.as_bytes());
+    KeyRange { end: start.past_prefix(), start }
+}

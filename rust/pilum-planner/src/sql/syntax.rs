@@ -1,0 +1,198 @@
+//! Text to a syntax tree of bounded depth whose names are resolved.
+
+use std::ops::ControlFlow;
+
+use pilum_core::{Error, FieldTree, NamePart, Result};
+use sqlparser::ast::{AccessExpr, Query};
+use sqlparser::ast::{
+    BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident, Value, VisitMut, VisitorMut,
+};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+const MAX_BYTES: usize = 64 << 20;
+const MAX_DEPTH: usize = 200;
+/// The most digits that an exact decimal has.
+const MAX_DIGITS: usize = 76;
+
+/// Parses `text`, and calls `finish` on a stack that is deep enough for the tree.
+pub(super) fn with_tree<T>(text: &str, fields: &FieldTree, finish: impl FnOnce(Expr) -> Result<T>) -> Result<T> {
+    if text.len() > MAX_BYTES {
+        return Err(Error::invalid(format!("the expression has {} bytes; the limit is 64 MiB", text.len())));
+    }
+    let mut tokens =
+        Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|cause| malformed(cause.into()))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let (mut depth, mut deepest) = (0usize, 0);
+    for token in &tokens {
+        match token.token {
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    if deepest > MAX_DEPTH {
+        return Err(too_deep());
+    }
+    // The parser makes a chain of operators into a tree as deep as the chain is long, and dropping that recurses, also
+    // within the parser when it meets an error. Stack that is never touched costs nothing.
+    let stack = (256 << 10) + tokens.len() * 256 + tokens.len().min(MAX_DEPTH) * (16 << 10);
+    stacker::maybe_grow(stack, stack, || {
+        let mut parser =
+            Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH).with_tokens_with_locations(tokens);
+        let mut tree = parser.parse_expr().map_err(malformed)?;
+        parser.expect_token(&Token::EOF).map_err(malformed)?;
+        drop(parser);
+        match tree.visit(&mut Resolver { fields, above: Vec::new() }) {
+            ControlFlow::Continue(()) => finish(tree),
+            ControlFlow::Break(error) => Err(error),
+        }
+    })
+}
+
+fn malformed(cause: ParserError) -> Error {
+    match cause {
+        ParserError::RecursionLimitExceeded => too_deep(),
+        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => {
+            Error::invalid(format!("malformed SQL: {cause}"))
+        }
+    }
+}
+
+fn too_deep() -> Error {
+    Error::invalid(format!("the expression is nested more than {MAX_DEPTH} deep"))
+}
+
+struct Resolver<'a> {
+    fields: &'a FieldTree,
+    /// For each node above the current one: its operator if it is `AND` or `OR`, and its depth.
+    above: Vec<(Option<BinaryOperator>, usize)>,
+}
+
+impl VisitorMut for Resolver<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        ControlFlow::Break(Error::invalid("an expression cannot hold a subquery"))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        while let Expr::Nested(inner) = expr {
+            *expr = take(inner);
+        }
+        let link = match expr {
+            Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => Some(op.clone()),
+            _ => None,
+        };
+        let (parent, depth) = self.above.last().cloned().unwrap_or((None, 0));
+        // A whole chain is one level. The innermost comparison and its operands are none.
+        let continues_chain = link.is_some() && link == parent;
+        if depth > MAX_DEPTH + 1 {
+            return ControlFlow::Break(too_deep());
+        }
+        if let Some(op) = link.as_ref().filter(|_| !continues_chain) {
+            *expr = balance(take(expr), op);
+        }
+        self.above.push((link, depth + usize::from(!continues_chain)));
+        self.resolve(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.above.pop();
+        inexact_to_double(expr);
+        ControlFlow::Continue(())
+    }
+}
+
+impl Resolver<'_> {
+    /// Replaces a name, dotted or not, with the exact name of its node.
+    fn resolve(&self, expr: &mut Expr) -> Result<()> {
+        let node = match &*expr {
+            Expr::Identifier(name) => self.find(std::slice::from_ref(name))?,
+            Expr::CompoundIdentifier(names) => self.find(names)?,
+            // The parser takes some bare words, such as `user`, for functions.
+            Expr::Function(function) if function.args == FunctionArguments::None => {
+                let names: Vec<_> = function.name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+                let Ok(node) = self.find(&names) else { return Ok(()) };
+                node
+            }
+            Expr::CompoundFieldAccess { .. } => return self.resolve_access(expr),
+            _ => return Ok(()),
+        };
+        *expr = self.name_of(node);
+        Ok(())
+    }
+
+    /// In `a.b[1].c`, the leading names are a node, and the later ones are no columns.
+    fn resolve_access(&self, expr: &mut Expr) -> Result<()> {
+        let Expr::CompoundFieldAccess { root, access_chain } = expr else { return Ok(()) };
+        if let Expr::Identifier(first) = &**root {
+            let dotted = access_chain.iter().map_while(|access| {
+                if let AccessExpr::Dot(Expr::Identifier(name)) = access { Some(name) } else { None }
+            });
+            let names: Vec<_> = [first].into_iter().chain(dotted).cloned().collect();
+            access_chain.drain(..names.len() - 1);
+            **root = Expr::CompoundIdentifier(names);
+        }
+        for access in access_chain {
+            if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                *access = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(name.value.clone())));
+            }
+        }
+        Ok(())
+    }
+
+    fn find(&self, names: &[Ident]) -> Result<usize> {
+        let step = |parent, name: &Ident| {
+            self.fields.resolve(parent, NamePart { text: &name.value, quoted: name.quote_style.is_some() }).map(Some)
+        };
+        names.iter().try_fold(None, step)?.ok_or_else(|| Error::invalid("a name is empty"))
+    }
+
+    fn name_of(&self, node: usize) -> Expr {
+        Expr::Identifier(Ident::with_quote('"', &self.fields[node].name))
+    }
+}
+
+fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+/// A chain of `op` as a tree of logarithmic depth.
+fn balance(chain: Expr, op: &BinaryOperator) -> Expr {
+    fn tree(operands: &mut impl Iterator<Item = Box<Expr>>, len: usize, op: &BinaryOperator) -> Option<Box<Expr>> {
+        if len == 1 {
+            return operands.next();
+        }
+        let (left, right) = (tree(operands, len / 2, op)?, tree(operands, len - len / 2, op)?);
+        Some(Box::new(Expr::BinaryOp { left, op: op.clone(), right }))
+    }
+    let (mut operands, mut pending) = (Vec::new(), vec![Box::new(chain)]);
+    while let Some(next) = pending.pop() {
+        match *next {
+            Expr::BinaryOp { left, op: link, right } if link == *op => pending.extend([right, left]),
+            Expr::Nested(inner) => pending.push(inner),
+            _ => operands.push(next),
+        }
+    }
+    let len = operands.len();
+    tree(&mut operands.into_iter(), len, op).map_or(Expr::value(Value::Null), |tree| *tree)
+}
+
+/// Numbers are read as exact decimals. One that no decimal can hold is a double.
+fn inexact_to_double(expr: &mut Expr) {
+    let Expr::Value(value) = expr else { return };
+    let Value::Number(number, _) = &value.value else { return };
+    let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    if exponent.parse::<i32>().map_or(true, |exponent| digits.len() + exponent.unsigned_abs() as usize > MAX_DIGITS) {
+        let text = Box::new(Expr::value(Value::SingleQuotedString(number.clone())));
+        *expr = Expr::Cast {
+            kind: CastKind::Cast,
+            expr: text,
+            data_type: DataType::Double(ExactNumberInfo::None),
+            format: None,
+        };
+    }
+}

@@ -1,0 +1,111 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use pilum_core::value::Bounds;
+
+use crate::{FieldId, Schema};
+
+/// Names a fragment for the life of the dataset.
+pub type FragmentId = u32;
+
+/// A run of rows, held in row-aligned Parquet files that each have some of the columns.
+#[derive(Debug, Clone, Default)]
+pub struct Fragment {
+    /// Its id. Before its commit, any number that no other new fragment has.
+    pub id: FragmentId,
+    /// How many rows it has, deleted ones included.
+    pub rows: u64,
+    /// The files.
+    pub files: Vec<DataFile>,
+    /// Columns with one value in every row, as arrays of that value. A column with no file and no constant is null.
+    pub constants: BTreeMap<FieldId, ArrayRef>,
+    /// The rows that are deleted.
+    pub deletions: Option<Deletions>,
+    /// What is known of its scalar fields without opening a file.
+    pub bounds: BTreeMap<FieldId, Bounds>,
+}
+
+impl Fragment {
+    /// How many of its rows are not deleted.
+    pub fn live_rows(&self) -> u64 {
+        self.rows - self.deletions.as_ref().map_or(0, |deletions| deletions.rows)
+    }
+}
+
+/// One Parquet file of a fragment.
+#[derive(Debug, Clone)]
+pub struct DataFile {
+    /// Relative to the dataset for a written file; absolute for an adopted one.
+    pub path: String,
+    /// Who owns it.
+    pub origin: Origin,
+    /// The length in bytes.
+    pub size: u64,
+    /// The length of its footer, so that one request reads it.
+    pub footer_len: u32,
+    /// The fields that it holds.
+    pub layout: Arc<Layout>,
+    /// Its page maps, if it has no offset index.
+    pub page_maps: Option<StoredFile>,
+}
+
+/// Who owns a data file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// Pilum wrote it.
+    Written,
+    /// Someone else did, and Pilum never writes to, moves or deletes it.
+    Adopted {
+        /// Its modification time when it was adopted, in nanoseconds since the Unix epoch.
+        modified_ns: i64,
+    },
+}
+
+/// Which fields a Parquet file holds, where, and as what.
+#[derive(Debug)]
+pub struct Layout {
+    /// The file's columns with their stored types, and their ids.
+    pub stored: Schema,
+    /// For each node of `stored`, its first Parquet leaf.
+    pub leaves: Vec<u32>,
+}
+
+impl Layout {
+    /// The first leaf of a field, and how many structs hold it, if the file has the field.
+    pub fn locate(&self, id: FieldId) -> Option<(usize, usize)> {
+        let node = self.stored.node(id)?;
+        Some((*self.leaves.get(node)? as usize, self.stored.fields()[node].depth))
+    }
+}
+
+/// A file inside the dataset.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredFile {
+    /// Relative to the dataset.
+    pub path: String,
+    /// The length in bytes.
+    pub size: u64,
+}
+
+/// The deleted rows of a fragment.
+#[derive(Debug, Clone)]
+pub struct Deletions {
+    /// The bitmap of their offsets.
+    pub file: StoredFile,
+    /// How many there are.
+    pub rows: u64,
+}
+
+/// An entry in the ledger of adopted files, which outlives the file's fragment.
+#[derive(Debug, Clone)]
+pub struct Source {
+    /// The file's absolute path.
+    pub path: String,
+    /// Its length when it was adopted.
+    pub size: u64,
+    /// Its modification time when it was adopted.
+    pub modified_ns: i64,
+    /// The fragment that it became.
+    pub fragment: FragmentId,
+}

@@ -1,0 +1,30 @@
+use arrow::datatypes::DataType;
+
+use crate::{FieldId, FragmentId, StoredFile};
+
+/// An index on one field. Fragments that none of its segments cover are scanned, so it can be behind but never wrong.
+#[derive(Debug, Clone)]
+pub struct Index {
+    /// No other index of the dataset has it.
+    pub name: String,
+    /// Such as `BTREE`.
+    pub kind: String,
+    /// The column or struct field.
+    pub field: FieldId,
+    /// No two cover the same fragment.
+    pub segments: Vec<Segment>,
+}
+
+/// One immutable index file.
+#[derive(Debug, Clone)]
+pub struct Segment {
+    /// The file.
+    pub file: StoredFile,
+    /// The length of its footer, so that one request reads it.
+    pub footer_len: u64,
+    /// The type that it was built on.
+    pub key_type: DataType,
+    /// The fragments that it covers, with their rows. The file numbers those rows from 0 in this order and never names
+    /// a fragment, so a commit that changes the ids rewrites no file.
+    pub fragments: Vec<(FragmentId, u64)>,
+}

@@ -1,0 +1,95 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{Field, SchemaRef};
+use pilum_core::types::same_values;
+use pilum_core::{Error, FieldTree, Result};
+
+/// Names a column or struct field for the life of the dataset, whatever it is called.
+pub type FieldId = u32;
+
+/// An Arrow schema whose columns and struct fields have ids.
+#[derive(Debug)]
+pub struct Schema {
+    arrow: SchemaRef,
+    fields: Arc<FieldTree>,
+    ids: Vec<FieldId>,
+    nodes: BTreeMap<FieldId, usize>,
+    /// For a dictionary column, the values that its dictionaries start with. Parquet alone forgets their order.
+    pub categories: BTreeMap<FieldId, ArrayRef>,
+}
+
+impl Schema {
+    /// Gives each node of `arrow`, depth first, the next of `ids`.
+    pub fn new(arrow: SchemaRef, ids: impl IntoIterator<Item = FieldId>) -> Result<Self> {
+        if arrow.fields().is_empty() {
+            return Err(Error::invalid("a dataset needs at least one column"));
+        }
+        let fields = Arc::new(FieldTree::new(arrow.fields())?);
+        let ids: Vec<_> = ids.into_iter().take(fields.nodes().len()).collect();
+        let nodes: BTreeMap<_, _> = ids.iter().copied().zip(0..).collect();
+        if nodes.len() != fields.nodes().len() {
+            return Err(Error::invalid("each field needs an id of its own"));
+        }
+        Ok(Self { arrow, fields, ids, nodes, categories: BTreeMap::new() })
+    }
+
+    /// The Arrow schema.
+    pub fn arrow(&self) -> &SchemaRef {
+        &self.arrow
+    }
+
+    /// The columns and struct fields.
+    pub fn fields(&self) -> &Arc<FieldTree> {
+        &self.fields
+    }
+
+    /// The id of each node of [`Self::fields`].
+    pub fn ids(&self) -> &[FieldId] {
+        &self.ids
+    }
+
+    /// The node with this id.
+    pub fn node(&self, id: FieldId) -> Option<usize> {
+        self.nodes.get(&id).copied()
+    }
+
+    /// For each node of `given`, the id of the node of this schema with the same name.
+    ///
+    /// It is an error unless both have the same columns, in any order, with the same values. `fits_nulls` says whether
+    /// a given field may go into a wanted one.
+    pub fn match_by_name(
+        &self,
+        given: &FieldTree,
+        fits_nulls: impl Fn(&Field, &Field) -> bool,
+    ) -> Result<Vec<FieldId>> {
+        let differs = |how: String| Error::invalid(format!("the schema differs from the dataset's: {how}"));
+        let missing =
+            self.fields.roots().iter().map(|&root| &self.fields[root].name).find(|name| given.named(name).is_none());
+        for node in given.roots().iter().map(|&root| &given[root]) {
+            let Some(wanted) = self.fields.named(&node.name).map(|wanted| &self.fields[wanted].declared) else {
+                let hint = missing.map(|name| format!(", but has {name:?}")).unwrap_or_default();
+                return Err(differs(format!("the dataset has no column {:?}{hint}", node.name)));
+            };
+            if !same_values(&node.declared, wanted, &|_, _| true) {
+                let (is, should) = (node.declared.data_type(), wanted.data_type());
+                return Err(differs(format!("column {:?} is {is}, not {should}; cast it first", node.name)));
+            }
+            if !same_values(&node.declared, wanted, &fits_nulls) {
+                return Err(differs(format!("column {:?} may hold nulls where the dataset's may not", node.name)));
+            }
+        }
+        if let Some(name) = missing {
+            return Err(differs(format!("column {name:?} is missing")));
+        }
+        let id = |node: &pilum_core::FieldNode| self.fields.named(&node.name).map(|found| self.ids[found]);
+        given.nodes().iter().map(|node| id(node).ok_or_else(|| differs(format!("no field {:?}", node.name)))).collect()
+    }
+
+    /// This schema with each id changed by `change`.
+    pub(crate) fn renumbered(&self, change: &impl Fn(FieldId) -> FieldId) -> Result<Self> {
+        let categories = self.categories.iter().map(|(&id, values)| (change(id), values.clone())).collect();
+        Ok(Self { categories, ..Self::new(self.arrow.clone(), self.ids.iter().copied().map(change))? })
+    }
+}

@@ -1,0 +1,140 @@
+//! Reads the dataset's columns from one fragment, whichever of its files holds them.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, UInt32Array, new_null_array};
+use futures::future::try_join_all;
+use pilum_core::store::{Counters, File, FileKind};
+use pilum_core::types::conform;
+use pilum_core::{Error, Result, RowRanges};
+use pilum_parquet::{Morsel, Reader};
+use pilum_table::Fragment;
+
+use crate::version::Version;
+
+/// Where no file is read, a morsel has this many rows.
+const UNREAD_MORSEL_ROWS: u64 = 256 << 10;
+
+/// A fragment's data files, each with its page maps. They are located on first use.
+#[derive(Default)]
+pub(crate) struct FragmentFiles(OnceLock<Vec<(File, Option<File>)>>);
+
+/// A fragment with some of its files open.
+pub(crate) struct OpenFragment {
+    version: Arc<Version>,
+    position: usize,
+    /// One for each of its files.
+    readers: Vec<Option<Reader>>,
+}
+
+impl OpenFragment {
+    /// The fragment at `position` in dataset order, with no file open.
+    pub fn new(version: &Arc<Version>, position: usize) -> Self {
+        Self {
+            version: version.clone(),
+            position,
+            readers: vec![None; version.snapshot.fragments[position].files.len()],
+        }
+    }
+
+    pub fn fragment(&self) -> &Fragment {
+        &self.version.snapshot.fragments[self.position]
+    }
+
+    fn files(&self) -> Result<&[(File, Option<File>)]> {
+        let (Version { table, snapshot, fragments, .. }, stored) = (&*self.version, &self.fragment().files);
+        if let Some(files) = fragments[self.position].0.get() {
+            return Ok(files);
+        }
+        let located = stored.iter().map(|file| {
+            let page_maps = file.page_maps.as_ref().map(|maps| table.stored_file(snapshot.uuid, maps, FileKind::Data));
+            Ok((table.data_file(snapshot.uuid, file)?, page_maps))
+        });
+        let located = located.collect::<Result<_>>()?;
+        Ok(fragments[self.position].0.get_or_init(|| located))
+    }
+
+    /// Opens the files that hold `columns`. An adopted file that changed is an error here.
+    pub async fn open(&mut self, columns: &[usize], counters: &Counters) -> Result<()> {
+        for number in 0..self.readers.len() {
+            let (stored, ids) = (&self.fragment().files[number], self.version.snapshot.schema.ids());
+            if self.readers[number].is_none()
+                && columns.iter().any(|&column| stored.layout.locate(ids[column]).is_some())
+            {
+                let (file, page_maps) = self.files()?[number].clone();
+                let reader = Reader::open(file, Some(stored.footer_len), page_maps, counters).await?;
+                if reader.num_rows() != self.fragment().rows {
+                    return Err(Error::damaged(reader.file(), "it does not have the rows that the manifest says"));
+                }
+                self.readers[number] = Some(reader);
+            }
+        }
+        Ok(())
+    }
+
+    /// The files that are open.
+    pub fn readers(&self) -> impl Iterator<Item = &Reader> {
+        self.readers.iter().flatten()
+    }
+
+    /// The open file that holds `column`, and the column's number in it.
+    pub fn locate(&self, column: usize) -> Option<(&Reader, usize)> {
+        let id = self.version.snapshot.schema.ids()[column];
+        self.fragment().files.iter().zip(&self.readers).find_map(|(file, reader)| {
+            let (reader, (leaf, depth)) = reader.as_ref().zip(file.layout.locate(id))?;
+            Some((reader, reader.column_at(leaf, depth)?))
+        })
+    }
+
+    /// For each open file that holds any of `columns`: their positions in `columns`, and their numbers in the file.
+    fn by_file(&self, columns: &[usize]) -> Vec<(&Reader, Vec<usize>, Vec<usize>)> {
+        let mut files: Vec<(&Reader, Vec<usize>, Vec<usize>)> = Vec::new();
+        for (position, (reader, number)) in
+            columns.iter().enumerate().filter_map(|(at, &column)| Some((at, self.locate(column)?)))
+        {
+            let file = files.iter().position(|(other, ..)| std::ptr::eq(*other, reader)).unwrap_or_else(|| {
+                files.push((reader, Vec::with_capacity(columns.len()), Vec::with_capacity(columns.len())));
+                files.len() - 1
+            });
+            files[file].1.push(position);
+            files[file].2.push(number);
+        }
+        files
+    }
+
+    /// Cuts a read of `columns` at `rows` into morsels, along the row groups of the first file that it needs.
+    pub fn morsels(&self, rows: &RowRanges, columns: &[usize]) -> Result<Vec<Morsel>> {
+        if let Some((reader, _, numbers)) = self.by_file(columns).first() {
+            return reader.morsels(rows, numbers);
+        }
+        let parts = rows
+            .span()
+            .step_by(UNREAD_MORSEL_ROWS as usize)
+            .map(|start| rows.within(start..start + UNREAD_MORSEL_ROWS));
+        Ok(parts.map(|rows| Morsel { work: rows.row_count() / 64, rows }).collect())
+    }
+
+    /// An array of `rows`, of the plain type that the dataset has, for each of `columns`. Their files must be open.
+    pub async fn read(&self, rows: &RowRanges, columns: &[usize], counters: &Counters) -> Result<Vec<ArrayRef>> {
+        let plain = |column: usize| self.version.snapshot.schema.fields()[column].plain.data_type();
+        let files = self.by_file(columns);
+        let read = try_join_all(files.iter().map(|(reader, _, numbers)| reader.read(rows, numbers, counters))).await?;
+        let mut arrays = vec![None; columns.len()];
+        for ((reader, positions, _), read) in files.iter().zip(read) {
+            for (&position, array) in positions.iter().zip(read) {
+                arrays[position] = Some(
+                    conform(&array, plain(columns[position])).map_err(|cause| Error::damaged(reader.file(), cause))?,
+                );
+            }
+        }
+        let len = rows.row_count() as usize;
+        let unstored = |column: usize| match self.fragment().constants.get(&self.version.snapshot.schema.ids()[column])
+        {
+            Some(value) => {
+                Ok(arrow::compute::take(&conform(value, plain(column))?, &UInt32Array::from(vec![0; len]), None)?)
+            }
+            None => Ok(new_null_array(plain(column), len)),
+        };
+        arrays.into_iter().zip(columns).map(|(array, &column)| array.map_or_else(|| unstored(column), Ok)).collect()
+    }
+}

@@ -1,0 +1,57 @@
+//! Pilum is a versioned columnar dataset format whose data files are plain Parquet.
+//!
+//! It writes Parquet laid out for random access, or adopts existing Parquet in place; keeps any number of indexes on a
+//! column; and reads only the pages that hold the answer.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use pilum::arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
+//! use pilum::WriteBuilder;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let uri = folder.path().to_str().unwrap();
+//! let users: ArrayRef = Arc::new(Int64Array::from_iter_values((0..50_000).map(|row| row * 7919 % 50_000)));
+//! let batch = RecordBatch::try_from_iter([("user_id", users)])?;
+//! let mut dataset = WriteBuilder::new(uri).execute(RecordBatchIterator::new([Ok(batch.clone())], batch.schema())).await?;
+//! dataset.create_index("user_id", "BTREE").execute().await?;
+//!
+//! let scanner = dataset.scan().filter("user_id = $user").param("user", 42);
+//! assert_eq!(scanner.to_batches().await?[0].num_rows(), 1);
+//! assert_eq!(scanner.profile().await?.indexes_used, ["user_id_idx"]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Parallel work runs on Pilum's own threads. A read of a few local pages runs on the caller's.
+
+mod adopt;
+mod categories;
+mod config;
+mod dataset;
+mod facts;
+mod fragment;
+mod index;
+mod parquet_file;
+mod scan;
+mod staging;
+mod take;
+mod version;
+mod write;
+
+/// The Arrow crate whose types this API uses.
+pub use arrow;
+pub use pilum_core::{Error, Result, RowRanges, RowRangesBuilder};
+pub use pilum_planner::{IndexUse, Param};
+pub use pilum_table::WriteMode;
+
+pub use self::adopt::AdoptBuilder;
+pub use self::config::{set_cache_size, set_memory_limit};
+pub use self::dataset::Dataset;
+pub use self::facts::{FragmentInfo, IndexInfo, VersionInfo};
+pub use self::index::IndexBuilder;
+pub use self::parquet_file::ParquetFile;
+pub use self::scan::{BatchStream, Profile, Scanner};
+pub use self::write::WriteBuilder;

@@ -1,0 +1,208 @@
+//! Reads the selected rows. Morsels are gathered into jobs; a small query runs on the calling thread, and a larger one
+//! on the pool, a few jobs ahead of its consumer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::{FilterBuilder, concat_batches};
+use futures::StreamExt;
+use futures::future::try_join_all;
+use pilum_core::pool::{self, Task};
+use pilum_core::{Result, RowRanges};
+use pilum_planner::{Columns, Selection};
+
+use super::select::Selector;
+use super::{BatchStream, Plan};
+use crate::fragment::OpenFragment;
+
+/// The work of a job, in bytes to decode: several dozen small pages, or many times what a hop between threads costs.
+const JOB_WORK: u64 = 384 << 10;
+/// Small jobs run further ahead than two for each thread, up to this much work.
+const WORK_AHEAD: u64 = 16 << 20;
+
+/// A morsel of a fragment.
+struct Piece {
+    fragment: Arc<OpenFragment>,
+    rows: RowRanges,
+    /// The conjuncts of the filter that must be evaluated on it.
+    checks: Vec<usize>,
+    work: u64,
+}
+
+struct Execution {
+    plan: Arc<Plan>,
+    declared_types: bool,
+    selector: Selector,
+    pieces: VecDeque<Piece>,
+    running: VecDeque<(u64, Task<Result<Vec<RecordBatch>>>)>,
+    finished_jobs: usize,
+    ready: VecDeque<RecordBatch>,
+    to_skip: u64,
+    to_return: u64,
+}
+
+/// The result of `plan`, with its declared types or with plain ones.
+pub(super) fn stream(plan: Arc<Plan>, declared_types: bool) -> BatchStream {
+    let execution = Execution {
+        declared_types,
+        selector: Selector::default(),
+        pieces: VecDeque::new(),
+        running: VecDeque::new(),
+        finished_jobs: 0,
+        ready: VecDeque::new(),
+        to_skip: plan.offset,
+        to_return: plan.limit.unwrap_or(u64::MAX),
+        plan,
+    };
+    let step = async |mut execution: Execution| Ok(execution.next_batch().await?.map(|batch| (batch, execution)));
+    futures::stream::try_unfold(execution, step).boxed()
+}
+
+impl Execution {
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while self.to_return > 0 {
+            let Some(batch) = self.ready.pop_front() else {
+                let Some(batches) = self.next_result().await? else { break };
+                self.ready = batches.into();
+                continue;
+            };
+            let rows = batch.num_rows() as u64;
+            let start = self.to_skip.min(rows);
+            let len = (rows - start).min(self.to_return).min(self.plan.batch_size as u64);
+            (self.to_skip, self.to_return) = (self.to_skip - start, self.to_return - len);
+            if start + len < rows {
+                self.ready.push_front(batch.slice((start + len) as usize, (rows - start - len) as usize));
+            }
+            if len > 0 {
+                return Ok(Some(if len == rows { batch } else { batch.slice(start as usize, len as usize) }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The batches of the next job.
+    async fn next_result(&mut self) -> Result<Option<Vec<RecordBatch>>> {
+        while self.has_room() {
+            let (job, work) = self.next_job().await?;
+            if job.is_empty() {
+                break;
+            }
+            let run = run(self.plan.clone(), job, self.declared_types);
+            // Only the last job can be this small.
+            if work < JOB_WORK && self.running.is_empty() {
+                return run.await.map(Some);
+            }
+            self.running.push_back((work, pool::spawn(run)));
+        }
+        self.finished_jobs += 1;
+        match self.running.pop_front() {
+            Some((_, job)) => job.await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// A query with a limit may end at any job, so it runs only as far ahead as it has come.
+    fn has_room(&self) -> bool {
+        let ahead = self.running.len() < 2 * pool::threads()
+            || self.running.iter().map(|(work, _)| work).sum::<u64>() < WORK_AHEAD;
+        ahead && (self.plan.limit.is_none() || self.running.len() <= self.finished_jobs)
+    }
+
+    async fn next_job(&mut self) -> Result<(Vec<Piece>, u64)> {
+        let (mut job, mut work) = (Vec::new(), 0u64);
+        while work < JOB_WORK {
+            if let Some(piece) = self.pieces.pop_front() {
+                work = work.saturating_add(piece.work);
+                job.push(piece);
+            } else if let Some((fragment, selection)) = self.selector.next(&self.plan).await? {
+                self.pieces = pieces(&self.plan, fragment, &selection).await?;
+            } else {
+                break;
+            }
+        }
+        Ok((job, work))
+    }
+}
+
+async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &Selection) -> Result<VecDeque<Piece>> {
+    let mut columns = plan.output.columns.clone();
+    for (conjunct, _) in plan.filter.conjuncts().iter().zip(&selection.unsure).filter(|(_, unsure)| !unsure.is_empty())
+    {
+        columns.extend(conjunct.columns().into_iter().filter(|column| !plan.output.columns.contains(column)));
+    }
+    fragment.open(&columns, &plan.counters).await?;
+    let (morsels, fragment) = (fragment.morsels(&selection.rows, &columns)?, Arc::new(fragment));
+    let piece = |morsel: pilum_parquet::Morsel| {
+        let checks =
+            (0..selection.unsure.len()).filter(|&check| !selection.unsure[check].within(morsel.rows.span()).is_empty());
+        Piece { fragment: fragment.clone(), checks: checks.collect(), rows: morsel.rows, work: morsel.work }
+    };
+    Ok(morsels.into_iter().map(piece).collect())
+}
+
+async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<Vec<RecordBatch>> {
+    // All but the last piece are small, and a consumer pays for each batch that it gets.
+    let large_end = job.last().is_some_and(|piece| piece.rows.row_count() > 4096);
+    let mut read = try_join_all(job.into_iter().map(|piece| read(&plan, piece))).await?;
+    let last = if large_end { read.pop().flatten() } else { None };
+    let mut small: Vec<_> = read.into_iter().flatten().collect();
+    let joined = if small.len() > 1 { Some(concat_batches(&plan.output.plain, &small)?) } else { small.pop() };
+    let mut batches = Vec::new();
+    for plain in joined.into_iter().chain(last) {
+        if declared_types { plan.finish(plain, &mut batches)? } else { batches.push(plain) }
+    }
+    Ok(batches)
+}
+
+/// Evaluates each conjunct on the rows that those before it left, and reads the other columns for the matches alone.
+async fn read(plan: &Plan, Piece { fragment, mut rows, checks, .. }: Piece) -> Result<Option<RecordBatch>> {
+    let mut columns = Columns { rows: rows.row_count() as usize, arrays: Vec::new() };
+    let conjunct = |check: &usize| &plan.filter.conjuncts()[*check];
+    for (done, check) in checks.iter().enumerate() {
+        read_missing(plan, &fragment, &rows, &conjunct(check).columns(), &mut columns).await?;
+        let passing = conjunct(check).evaluate(&columns)?;
+        let still_needed = |column: &usize| {
+            plan.output.columns.contains(column)
+                || checks[done + 1..].iter().any(|later| conjunct(later).columns().contains(column))
+        };
+        columns.arrays.retain(|(column, _)| still_needed(column));
+        keep(&mut rows, &mut columns, BooleanArray::new(passing, None))?;
+        if rows.is_empty() {
+            return Ok(None);
+        }
+    }
+    let most = plan.limit.map_or(u64::MAX, |limit| limit.saturating_add(plan.offset));
+    if most < rows.row_count() {
+        (rows, columns.rows) = (rows.at_positions(&(0..most).into()), most as usize);
+        columns.arrays.iter_mut().for_each(|(_, array)| *array = array.slice(0, most as usize));
+    }
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    read_missing(plan, &fragment, &rows, &plan.output.columns, &mut columns).await?;
+    plan.output.project(&columns, fragment.fragment().id, &rows).map(Some)
+}
+
+async fn read_missing(
+    plan: &Plan,
+    fragment: &OpenFragment,
+    rows: &RowRanges,
+    wanted: &[usize],
+    columns: &mut Columns,
+) -> Result<()> {
+    let missing: Vec<_> = wanted.iter().copied().filter(|&column| columns.find(column).is_none()).collect();
+    let arrays = fragment.read(rows, &missing, &plan.counters).await?;
+    columns.arrays.extend(missing.into_iter().zip(arrays));
+    Ok(())
+}
+
+fn keep(rows: &mut RowRanges, columns: &mut Columns, passing: BooleanArray) -> Result<()> {
+    *rows = rows.at_positions(&RowRanges::from_mask(0, passing.values()));
+    columns.rows = rows.row_count() as usize;
+    let filter = FilterBuilder::new(&passing).build();
+    for (_, array) in &mut columns.arrays {
+        *array = filter.filter(array)?;
+    }
+    Ok(())
+}

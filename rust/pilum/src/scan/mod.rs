@@ -1,0 +1,193 @@
+//! A query's way: [`plan`] validates it and [`search`]es indexes, [`select`] prunes each fragment, and [`execute`]
+//! reads what is left into its [`output`].
+
+mod execute;
+mod output;
+mod plan;
+mod report;
+mod search;
+mod select;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use pilum_core::{Result, RowRanges};
+use pilum_planner::{IndexUse, Param, Params};
+
+use self::output::Requested;
+pub(crate) use self::output::restore;
+pub(crate) use self::plan::Plan;
+pub use self::report::Profile;
+use crate::version::Version;
+
+/// The batches of a scan, in dataset order. Dropping it stops the scan.
+pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
+/// A query on one version of a dataset. It can be run any number of times, and is validated when it is.
+#[derive(Clone)]
+#[must_use = "a scanner does nothing until it is run"]
+pub struct Scanner {
+    pub(crate) version: Arc<Version>,
+    columns: Requested,
+    filter: Option<Arc<str>>,
+    params: Arc<Params>,
+    limit: Option<u64>,
+    offset: u64,
+    row_ranges: Option<RowRanges>,
+    fragments: Option<Vec<u32>>,
+    batch_size: Option<usize>,
+    with_row_address: bool,
+    with_deleted_rows: bool,
+    index_use: IndexUse,
+    ignored_indices: Vec<String>,
+    use_stats: bool,
+    use_spatial_stats: bool,
+}
+
+impl Scanner {
+    pub(crate) fn new(version: Arc<Version>) -> Self {
+        Self {
+            version,
+            columns: Requested::All,
+            filter: None,
+            params: Arc::default(),
+            limit: None,
+            offset: 0,
+            row_ranges: None,
+            fragments: None,
+            batch_size: None,
+            with_row_address: false,
+            with_deleted_rows: false,
+            index_use: IndexUse::default(),
+            ignored_indices: Vec::new(),
+            use_stats: true,
+            use_spatial_stats: true,
+        }
+    }
+
+    /// Returns these columns. A name may be a struct's field, as in `address.city`.
+    pub fn columns(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: Requested::Named(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Returns a column for each name, computed by its SQL expression.
+    pub fn project(self, columns: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        Self {
+            columns: Requested::Computed(columns.into_iter().map(|(name, sql)| (name.into(), sql.into())).collect()),
+            ..self
+        }
+    }
+
+    /// Returns only the rows for which this SQL condition is true.
+    pub fn filter(self, sql: &str) -> Self {
+        Self { filter: Some(sql.into()), ..self }
+    }
+
+    /// Gives the placeholder `$name` a value.
+    pub fn param(mut self, name: &str, value: impl Into<Param>) -> Self {
+        Arc::make_mut(&mut self.params).insert(name.into(), value.into());
+        self
+    }
+
+    /// Returns at most this many of the rows that pass.
+    pub fn limit(self, rows: u64) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// Passes over this many of the rows that pass.
+    pub fn offset(self, rows: u64) -> Self {
+        Self { offset: rows, ..self }
+    }
+
+    /// Reads only the rows at these positions, counted before the filter.
+    pub fn row_ranges(self, positions: RowRanges) -> Self {
+        Self { row_ranges: Some(positions), ..self }
+    }
+
+    /// Reads only the fragments with these ids, in dataset order. Positions then count only their rows.
+    pub fn fragments(self, ids: impl IntoIterator<Item = u32>) -> Self {
+        Self { fragments: Some(ids.into_iter().collect()), ..self }
+    }
+
+    /// Returns batches of at most this many rows.
+    pub fn batch_size(self, rows: usize) -> Self {
+        Self { batch_size: Some(rows), ..self }
+    }
+
+    /// Adds the column `_rowaddr`: the fragment's id in the high 32 bits, and the offset in it in the low.
+    pub fn with_row_address(self, wanted: bool) -> Self {
+        Self { with_row_address: wanted, ..self }
+    }
+
+    /// Says when indexes are searched. No setting changes the result.
+    pub fn use_scalar_index(self, index_use: IndexUse) -> Self {
+        Self { index_use, ..self }
+    }
+
+    /// Leaves out the indexes with these names.
+    pub fn ignored_scalar_indices(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { ignored_indices: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Says whether statistics prune fragments, row groups and pages. They do by default.
+    pub fn use_stats(self, use_stats: bool) -> Self {
+        Self { use_stats, ..self }
+    }
+
+    /// Says whether statistics prune for box predicates. They do by default, unless [`Self::use_stats`] is off.
+    pub fn use_spatial_stats(self, use_spatial_stats: bool) -> Self {
+        Self { use_spatial_stats, ..self }
+    }
+
+    /// Reads one column's plain values in every physical row, as an index is built from them.
+    pub(crate) fn physical_column(self, column: usize) -> Self {
+        Self { columns: Requested::Plain(column), with_deleted_rows: true, ..self }
+    }
+
+    /// Validates the query, and gives the columns of its result. This does no I/O.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(Plan::validate(self)?.schema().clone())
+    }
+
+    /// Runs the query, reading a little ahead of the consumer. Returns the schema too, since there may be no batch.
+    pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
+        let plan = Plan::new(self).await?;
+        Ok((plan.schema().clone(), plan.stream()))
+    }
+
+    /// Runs the query into memory. There is always at least one batch.
+    pub async fn to_batches(&self) -> Result<Vec<RecordBatch>> {
+        let (schema, stream) = self.to_stream().await?;
+        let batches: Vec<_> = stream.try_collect().await?;
+        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+    }
+
+    /// The query's columns of the rows at `positions`, in that order and with repeats.
+    ///
+    /// The scanner must have no filter, limit, offset or row ranges.
+    pub async fn take(&self, positions: &[u64]) -> Result<Vec<RecordBatch>> {
+        crate::take::take(self, positions).await
+    }
+
+    /// How many rows the query returns. It reads only what the filter needs.
+    pub async fn count_rows(&self) -> Result<u64> {
+        Plan::validate(self)?.count(self).await
+    }
+
+    /// For each predicate: the indexes that cover it, the one chosen, and why each other was passed over.
+    pub async fn explain_plan(&self) -> Result<String> {
+        report::explain(self).await
+    }
+
+    /// Runs the query, and returns what was counted meanwhile.
+    pub async fn profile(&self) -> Result<Profile> {
+        report::profile(self).await
+    }
+
+    pub(crate) fn narrows_rows(&self) -> bool {
+        self.filter.is_some() || self.limit.is_some() || self.offset > 0 || self.row_ranges.is_some()
+    }
+}

@@ -1,0 +1,179 @@
+//! The columns that a scan returns, and how they are made from those that it reads.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::error::ArrowError;
+use lance_core::utils::address::RowAddress;
+use pilum_core::types::{conform, plain_field};
+use pilum_core::{Error, Result, RowRanges};
+use pilum_planner::{Columns, Projection};
+
+use super::Scanner;
+
+const ROW_ADDRESS: &str = "_rowaddr";
+
+/// The columns that were asked for.
+#[derive(Clone)]
+pub(super) enum Requested {
+    All,
+    Named(Vec<String>),
+    /// Names with their SQL.
+    Computed(Vec<(String, String)>),
+    /// One column, with its plain type.
+    Plain(usize),
+}
+
+pub(super) struct Output {
+    projections: Vec<Projection>,
+    /// For each projection, the values that its dictionary starts with.
+    categories: Vec<Option<ArrayRef>>,
+    with_row_address: bool,
+    /// The columns that must be read, each once.
+    pub columns: Vec<usize>,
+    /// The result with plain types, in which batches are joined and reordered.
+    pub plain: SchemaRef,
+    pub schema: SchemaRef,
+}
+
+impl Output {
+    pub fn new(scanner: &Scanner) -> Result<Self> {
+        let (schema, planner) = (&scanner.version.snapshot.schema, &scanner.version.planner);
+        let fields = schema.fields();
+        let stored = |column: usize, name: Option<&str>| {
+            let node = &fields[column];
+            let renamed = |name: &str| {
+                Arc::new(Field::clone(&node.declared).with_name(name).with_nullable(node.plain.is_nullable()))
+            };
+            let name = name.or(node.parent.map(|_| &node.name[..]));
+            (name.map_or_else(|| node.declared.clone(), renamed), Projection::Column(column))
+        };
+        let computed = |(name, sql): &(String, String)| {
+            Ok(match planner.projection(sql, &scanner.params)? {
+                Projection::Column(column) => stored(column, Some(name)),
+                Projection::Computed(value) => {
+                    (Arc::new(Field::new(name, value.data_type().clone(), true)), Projection::Computed(value))
+                }
+            })
+        };
+        let (mut declared, projections): (Vec<FieldRef>, Vec<_>) = match &scanner.columns {
+            Requested::All => fields.roots().iter().map(|&column| stored(column, None)).unzip(),
+            Requested::Named(names) => {
+                names.iter().map(|name| Ok(stored(fields.resolve_name(name)?, None))).collect::<Result<_>>()?
+            }
+            Requested::Computed(columns) => columns.iter().map(computed).collect::<Result<_>>()?,
+            Requested::Plain(column) => (vec![fields[*column].plain.clone()], vec![Projection::Column(*column)]),
+        };
+        declared.extend(scanner.with_row_address.then(|| Arc::new(Field::new(ROW_ADDRESS, DataType::UInt64, false))));
+        let declared = match scanner.columns {
+            Requested::All if !scanner.with_row_address => schema.arrow().clone(),
+            _ => {
+                let mut names = HashSet::new();
+                if let Some(twice) = declared.iter().find(|field| !names.insert(field.name())) {
+                    return Err(Error::invalid(format!("the result would have two columns named {:?}", twice.name())));
+                }
+                Arc::new(Schema::new_with_metadata(declared, schema.arrow().metadata().clone()))
+            }
+        };
+        let categories = |projection: &Projection| match projection {
+            Projection::Column(column) => schema.categories.get(&schema.ids()[*column]).cloned(),
+            Projection::Computed(_) => None,
+        };
+        Ok(Self {
+            categories: projections.iter().map(categories).collect(),
+            with_row_address: scanner.with_row_address,
+            columns: columns_of(&projections),
+            plain: plain_schema(&declared),
+            schema: declared,
+            projections,
+        })
+    }
+
+    /// No columns: its batches only count rows.
+    pub fn none() -> Self {
+        let schema = Arc::new(Schema::empty());
+        Self {
+            projections: Vec::new(),
+            categories: Vec::new(),
+            with_row_address: false,
+            columns: Vec::new(),
+            plain: schema.clone(),
+            schema,
+        }
+    }
+
+    /// The plain result for `rows` of a fragment, of which `columns` were read.
+    pub fn project(&self, columns: &Columns, fragment: u32, rows: &RowRanges) -> Result<RecordBatch> {
+        let project = |projection: &Projection| match projection {
+            Projection::Column(column) => Ok(columns.get(*column).clone()),
+            Projection::Computed(value) => value.evaluate(columns, None),
+        };
+        let mut arrays = self.projections.iter().map(project).collect::<Result<Vec<_>>>()?;
+        if self.with_row_address {
+            let addresses =
+                rows.iter().flatten().map(|offset| RowAddress::new_from_parts(fragment, offset as u32).into());
+            arrays.push(Arc::new(UInt64Array::from_iter_values(addresses)));
+        }
+        Ok(batch(&self.plain, arrays, columns.rows)?)
+    }
+
+    /// Adds a plain batch to `out` with the declared types. Where a dictionary's keys are too few for it, it is split.
+    pub fn finish(&self, plain: RecordBatch, out: &mut Vec<RecordBatch>) -> Result<()> {
+        if Arc::ptr_eq(&self.plain, &self.schema) {
+            out.push(plain);
+            return Ok(());
+        }
+        let (rows, categories) = (plain.num_rows(), self.categories.iter().map(Option::as_ref).chain([None]));
+        let arrays = plain.columns().iter().zip(self.schema.fields()).zip(categories);
+        match arrays.map(|((array, field), categories)| restore(array, field.data_type(), categories)).collect() {
+            Ok(arrays) => out.push(batch(&self.schema, arrays, rows)?),
+            Err(_) if rows > 1 => {
+                self.finish(plain.slice(0, rows / 2), out)?;
+                self.finish(plain.slice(rows / 2, rows - rows / 2), out)?;
+            }
+            Err(cause) => return Err(cause.into()),
+        }
+        Ok(())
+    }
+}
+
+/// A plain array as its declared type. A dictionary starts with `categories`, if its keys leave room for them.
+pub(crate) fn restore(
+    plain: &ArrayRef,
+    declared: &DataType,
+    categories: Option<&ArrayRef>,
+) -> Result<ArrayRef, ArrowError> {
+    // Packing numbers the values in the order in which it meets them.
+    let in_order = |categories: &ArrayRef| {
+        let packed = conform(&arrow::compute::concat(&[categories, plain]).ok()?, declared).ok()?;
+        Some(packed.slice(categories.len(), plain.len()))
+    };
+    categories.and_then(in_order).map_or_else(|| conform(plain, declared), Ok)
+}
+
+fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {
+    RecordBatch::try_new_with_options(schema.clone(), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))
+}
+
+fn columns_of(projections: &[Projection]) -> Vec<usize> {
+    let mut columns = Vec::with_capacity(projections.len());
+    for projection in projections {
+        match projection {
+            Projection::Column(column) => columns.push(*column),
+            Projection::Computed(value) => columns.extend(value.columns()),
+        }
+    }
+    columns.sort_unstable();
+    columns.dedup();
+    columns
+}
+
+/// `schema` itself if all its types are plain.
+fn plain_schema(schema: &SchemaRef) -> SchemaRef {
+    if schema.fields().iter().all(|field| pilum_core::types::plain_type(field.data_type()) == *field.data_type()) {
+        return schema.clone();
+    }
+    Arc::new(Schema::new(schema.fields().iter().map(|field| plain_field(field)).collect::<Vec<_>>()))
+}

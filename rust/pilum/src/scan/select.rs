@@ -1,0 +1,107 @@
+//! Narrows each fragment to the rows that may pass: by its bounds, by what indexes found, and then by the statistics
+//! of row groups and of pages. It goes down a level only where that can pay.
+
+use futures::future::try_join_all;
+use pilum_core::value::{Bounds, Verdict};
+use pilum_core::{Result, RowRanges};
+use pilum_planner::{Known, Leaf, Selection};
+use pilum_table::Fragment;
+
+use super::Plan;
+use crate::fragment::OpenFragment;
+
+/// When an index leaves no more of a fragment than this, reading it costs less than judging statistics.
+const NARROW_ROWS: u64 = 8192;
+
+/// Goes through the fragments of a plan.
+#[derive(Default)]
+pub(super) struct Selector {
+    /// How many of them have been passed, and their live rows.
+    fragments: usize,
+    rows: u64,
+}
+
+impl Selector {
+    /// The next fragment in which any row may pass, and those rows.
+    pub async fn next(&mut self, plan: &Plan) -> Result<Option<(OpenFragment, Selection)>> {
+        let (version, leaves) = (&plan.version, plan.filter.leaves());
+        while let Some(&position) = plan.fragments.get(self.fragments) {
+            let fragment = &version.snapshot.fragments[position];
+            let window = self.rows..self.rows + fragment.live_rows();
+            (self.fragments, self.rows) = (self.fragments + 1, window.end);
+            let positions = plan.positions.as_ref().map(|positions| positions.slice(window));
+            if positions.as_ref().is_some_and(RowRanges::is_empty) {
+                continue;
+            }
+            let mut rows = RowRanges::from(0..fragment.rows);
+            let (mut known, indexed) = known_without_reading(plan, &leaves, fragment, &rows);
+            let mut selection = plan.filter.select(&rows, &known);
+            if selection.rows.is_empty() {
+                continue;
+            }
+            if positions.is_some() || fragment.deletions.is_some() && !plan.with_deleted_rows {
+                let live = version.table.live_rows(version.snapshot.uuid, fragment, &plan.counters).await?;
+                rows = positions.map_or_else(|| live.clone(), |positions| live.at_positions(&positions));
+                selection = plan.filter.select(&rows, &known);
+            }
+            let mut open = OpenFragment::new(version, position);
+            if plan.use_stats && !selection.is_settled() && !(indexed && selection.rows.row_count() <= NARROW_ROWS) {
+                selection = Box::pin(prune(plan, &leaves, &mut open, selection, &mut known)).await?;
+            }
+            if !selection.rows.is_empty() {
+                return Ok(Some((open, selection)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What the manifest's bounds and the searched indexes tell of each leaf, and whether any index covers the fragment.
+fn known_without_reading(plan: &Plan, leaves: &[&Leaf], fragment: &Fragment, rows: &RowRanges) -> (Vec<Known>, bool) {
+    let bounds =
+        |leaf: &Leaf| fragment.bounds.get(&plan.version.snapshot.schema.ids()[leaf.column]).filter(|_| plan.use_stats);
+    let judged =
+        |leaf: &&Leaf| Known::judged(rows, bounds(leaf).map_or(Verdict::Some, |bounds| leaf.predicate.judge(bounds)));
+    let (mut known, mut indexed) = (leaves.iter().map(judged).collect::<Vec<_>>(), false);
+    for searched in &plan.searched {
+        if let Some(&(segment, start)) = plan.version.indexes[searched.probe.index].coverage.get(&fragment.id) {
+            known[searched.probe.leaf].learn(&Known::matched(&searched.matches[segment], start..start + fragment.rows));
+            indexed = true;
+        }
+    }
+    (known, indexed)
+}
+
+/// Narrows `selection` by the statistics of row groups, and then by those of the pages of the groups that are left.
+async fn prune(
+    plan: &Plan,
+    leaves: &[&Leaf],
+    fragment: &mut OpenFragment,
+    mut selection: Selection,
+    known: &mut [Known],
+) -> Result<Selection> {
+    let fields = plan.version.snapshot.schema.fields();
+    for by_page in [false, true] {
+        let unsure = selection.unsure.iter().fold(RowRanges::EMPTY, |all, unsure| &all | unsure);
+        for (leaf, known) in leaves.iter().zip(&mut *known) {
+            let open = known.open_among(&unsure);
+            if open.is_empty() {
+                continue;
+            }
+            fragment.open(&[leaf.column], &plan.counters).await?;
+            let Some((reader, column)) = fragment.locate(leaf.column) else { continue };
+            let data_type = fields[leaf.column].plain.data_type();
+            let runs = if by_page {
+                let groups = reader.row_groups().enumerate().filter(|(_, rows)| !open.within(rows.clone()).is_empty());
+                try_join_all(groups.map(|(group, _)| reader.page_bounds(group, column, data_type, &plan.counters)))
+                    .await?
+            } else {
+                vec![Some(reader.group_bounds(column, data_type))]
+            };
+            let judge = |(rows, bounds): &(std::ops::Range<u64>, Bounds)| (rows.clone(), leaf.predicate.judge(bounds));
+            known.learn_verdicts(runs.iter().flatten().flat_map(|runs| runs.iter().map(judge)));
+        }
+        selection = plan.filter.select(&selection.rows, known);
+    }
+    Ok(selection)
+}

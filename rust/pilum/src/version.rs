@@ -1,0 +1,75 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pilum_core::Result;
+use pilum_core::store::FileKind;
+use pilum_core::value::KeyType;
+use pilum_index::Segment;
+use pilum_planner::{IndexEntry, IndexTable, Planner};
+use pilum_table::{FragmentId, Index, Snapshot, Table};
+
+use crate::fragment::FragmentFiles;
+
+/// One snapshot with everything that its queries share, so that planning one costs microseconds.
+pub(crate) struct Version {
+    pub table: Table,
+    pub snapshot: Arc<Snapshot>,
+    pub live_rows: u64,
+    pub planner: Planner,
+    /// One for each fragment of the snapshot.
+    pub fragments: Vec<FragmentFiles>,
+    /// The indexes that this build can search, as the planner sees them.
+    pub index_table: IndexTable,
+    /// The same indexes, in the same order, as files.
+    pub indexes: Vec<IndexFiles>,
+}
+
+pub(crate) struct IndexFiles {
+    pub segments: Vec<Segment>,
+    /// For each fragment that is covered: its segment, and where its rows start among the segment's.
+    pub coverage: HashMap<FragmentId, (usize, u64)>,
+}
+
+impl Version {
+    pub fn new(table: Table, snapshot: Arc<Snapshot>) -> Result<Self> {
+        let (entries, indexes) =
+            snapshot.indices.iter().filter_map(|index| open_index(&table, &snapshot, index)).unzip();
+        Ok(Self {
+            live_rows: snapshot.fragments.iter().map(|fragment| fragment.live_rows()).sum(),
+            planner: Planner::new(snapshot.schema.fields().clone())?,
+            fragments: snapshot.fragments.iter().map(|_| FragmentFiles::default()).collect(),
+            index_table: IndexTable::new(entries),
+            indexes,
+            table,
+            snapshot,
+        })
+    }
+}
+
+/// An index of an unknown kind is left out, and so is a segment whose keys are not the column's.
+fn open_index(table: &Table, snapshot: &Snapshot, index: &Index) -> Option<(IndexEntry, IndexFiles)> {
+    let (kind, column) = (pilum_index::kind(&index.kind)?, snapshot.schema.node(index.field)?);
+    let keys = KeyType::of(snapshot.schema.fields()[column].plain.data_type());
+    let mut files = IndexFiles { segments: Vec::new(), coverage: HashMap::new() };
+    for segment in index.segments.iter().filter(|segment| KeyType::of(&segment.key_type) == keys) {
+        let mut rows = 0u64;
+        for &(id, fragment_rows) in &segment.fragments {
+            files.coverage.insert(id, (files.segments.len(), rows));
+            rows = rows.saturating_add(fragment_rows);
+        }
+        files.segments.push(Segment::new(
+            table.stored_file(snapshot.uuid, &segment.file, FileKind::Index),
+            segment.footer_len,
+            rows,
+        ));
+    }
+    let uncovered = snapshot.fragments.iter().filter(|fragment| !files.coverage.contains_key(&fragment.id));
+    let entry = IndexEntry {
+        name: index.name.clone(),
+        kind,
+        column,
+        segment_rows: files.segments.iter().map(Segment::rows).collect(),
+        uncovered_rows: uncovered.map(|fragment| fragment.rows).sum(),
+    };
+    Some((entry, files))
+}
