@@ -9,22 +9,22 @@ PACKAGE := python-bindings/python
 WHEELS := $(CARGO_TARGET_DIR)/wheels
 LIBRARY := lib_pilum.$(if $(filter Darwin,$(shell uname)),dylib,so)
 
-.PHONY: test lint test-rust test-python format wheel install demo bench bench-micro
+.PHONY: claim test lint test-rust test-python format wheel install demo bench bench-micro
 
 # Every cargo command takes the whole workspace: a smaller choice has other features, and builds everything again.
 test: lint test-rust test-python
 
-lint: $(VENV)/python-bindings/requirements-dev.txt
+lint: claim $(VENV)/python-bindings/requirements-dev.txt
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-test-rust:
+test-rust: claim
 	cargo test --workspace --locked
 
-test-python: $(VENV)/python-bindings/requirements-dev.txt
+test-python: claim $(VENV)/python-bindings/requirements-dev.txt
 	cargo build --workspace --lib --locked
 	install $(CARGO_TARGET_DIR)/debug/$(LIBRARY) $(PACKAGE)/pilum/_pilum.so
 	PYTHONPATH=$(CURDIR)/$(PACKAGE) $(BIN)/pytest -q
@@ -34,7 +34,7 @@ format: $(VENV)/python-bindings/requirements-dev.txt
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-wheel: $(VENV)/python-bindings/requirements-dev.txt
+wheel: claim $(VENV)/python-bindings/requirements-dev.txt
 	rm -rf $(WHEELS)
 	$(BIN)/maturin build --release --interpreter $(BIN)/python --out $(WHEELS)
 
@@ -49,8 +49,16 @@ demo: install $(VENV)/examples/requirements.txt
 bench: install $(VENV)/benches/requirements.txt
 	$(BIN)/python -m benches.events $(ARGS)
 
-bench-micro:
+bench-micro: claim
 	cargo bench --workspace --locked --bench micro -- $(ARGS)
+
+# Cargo goes by modification times, so it would take another clone's build of our own crates for this one's.
+claim:
+	@mkdir -p $(CARGO_TARGET_DIR)
+	@if [ "$$(cat $(CARGO_TARGET_DIR)/checkout 2>/dev/null)" != "$(CURDIR)" ]; then \
+		find rust python-bindings benches -name '*.rs' -exec touch {} +; \
+		echo "$(CURDIR)" > $(CARGO_TARGET_DIR)/checkout; \
+	fi
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

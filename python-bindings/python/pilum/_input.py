@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -60,7 +61,8 @@ def _parts(data: Any, types: Callable[[], pa.Schema | None]) -> Iterator[pa.Reco
         # A list is in memory already, so all of it can have a say in the types.
         size = len(data) if isinstance(data, list | tuple) else ROWS_PER_BATCH
         for are_rows, items in itertools.groupby(data, lambda item: isinstance(item, Mapping)):
-            yield from _from_rows(items, size, types()) if are_rows else map(_required_reader, items)
+            convert = partial(_from_rows, size=size, types=types()) if are_rows else partial(map, _required_reader)
+            yield from convert(items)
     else:
         yield _required_reader(data)
 

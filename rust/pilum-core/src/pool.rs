@@ -2,9 +2,11 @@
 //!
 //! They are apart from the caller's runtime, so decoding never stalls the caller's other tasks.
 
-use std::pin::Pin;
-use std::sync::{LazyLock, Mutex, PoisonError};
-use std::task::{Context, Poll};
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::Thread;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
@@ -42,8 +44,33 @@ pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) 
 }
 
 /// Runs `work` on the calling thread, for callers that are not async.
+///
+/// Unlike Tokio's and the `futures` crate's, it can be nested, as it is when a write pulls its input from a scan.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    runtime().block_on(work)
+    let _within_runtime = runtime().enter();
+    let signal = Arc::new(Signal { thread: std::thread::current(), raised: AtomicBool::new(false) });
+    let (waker, mut work) = (Waker::from(signal.clone()), pin!(work));
+    loop {
+        if let Poll::Ready(output) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        while !signal.raised.swap(false, Ordering::Acquire) {
+            std::thread::park();
+        }
+    }
+}
+
+/// The flag keeps a wake-up that a nested call took off the thread.
+struct Signal {
+    thread: Thread,
+    raised: AtomicBool,
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.raised.store(true, Ordering::Release);
+        self.thread.unpark();
+    }
 }
 
 /// Work that is running on the pool.

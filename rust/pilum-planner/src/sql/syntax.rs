@@ -15,6 +15,10 @@ const MAX_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 200;
 /// The most digits that an exact decimal has.
 const MAX_DIGITS: usize = 76;
+const BASE_STACK: usize = 512 << 10;
+const STACK_PER_TOKEN: usize = 256;
+/// DataFusion clones and prints expressions by plain recursion, with frames that are large in a debug build.
+const STACK_PER_LEVEL: usize = 96 << 10;
 
 /// Parses `text`, and calls `finish` on a stack that is deep enough for the tree.
 pub(super) fn with_tree<T>(text: &str, fields: &FieldTree, finish: impl FnOnce(Expr) -> Result<T>) -> Result<T> {
@@ -38,17 +42,17 @@ pub(super) fn with_tree<T>(text: &str, fields: &FieldTree, finish: impl FnOnce(E
     }
     // The parser makes a chain of operators into a tree as deep as the chain is long, and dropping that recurses, also
     // within the parser when it meets an error. Stack that is never touched costs nothing.
-    let stack = (256 << 10) + tokens.len() * 256 + tokens.len().min(MAX_DEPTH) * (16 << 10);
+    let stack = BASE_STACK + tokens.len() * STACK_PER_TOKEN;
     stacker::maybe_grow(stack, stack, || {
         let mut parser =
             Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH).with_tokens_with_locations(tokens);
         let mut tree = parser.parse_expr().map_err(malformed)?;
         parser.expect_token(&Token::EOF).map_err(malformed)?;
         drop(parser);
-        match tree.visit(&mut Resolver { fields, above: Vec::new() }) {
-            ControlFlow::Continue(()) => finish(tree),
-            ControlFlow::Break(error) => Err(error),
-        }
+        let mut resolver = Resolver { fields, above: Vec::new(), height: 0 };
+        tree.visit(&mut resolver).break_value().map_or(Ok(()), Err)?;
+        let stack = BASE_STACK + resolver.height * STACK_PER_LEVEL;
+        stacker::maybe_grow(stack, stack, || finish(tree))
     })
 }
 
@@ -69,6 +73,8 @@ struct Resolver<'a> {
     fields: &'a FieldTree,
     /// For each node above the current one: its operator if it is `AND` or `OR`, and its depth.
     above: Vec<(Option<BinaryOperator>, usize)>,
+    /// The most nodes that have been on one path.
+    height: usize,
 }
 
 impl VisitorMut for Resolver<'_> {
@@ -96,6 +102,7 @@ impl VisitorMut for Resolver<'_> {
             *expr = balance(take(expr), op);
         }
         self.above.push((link, depth + usize::from(!continues_chain)));
+        self.height = self.height.max(self.above.len());
         self.resolve(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 
