@@ -10,9 +10,14 @@ use crate::proto;
 ///
 /// An entry starts at a row. It is one page, unless a row of a repeated column runs on into the next.
 pub(crate) struct PageMap {
-    bytes: Vec<Range<u64>>,
-    /// The first row of each entry, and then the number of rows.
-    starts: Vec<u32>,
+    entries: Vec<Entry>,
+    rows: usize,
+}
+
+struct Entry {
+    offset: u64,
+    size: u32,
+    first_row: u32,
 }
 
 /// The maps that were stored for a file when it was adopted.
@@ -22,43 +27,51 @@ impl PageMap {
     /// From a serialised offset index of a chunk of `rows` rows.
     pub fn from_offset_index(index: &[u8], rows: usize) -> Decoded<Self> {
         let index = guarded(|| Ok(decode_offset_index(index)?))?;
-        let pages = index.page_locations().iter().map(|page| {
-            let offset = u64::try_from(page.offset)?;
-            Ok((offset..offset + u64::try_from(page.compressed_page_size)?, u32::try_from(page.first_row_index)?))
+        let entries = index.page_locations().iter().map(|page| {
+            let (offset, size) = (page.offset.try_into()?, page.compressed_page_size.try_into()?);
+            Ok(Entry { offset, size, first_row: page.first_row_index.try_into()? })
         });
-        let (bytes, mut starts): (_, Vec<_>) = pages.collect::<Decoded<_>>()?;
-        starts.push(rows as u32);
-        Self { bytes, starts }.checked(rows)
+        Self { entries: entries.collect::<Decoded<_>>()?, rows }.checked(rows)
     }
 
     /// From the result of a walk over the page headers of a chunk of `rows` rows.
     pub fn from_walk(walked: &proto::ChunkMap, rows: usize) -> Decoded<Self> {
-        let mut map = Self { bytes: Vec::new(), starts: vec![0] };
-        let (mut offset, mut row) = (walked.offset, 0u64);
-        for (size, rows) in walked.sizes.iter().zip(&walked.rows) {
-            map.bytes.push(offset..offset.saturating_add(*size));
-            (offset, row) = (offset.saturating_add(*size), row.saturating_add(*rows));
-            map.starts.push(row.try_into()?);
+        let (mut map, mut offset) = (Self { entries: Vec::new(), rows: 0 }, walked.offset);
+        for (&size, &rows) in walked.sizes.iter().zip(&walked.rows) {
+            map.entries.push(Entry { offset, size: size.try_into()?, first_row: map.rows.try_into()? });
+            (offset, map.rows) = (offset.saturating_add(size), map.rows.saturating_add(rows as usize));
         }
         map.checked(rows)
     }
 
     fn checked(self, rows: usize) -> Decoded<Self> {
-        let whole = self.starts.first() == Some(&0) && self.starts.last() == Some(&(rows as u32));
-        let ordered = self.starts.is_sorted() && self.bytes.is_sorted_by(|a, b| a.end <= b.start);
-        if whole && ordered { Ok(self) } else { Err(Damage::new("the pages of a column do not add up to its rows")) }
+        let whole = self.rows == rows && self.start(0) == 0;
+        let follows = |entry| {
+            self.start(entry) <= self.start(entry + 1)
+                && (entry == 0 || self.bytes(entry - 1).end <= self.bytes(entry).start)
+        };
+        if whole && (0..self.len()).all(follows) {
+            Ok(self)
+        } else {
+            Err(Damage::new("the pages of a column do not add up to its rows"))
+        }
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.entries.len()
     }
 
     pub fn bytes(&self, entry: usize) -> Range<u64> {
-        self.bytes[entry].clone()
+        let Entry { offset, size, .. } = self.entries[entry];
+        offset..offset.saturating_add(size.into())
     }
 
     pub fn rows(&self, entry: usize) -> Range<usize> {
-        self.starts[entry] as usize..self.starts[entry + 1] as usize
+        self.start(entry)..self.start(entry + 1)
+    }
+
+    fn start(&self, entry: usize) -> usize {
+        self.entries.get(entry).map_or(self.rows, |entry| entry.first_row as usize)
     }
 
     /// The entries that hold any row of `runs`, which are in order and within the chunk.
@@ -67,13 +80,19 @@ impl PageMap {
         let mut covered = 0;
         for run in runs {
             while covered < run.end {
-                let row = covered.max(run.start);
-                let entry = self.starts.partition_point(|&start| start as usize <= row) - 1;
+                let entry = self.holding(covered.max(run.start));
                 entries.push(entry);
                 covered = self.rows(entry).end;
             }
         }
         entries
+    }
+
+    /// Most chunks have pages of one length, and then a guess saves the cache misses of a search.
+    fn holding(&self, row: usize) -> usize {
+        let guess = row * self.len() / self.rows;
+        let near = (guess.saturating_sub(2)..self.len().min(guess + 2)).find(|&entry| self.rows(entry).contains(&row));
+        near.unwrap_or_else(|| self.entries.partition_point(|entry| entry.first_row as usize <= row) - 1)
     }
 }
 
@@ -86,7 +105,7 @@ impl StoredMaps {
 
 impl Cached for PageMap {
     fn weight(&self) -> usize {
-        size_of_val(&self.bytes[..]) + size_of_val(&self.starts[..])
+        size_of_val(&self.entries[..])
     }
 }
 

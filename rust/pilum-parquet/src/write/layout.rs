@@ -29,6 +29,10 @@ const ZSTD_TEXT_SHARE: f64 = 0.75;
 const ZSTD_NUMBER_SHARE: f64 = 0.3;
 const DELTA_NUMBER_SHARE: f64 = 0.8;
 const DICTIONARY_SHARE: f64 = 0.9;
+/// A dictionary's pages need no decompressing, so it may take this much more room than a way that does.
+const DICTIONARY_OVER_ZSTD: f64 = 1.5;
+/// Below this there is too little to save.
+const ZSTD_LEAST_BYTES_PER_ROW: f64 = 0.5;
 
 /// How one leaf is written.
 #[derive(Clone, Copy)]
@@ -59,7 +63,8 @@ pub(super) fn encode(field: &FieldRef, array: &ArrayRef, page_size: usize) -> Re
     let packed = column.trial(&sample, true, |_| Encoding::PLAIN)?;
     let choose = |((direct, plain), packed)| with_dictionary(direct, plain, packed, sample.len(), array.len());
     let mut layouts: Vec<_> = direct.iter().zip(&plain).zip(&packed).map(choose).collect();
-    let chunks = column.encode(array, &layouts)?;
+    let encode = |layouts: &[Layout]| column.encode(array, &at_the_mean_length(layouts, &sample, array));
+    let chunks = encode(&layouts)?;
 
     // A dictionary that outgrew its limit leaves pages laid out for indices but holding values.
     let mut outgrown = false;
@@ -68,7 +73,14 @@ pub(super) fn encode(field: &FieldRef, array: &ArrayRef, page_size: usize) -> Re
             (*layout, outgrown) = (direct.layout, true);
         }
     }
-    if outgrown { column.encode(array, &layouts) } else { Ok(chunks) }
+    if outgrown { encode(&layouts) } else { Ok(chunks) }
+}
+
+/// `layouts`, corrected for a sample whose values are shorter or longer than the column's.
+fn at_the_mean_length(layouts: &[Layout], sample: &ArrayRef, array: &ArrayRef) -> Vec<Layout> {
+    let mean = |array: &ArrayRef| unpacked_bytes(array).max(1) as f64 / array.len() as f64;
+    let scale = mean(array) / mean(sample);
+    layouts.iter().map(|layout| Layout { bytes_per_row: layout.bytes_per_row * scale, ..*layout }).collect()
 }
 
 /// Runs of rows from a few places in `array`.
@@ -110,18 +122,16 @@ struct Trial {
 }
 
 fn without_dictionary(plain: &Trial, delta: &Trial) -> Trial {
-    if delta.size < plain.size * if plain.text { 1.0 } else { DELTA_NUMBER_SHARE } { *delta } else { *plain }
+    let share = if plain.text || plain.layout.zstd { 1.0 } else { DELTA_NUMBER_SHARE };
+    if delta.size < plain.size * share { *delta } else { *plain }
 }
 
 fn with_dictionary(direct: &Trial, plain: &Trial, packed: &Trial, sampled: usize, rows: usize) -> Layout {
     // Unless most sampled values repeat, the dictionary would go on growing with the column.
     let repeats = packed.dictionary_size < 0.6 * plain.layout.bytes_per_row * sampled as f64;
     let size = packed.size + packed.dictionary_size * sampled as f64 / rows as f64;
-    if packed.layout.dictionary && repeats && size < direct.size * DICTIONARY_SHARE {
-        packed.layout
-    } else {
-        direct.layout
-    }
+    let share = if direct.layout.zstd { DICTIONARY_OVER_ZSTD } else { DICTIONARY_SHARE };
+    if packed.layout.dictionary && repeats && size < direct.size * share { packed.layout } else { direct.layout }
 }
 
 impl Column<'_> {
@@ -138,11 +148,13 @@ impl Column<'_> {
             .collect();
         let measure = |(chunk, layout): (ArrowColumnChunk, &Layout)| {
             let chunk = &chunk.close().metadata;
+            // Until a chunk goes into a file, its dictionary page is its last.
             let dictionary_size =
-                chunk.dictionary_page_offset().map_or(0, |start| chunk.data_page_offset() - start) as f64;
+                chunk.dictionary_page_offset().map_or(0, |start| chunk.compressed_size() - start) as f64;
             let (plain, packed) = (chunk.uncompressed_size() as f64 - dictionary_size, chunk.compressed_size() as f64);
             let text = chunk.column_type() == Type::BYTE_ARRAY;
-            let zstd = layout.zstd && packed < plain * if text { ZSTD_TEXT_SHARE } else { ZSTD_NUMBER_SHARE };
+            let share = if text { ZSTD_TEXT_SHARE } else { ZSTD_NUMBER_SHARE };
+            let zstd = layout.zstd && packed < plain * share && plain > rows * ZSTD_LEAST_BYTES_PER_ROW;
             let layout = Layout {
                 dictionary: dictionary_size > 0.0 && !fell_back(chunk),
                 encoding: layout.encoding,

@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{FilterBuilder, concat_batches};
-use futures::StreamExt;
-use futures::future::try_join_all;
-use pilum_core::pool::{self, Task};
-use pilum_core::{Result, RowRanges};
+use futures::future::{BoxFuture, ready, try_join_all};
+use futures::{FutureExt, StreamExt};
+use pilum_core::{Result, RowRanges, pool};
 use pilum_planner::{Columns, Selection};
 
 use super::select::Selector;
@@ -17,7 +16,7 @@ use super::{BatchStream, Plan};
 use crate::fragment::OpenFragment;
 
 /// The work of a job, in bytes to decode: several dozen small pages, or many times what a hop between threads costs.
-const JOB_WORK: u64 = 384 << 10;
+const JOB_WORK: u64 = 160 << 10;
 /// Small jobs run further ahead than two for each thread, up to this much work.
 const WORK_AHEAD: u64 = 16 << 20;
 
@@ -35,7 +34,8 @@ struct Execution {
     declared_types: bool,
     selector: Selector,
     pieces: VecDeque<Piece>,
-    running: VecDeque<(u64, Task<Result<Vec<RecordBatch>>>)>,
+    /// The jobs that have been started, in order, each with its work.
+    running: VecDeque<(u64, BoxFuture<'static, Result<Vec<RecordBatch>>>)>,
     finished_jobs: usize,
     ready: VecDeque<RecordBatch>,
     to_skip: u64,
@@ -89,11 +89,9 @@ impl Execution {
                 break;
             }
             let run = run(self.plan.clone(), job, self.declared_types);
-            // Only the last job can be this small.
-            if work < JOB_WORK && self.running.is_empty() {
-                return run.await.map(Some);
-            }
-            self.running.push_back((work, pool::spawn(run)));
+            // Only the last job can be this small. It runs here, while any others run on the pool.
+            let job = if work < JOB_WORK { ready(run.await).boxed() } else { pool::spawn(run).boxed() };
+            self.running.push_back((work, job));
         }
         self.finished_jobs += 1;
         match self.running.pop_front() {

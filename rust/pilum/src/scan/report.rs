@@ -69,7 +69,12 @@ pub(super) async fn explain(scanner: &Scanner) -> Result<String> {
     if scanner.filter.is_some() {
         _ = writeln!(text, "Filter: {}", plan.filter.describe(snapshot.schema.fields()));
         text += &search::decide(&plan, scanner).await?.choice.explain(snapshot.schema.fields());
-        _ = writeln!(text, "Statistics: {}", if plan.use_stats { "prune what no index settles" } else { "off" });
+        let statistics = match (scanner.use_stats, scanner.use_spatial_stats) {
+            (true, true) => "prune what no index settles",
+            (true, false) => "prune what no index settles, but not for box predicates",
+            (false, _) => "off",
+        };
+        _ = writeln!(text, "Statistics: {statistics}");
     }
     if scanner.offset > 0 {
         _ = writeln!(text, "Offset: {}", scanner.offset);

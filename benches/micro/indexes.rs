@@ -1,0 +1,37 @@
+use arrow::array::ArrayRef;
+use criterion::{BatchSize, Criterion};
+use futures::StreamExt;
+use pilum_core::pool::block_on;
+use pilum_core::store::{Counters, File, FileKind, Location};
+use pilum_core::value::{KeyRange, Predicate, for_each_key};
+use pilum_index::{KINDS, Search, Segment, SegmentWriter};
+
+use crate::ROWS;
+
+/// Times each kind's build, and its search for one key of the column.
+pub fn measure(criterion: &mut Criterion, name: &str, column: &ArrayRef, root: &Location) {
+    for kind in KINDS.into_iter().filter(|kind| kind.fits(column.data_type())) {
+        let (name, counters) = (format!("{}/{name}", kind.name()), &Counters::default());
+        let build = || {
+            let values = futures::stream::iter([Ok(column.clone())]).boxed();
+            block_on(kind.build(values, ROWS, SegmentWriter::new(root.join(&name)))).unwrap()
+        };
+        criterion.bench_function(&format!("build/{name}"), |bencher| bencher.iter(build));
+        let written = build();
+        let segment =
+            &Segment::new(File::new(root.join(&name), written.size, FileKind::Index, &[]), written.footer_len, ROWS);
+        let any_key = || {
+            let mut points = Vec::new();
+            for_each_key(&column.slice(rand::random_range(0..column.len()), 1), |key| {
+                points.extend(key.map(|key| KeyRange::point(key.into())))
+            })
+            .unwrap();
+            Predicate { keys: points.into_iter().collect(), null: false }
+        };
+        let search =
+            |predicate: Predicate| block_on(kind.search(Search { segment, predicate: &predicate, counters })).unwrap();
+        criterion.bench_function(&format!("search/{name}"), |bencher| {
+            bencher.iter_batched(any_key, search, BatchSize::SmallInput)
+        });
+    }
+}

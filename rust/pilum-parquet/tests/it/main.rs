@@ -1,0 +1,7 @@
+//! Tests of `pilum-parquet` through its public items.
+
+mod damage;
+mod layout;
+mod paths;
+mod samples;
+mod split_rows;

@@ -1,0 +1,8 @@
+//! Tests of `pilum` through its public API.
+
+mod filters;
+mod fixture;
+mod fragments;
+mod model;
+mod skipping;
+mod support;
