@@ -14,19 +14,22 @@ import lance
 import pilum
 import pyarrow as pa
 import pyarrow.parquet as pq
+import sedonadb
 import vortex
 
 from benches.harness.timing import Call
 
-PACKAGES = ("pilum", "pylance", "duckdb", "vortex-data", "pyarrow")
-
 
 @dataclass(frozen=True)
 class Select:
-    """A filter, as SQL text that every engine gets unchanged, and the columns to return."""
+    """A filter, as SQL text that an engine gets unchanged, and the columns to return."""
 
     where: str | None = None
     columns: list[str] | None = None
+
+    def sql(self) -> str:
+        """The whole statement, for an engine in which the rows are named `t`."""
+        return f"SELECT {', '.join(self.columns or ['*'])} FROM t" + (f" WHERE {self.where}" if self.where else "")
 
 
 class Engine:
@@ -61,6 +64,11 @@ class Engine:
     def data_files(self) -> Iterable[Path]:
         """The files that hold the rows, without indexes or manifests."""
         return [self.path]
+
+
+def warmed(engine: Engine) -> Engine:
+    engine.warm()
+    return engine
 
 
 class _Dataset(Engine):
@@ -130,7 +138,7 @@ class _Sql(Engine):
         self.connection.execute("SELECT max(hash(COLUMNS(*))) FROM t").fetchall()
 
     def select(self, query: Select) -> Call:
-        text = f"SELECT {', '.join(query.columns or ['*'])} FROM t" + (f" WHERE {query.where}" if query.where else "")
+        text = query.sql()
         # `execute` would copy the rows once more on their way to Arrow, and binding values is no faster than literals.
         return Call(lambda: self.connection.sql(text).to_arrow_table())
 
@@ -163,6 +171,23 @@ class DuckDbParquet(_Sql):
         self.connection = duckdb.connect()
         self.connection.execute("SET parquet_metadata_cache = true")
         self.connection.read_parquet(str(path)).create_view("t")
+
+
+class SedonaDb(Engine):
+    """Reads a GeoParquet file."""
+
+    name = "SedonaDB"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.context = sedonadb.connect()
+        # Off by default, though it makes a window faster.
+        self.context.sql("SET datafusion.execution.parquet.pushdown_filters = true").execute()
+        self.context.read_parquet(path).to_view("t")
+
+    def select(self, query: Select) -> Call:
+        text = query.sql()
+        return Call(lambda: self.context.sql(text).to_arrow_table())
 
 
 class Vortex(Engine):

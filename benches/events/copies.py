@@ -1,27 +1,23 @@
 """Each engine's copy of the events table, built and opened when a workload first asks for it."""
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 
-from benches.engines import DuckDb, DuckDbParquet, Engine, Lance, Pilum, PyArrow, Vortex
+from benches.engines import DuckDb, DuckDbParquet, Engine, Lance, Pilum, PyArrow, Vortex, warmed
 from benches.events.table import REVISION, generate
 from benches.harness.machine import version
-from benches.harness.workdir import WorkDir
+from benches.harness.workdir import CachedCopies
 
 INDEXES = {"user_id": "BTREE", "trace": "BTREE", "ts": "ZONEMAP", "session": "BLOOMFILTER"}
 ART_COLUMNS = ("user_id", "trace")
 
 
-class Copies:
-    """A peer's copy is kept until the peer's version changes. Pilum's is kept only with `reuse`."""
-
+class Copies(CachedCopies):
     def __init__(self, root: Path, rows: int, *, reuse: bool) -> None:
+        super().__init__(root / f"events-r{REVISION}-{rows}", reuse=reuse)
         self.rows = rows
-        self.workdir = WorkDir(root / f"events-r{REVISION}-{rows}")
-        self._rebuild_ours = not reuse
 
     @cached_property
     def table(self) -> pa.Table:
@@ -36,8 +32,8 @@ class Copies:
 
     @cached_property
     def pilum(self) -> Engine:
-        path = self.workdir.cached("pilum", lambda path: self._write_indexed(Pilum, path), rebuild=self._rebuild_ours)
-        return _warmed(Pilum(path))
+        path = self._ours("pilum", lambda path: self._write_indexed(Pilum, path))
+        return warmed(Pilum(path))
 
     @cached_property
     def adopted(self) -> Engine:
@@ -49,40 +45,32 @@ class Copies:
             Pilum(path).create_indexes({"trace": INDEXES["trace"]})
 
         name = f"pilum-adopted-{version('pyarrow')}"
-        return _warmed(Pilum(self.workdir.cached(name, build, rebuild=self._rebuild_ours)))
+        return warmed(Pilum(self._ours(name, build)))
 
     @cached_property
     def lance(self) -> Engine:
-        return _warmed(Lance(self._peer("pylance", lambda path: self._write_indexed(Lance, path))))
+        return warmed(Lance(self._peer("pylance", lambda path: self._write_indexed(Lance, path))))
 
     @cached_property
     def duckdb(self) -> Engine:
-        return _warmed(DuckDb(self._peer("duckdb", lambda path: DuckDb.write(self.table, path, ART_COLUMNS))))
+        return warmed(DuckDb(self._peer("duckdb", lambda path: DuckDb.write(self.table, path, ART_COLUMNS))))
 
     @cached_property
     def duckdb_parquet(self) -> Engine:
-        return _warmed(DuckDbParquet(self._parquet))
+        return warmed(DuckDbParquet(self._parquet))
 
     @cached_property
     def vortex(self) -> Engine:
-        return _warmed(Vortex(self._peer("vortex-data", lambda path: Vortex.write(self.table, path))))
+        return warmed(Vortex(self._peer("vortex-data", lambda path: Vortex.write(self.table, path))))
 
     @cached_property
     def pyarrow(self) -> Engine:
-        return _warmed(PyArrow(self._parquet))
+        return warmed(PyArrow(self._parquet))
 
     @cached_property
     def _parquet(self) -> Path:
         return self._peer("pyarrow", lambda path: PyArrow.write(self.table, path))
 
-    def _peer(self, package: str, build: Callable[[Path], None]) -> Path:
-        return self.workdir.cached(f"{package}-{version(package)}", build)
-
     def _write_indexed(self, engine: type[Engine], path: Path) -> None:
         engine.write(self.table, path)
         engine(path).create_indexes(INDEXES)
-
-
-def _warmed(engine: Engine) -> Engine:
-    engine.warm()
-    return engine

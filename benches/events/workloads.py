@@ -12,6 +12,7 @@ from benches.engines import Engine, Lance, Pilum, PyArrow, Select
 from benches.events.copies import INDEXES, Copies
 from benches.events.queries import TWO_COLUMNS, Queries
 from benches.harness.report import Outcome, Target
+from benches.harness.suite import Workload
 from benches.harness.timing import BUILD, LOOKUP, SCAN, Call, Measurement, Pace, race
 
 Measure = Callable[[Copies, Queries, float], Measurement]
@@ -20,7 +21,7 @@ Lineup = Callable[[Copies], list[Engine]]
 
 
 @dataclass(frozen=True)
-class Workload:
+class Work(Workload[Copies]):
     name: str
     target: Target
     measure: Measure
@@ -102,29 +103,29 @@ def _formats(copies: Copies) -> list[Engine]:
 
 
 WORKLOADS = (
-    Workload("`trace = ?`, 1 row", Target(3), _select(_indexed, Queries.trace)),
-    Workload("`user_id = ?`, 10 rows", Target(2), _select(_indexed, Queries.user)),
-    Workload("`user_id IN` 100 keys", Target(1.5), _select(_indexed, lambda queries: queries.user_list(100))),
-    Workload("`user_id BETWEEN`, 1,000 rows", Target(3), _select(_indexed, lambda queries: queries.user_range(1000))),
-    Workload("`ts` within a second", Target(2), _select(_indexed, Queries.one_second)),
-    Workload("`session = ?`", Target(3), _select(_indexed, Queries.session)),
-    Workload("`trace = ?`, adopted PyArrow file", Target(30, "DuckDB/Parquet"), _select(_same_file, Queries.trace)),
-    Workload("`take` 1 row", Target(3), _take(1)),
-    Workload("`take` 100 rows", Target(2), _take(100)),
-    Workload("`take` 10,000 rows", Target(1.5, "Lance"), _take(10_000, SCAN)),
-    Workload("count of a 10% `user_id` range", Target(10), _count),
-    Workload(
+    Work("`trace = ?`, 1 row", Target(3), _select(_indexed, Queries.trace)),
+    Work("`user_id = ?`, 10 rows", Target(2), _select(_indexed, Queries.user)),
+    Work("`user_id IN` 100 keys", Target(1.5), _select(_indexed, lambda queries: queries.user_list(100))),
+    Work("`user_id BETWEEN`, 1,000 rows", Target(3), _select(_indexed, lambda queries: queries.user_range(1000))),
+    Work("`ts` within a second", Target(2), _select(_indexed, Queries.one_second)),
+    Work("`session = ?`", Target(3), _select(_indexed, Queries.session)),
+    Work("`trace = ?`, adopted PyArrow file", Target(30, "DuckDB/Parquet"), _select(_same_file, Queries.trace)),
+    Work("`take` 1 row", Target(3), _take(1)),
+    Work("`take` 100 rows", Target(2), _take(100)),
+    Work("`take` 10,000 rows", Target(1.5, "Lance"), _take(10_000, SCAN)),
+    Work("count of a 10% `user_id` range", Target(10), _count),
+    Work(
         "`amount > 900`, no index, 2 columns",
         Target(1, "DuckDB/Parquet"),
         _select(_filtering, Queries.large_amounts, SCAN),
     ),
-    Workload(
+    Work(
         "`user_id > ?`, half the rows, 2 columns",
         Target(1, "DuckDB/Parquet"),
         _select(_filtering, Queries.half_of_users, SCAN),
     ),
-    Workload("full scan", Target(0.9, "PyArrow"), _select(_formats, Queries.everything, SCAN)),
-    Workload("write", Target(1, "PyArrow"), _write),
-    Workload("build the four indexes", Target(1.5, "Lance"), _build_indexes),
-    Workload("size of the data", Target(1, "Lance", strict=True), _size),
+    Work("full scan", Target(0.9, "PyArrow"), _select(_formats, Queries.everything, SCAN)),
+    Work("write", Target(1, "PyArrow"), _write),
+    Work("build the four indexes", Target(1.5, "Lance"), _build_indexes),
+    Work("size of the data", Target(1, "Lance", strict=True), _size),
 )

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from benches.harness.machine import version
+
 DEFAULT_ROOT = Path.home() / ".cache" / "pilum" / "bench"
 
 _READ_SIZE = 1 << 24
@@ -39,6 +41,20 @@ class WorkDir:
 
     def remove_scratch(self) -> None:
         shutil.rmtree(self._root / "scratch", ignore_errors=True)
+
+
+class CachedCopies:
+    """A peer's copy is kept until the peer's version changes. Pilum's is kept only with `reuse`."""
+
+    def __init__(self, root: Path, *, reuse: bool) -> None:
+        self.workdir = WorkDir(root)
+        self._reuse = reuse
+
+    def _ours(self, name: str, build: Callable[[Path], object]) -> Path:
+        return self.workdir.cached(name, build, rebuild=not self._reuse)
+
+    def _peer(self, package: str, build: Callable[[Path], object], variant: str = "") -> Path:
+        return self.workdir.cached(f"{package}-{version(package)}{variant}", build)
 
 
 def _emptied(folder: Path) -> Path:
