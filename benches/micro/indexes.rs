@@ -1,9 +1,10 @@
 use arrow::array::ArrayRef;
 use criterion::{BatchSize, Criterion};
 use futures::StreamExt;
+use pilum_core::Predicate;
 use pilum_core::pool::block_on;
 use pilum_core::store::{Counters, File, FileKind, Location};
-use pilum_core::value::{KeyRange, Predicate, for_each_key};
+use pilum_core::value::{KeyPredicate, KeyRange, for_each_key};
 use pilum_index::{KINDS, Search, Segment, SegmentWriter};
 
 use crate::ROWS;
@@ -26,7 +27,7 @@ pub fn measure(criterion: &mut Criterion, name: &str, column: &ArrayRef, root: &
                 points.extend(key.map(|key| KeyRange::point(key.into())))
             })
             .unwrap();
-            Predicate { keys: points.into_iter().collect(), null: false }
+            Predicate::Keys(KeyPredicate { keys: points.into_iter().collect(), null: false })
         };
         let search =
             |predicate: Predicate| block_on(kind.search(Search { segment, predicate: &predicate, counters })).unwrap();

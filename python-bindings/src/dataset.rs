@@ -38,8 +38,10 @@ impl Dataset {
         mode: &str,
         max_rows_per_file: u64,
         page_size: Option<usize>,
+        cluster_by: Vec<String>,
     ) -> PyResult<Self> {
-        let mut write = WriteBuilder::new(uri).mode(write_mode(mode)?).max_rows_per_file(max_rows_per_file);
+        let mut write =
+            WriteBuilder::new(uri).mode(write_mode(mode)?).max_rows_per_file(max_rows_per_file).cluster_by(cluster_by);
         if let Some(bytes) = page_size {
             write = write.page_size(bytes);
         }

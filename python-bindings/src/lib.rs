@@ -1,5 +1,6 @@
 //! The native half of the Python package. It converts arguments and results, and holds no query logic.
 
+mod box2d;
 mod dataset;
 mod errors;
 mod parquet_file;
@@ -24,6 +25,7 @@ fn configure(memory_limit: Option<usize>, cache_size: Option<u64>) -> PyResult<(
 mod _pilum {
     #[pymodule_export]
     use super::{
+        box2d::Box2D,
         configure,
         dataset::Dataset,
         parquet_file::ParquetFile,

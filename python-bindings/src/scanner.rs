@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyRange, PySet, PyString, PyTuple};
 use pyo3_arrow::{PyArray, PyRecordBatch, PySchema, PyTable};
 
+use crate::box2d::Box2D;
 use crate::dataset::Dataset;
 use crate::errors::{invalid, out_of_range, to_python};
 use crate::row_ranges::RowRanges;
@@ -132,6 +133,7 @@ fn to_param(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Param> {
         _ if let Ok(number) = value.cast::<PyFloat>() => number.value().into(),
         _ if let Ok(text) = value.cast::<PyString>() => text.to_str()?.into(),
         _ if let Ok(bytes) = value.cast::<PyBytes>() => bytes.as_bytes().into(),
+        _ if let Ok(window) = value.cast::<Box2D>() => window.get().0.into(),
         _ if is_collection => {
             value.try_iter()?.map(|item| to_param(&item?, depth + 1)).collect::<PyResult<Vec<_>>>()?.into()
         }

@@ -4,7 +4,7 @@ from ._dataset import Dataset, dataset
 from ._facts import DatasetStats, Fragment, IndexDescription
 from ._parquet_file import ParquetFile
 from ._pilum import VERSION as __version__
-from ._pilum import RowRanges, RowRangesBuilder
+from ._pilum import Box2D, RowRanges, RowRangesBuilder
 from ._scanner import Scanner
 from ._settings import configure
 from ._write import adopt, write_dataset
@@ -19,6 +19,7 @@ from .errors import (
 )
 
 __all__ = [
+    "Box2D",
     "ConflictError",
     "CorruptDataError",
     "Dataset",

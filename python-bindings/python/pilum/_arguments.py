@@ -24,3 +24,10 @@ def count(name: str, value: Any) -> int:
 
 def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else count(name, value)
+
+
+def names(name: str, value: Any) -> list[str]:
+    given = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(each, str) for each in given):
+        raise InvalidInputError(f"{name} must be a column's name or a list of names, not {value!r}")
+    return given

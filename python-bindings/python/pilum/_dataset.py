@@ -136,7 +136,8 @@ class Dataset:
 
         Args:
             column: Its name, such as `user_id` or `s.v`.
-            index_type: `BTREE`, `BLOOMFILTER` or `ZONEMAP`. A column can carry any number of indexes.
+            index_type: `BTREE`, `BLOOMFILTER` or `ZONEMAP`; or `RTREE`, for a box or a geometry. A column can carry
+                any number of indexes.
             name: By default `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
             replace: Whether it may replace an index of that name.
         """

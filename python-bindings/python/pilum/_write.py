@@ -1,7 +1,7 @@
 """Making datasets and adding rows to them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -22,6 +22,7 @@ def write_dataset(
     mode: Mode = "create",
     max_rows_per_file: int = 1 << 20,
     page_size: int | None = None,
+    cluster_by: str | Sequence[str] | None = None,
 ) -> Dataset:
     """Writes rows as Parquet laid out for random access. They are streamed, and committed whole or not at all.
 
@@ -34,9 +35,12 @@ def write_dataset(
         max_rows_per_file: The most rows in one file, which is one fragment.
         page_size: The bytes that a page aims for; 4,096 by default. Larger pages make full scans faster, in other
             engines too, and lookups slower.
+        cluster_by: One or more columns by which to order the rows of this write, so that statistics can prune on
+            them. A scalar sorts ascending with nulls last, and a box or a geometry along a Hilbert curve.
     """
     path = _path(uri)
     sizes = _arguments.count("max_rows_per_file", max_rows_per_file), _arguments.optional_count("page_size", page_size)
+    order = _arguments.names("cluster_by", cluster_by)
     if schema is not None and not isinstance(schema, pa.Schema):
         raise InvalidInputError(f"schema must be a pyarrow.Schema, not {type(schema).__name__}")
     try:
@@ -46,7 +50,7 @@ def write_dataset(
     except Exception as failure:
         raise _input_failed(failure) from failure
     try:
-        return _handle(uri, _pilum.Dataset.write(source.reader, path, mode, *sizes))
+        return _handle(uri, _pilum.Dataset.write(source.reader, path, mode, *sizes, order))
     except InvalidInputError:
         if source.failure is None:
             raise

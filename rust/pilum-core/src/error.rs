@@ -58,6 +58,11 @@ impl Error {
         Self::CorruptData { file: file.to_string(), reason: format!("is damaged: {cause}") }
     }
 
+    /// An [`Error::Storage`] for work that could not spill to disk.
+    pub fn spill_failed(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::storage(format!("a temporary file in {}", std::env::temp_dir().display()), source)
+    }
+
     /// An [`Error::Storage`].
     pub fn storage(file: impl Display, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Storage { file: file.to_string(), source: source.into() }

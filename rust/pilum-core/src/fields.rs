@@ -85,6 +85,18 @@ impl FieldTree {
         &self.roots
     }
 
+    /// The position of a node's column among the columns, and then of each field on the way to it among its siblings.
+    pub fn path_to(&self, node: usize) -> Vec<usize> {
+        let parent = self.nodes[node].parent;
+        let mut path = parent.map(|parent| self.path_to(parent)).unwrap_or_default();
+        path.extend(self.children_of(parent).iter().position(|&sibling| sibling == node));
+        path
+    }
+
+    fn children_of(&self, parent: Option<usize>) -> &[usize] {
+        parent.map_or(&self.roots, |parent| &self.nodes[parent].children)
+    }
+
     /// The node with exactly this [`FieldNode::name`].
     pub fn named(&self, name: &str) -> Option<usize> {
         self.by_name.get(name).copied()
@@ -100,7 +112,7 @@ impl FieldTree {
         if let Some(exact) = self.child(parent, part.text) {
             return Ok(exact);
         }
-        let siblings = parent.map_or(&self.roots, |parent| &self.nodes[parent].children).iter().copied();
+        let siblings = self.children_of(parent).iter().copied();
         let lowered = |node: usize| self.nodes[node].declared.name().to_lowercase();
         let (wanted, path) = (part.text.to_lowercase(), self.path(parent, part.text));
         let alike: Vec<_> = siblings.clone().filter(|&node| !part.quoted && lowered(node) == wanted).collect();

@@ -6,13 +6,17 @@ pub mod cache;
 pub mod checksum;
 mod error;
 mod fields;
+pub mod geo;
 pub mod memory;
 pub mod pool;
+mod predicate;
 mod row_ranges;
+pub mod size;
 pub mod store;
 pub mod types;
 pub mod value;
 
 pub use error::{Error, Result};
 pub use fields::{FieldNode, FieldTree, NamePart};
+pub use predicate::Predicate;
 pub use row_ranges::{RowRanges, RowRangesBuilder};

@@ -8,7 +8,10 @@
 
 mod bloom;
 mod btree;
+mod rows;
+mod rtree;
 mod segment;
+mod sort;
 mod zone_map;
 mod zones;
 
@@ -16,9 +19,10 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use pilum_core::geo::BoxPredicate;
 use pilum_core::store::Counters;
-use pilum_core::value::{KeyType, Predicate};
-use pilum_core::{Result, RowRanges};
+use pilum_core::value::{KeyPredicate, KeyType};
+use pilum_core::{Error, Predicate, Result, RowRanges};
 
 pub use self::segment::{Segment, SegmentWriter, Written};
 
@@ -27,7 +31,7 @@ mod proto {
 }
 
 /// Every kind of index.
-pub static KINDS: [&dyn IndexKind; 3] = [&btree::Btree, &bloom::BloomFilter, &zone_map::ZoneMap];
+pub static KINDS: [&dyn IndexKind; 4] = [&btree::Btree, &bloom::BloomFilter, &zone_map::ZoneMap, &rtree::Rtree];
 
 /// The kind with this name, in any letter case.
 pub fn kind(name: &str) -> Option<&'static dyn IndexKind> {
@@ -57,10 +61,7 @@ pub trait IndexKind: Sync {
     ///
     /// By default it searches, which suits a kind whose search is cheap however many rows match.
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
-        Box::pin(async move {
-            let matches = self.search(search).await?;
-            Ok(Estimate { rows: matches.rows().row_count(), search_ns: 0.0, matches: Some(matches) })
-        })
+        Box::pin(async move { self.search(search).await.map(Estimate::found) })
     }
 
     /// The rows that pass a predicate that [`Self::parse`] accepts.
@@ -81,8 +82,10 @@ pub struct Search<'a> {
 /// What is known of a search before any page is read.
 #[derive(Debug, Clone, Copy)]
 pub struct Capability {
-    /// Whether the search gives [`Matches::Exact`]. If so, its estimate is an exact count too.
+    /// Whether the search gives [`Matches::Exact`].
     pub exact: bool,
+    /// Whether its estimate is the exact number of rows that pass.
+    pub counts: bool,
     /// The time that an estimate takes, in nanoseconds.
     pub estimate_ns: f64,
     /// The fewest rows that one match makes the search return.
@@ -109,9 +112,20 @@ pub enum Matches {
     AtMost(RowRanges),
 }
 
-impl Matches {
-    fn rows(&self) -> &RowRanges {
-        let (Self::Exact(rows) | Self::AtMost(rows)) = self;
-        rows
+impl Estimate {
+    fn found(matches: Matches) -> Self {
+        let (Matches::Exact(rows) | Matches::AtMost(rows)) = &matches;
+        Self { rows: rows.row_count(), search_ns: 0.0, matches: Some(matches) }
+    }
+}
+
+impl<'a> Search<'a> {
+    fn keys(self) -> Result<&'a KeyPredicate> {
+        self.predicate.keys().ok_or_else(|| Error::invalid("this kind of index serves only comparisons of scalars"))
+    }
+
+    fn boxes(self) -> Result<&'a BoxPredicate> {
+        let positive = self.predicate.boxes().filter(|boxes| boxes.is_positive());
+        positive.ok_or_else(|| Error::invalid("this kind of index serves only box predicates that are not negated"))
     }
 }

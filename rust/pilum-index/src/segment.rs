@@ -10,6 +10,10 @@ use pilum_core::{Error, Result, checksum};
 
 use crate::proto::Place;
 
+/// How many pages one step of a descent holds at once.
+pub(crate) const PAGES_AT_ONCE: usize = 1024;
+/// A tree that says it is taller than this is damaged.
+pub(crate) const MAX_HEIGHT: u32 = 64;
 /// Pages are gathered up to this size before they go to the store.
 const WRITE_BYTES: usize = 1 << 20;
 

@@ -14,7 +14,7 @@ mod write;
 
 pub use reader::{Morsel, ReadPath, Reader};
 pub use statistics::RunBounds;
-pub use write::{DEFAULT_PAGE_SIZE, Writer, stored_schema};
+pub use write::{DEFAULT_PAGE_SIZE, Writer, plain_column, stored_schema};
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/pilum.pages.rs"));

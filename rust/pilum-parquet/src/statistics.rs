@@ -9,11 +9,13 @@ use parquet::basic::{ColumnOrder, SortOrder, Type};
 use parquet::data_type::AsBytes;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::index_reader::decode_column_index;
+use parquet::geospatial::statistics::GeospatialStatistics;
 use pilum_core::Result;
 use pilum_core::cache::{self, Cached};
+use pilum_core::geo::{Box2D, BoxPredicate, Relation};
 use pilum_core::store::Counters;
 use pilum_core::types::conform;
-use pilum_core::value::{Bounds, Extent, Key, KeyType, for_each_key};
+use pilum_core::value::{Bounds, Extent, Key, KeyType, Verdict, for_each_key};
 
 use crate::Reader;
 use crate::chunk::Chunk;
@@ -95,6 +97,40 @@ impl Reader {
             Ok(self.to_bounds(column, data_type, stored))
         };
         cache::get_or_load(self.file.id(), [group as u64, digest(column, data_type)], load).await.map(Some)
+    }
+
+    /// What the geospatial statistics of each row group tell of a predicate on the boxes of a geometry `column`.
+    pub fn judge_geometries(
+        &self,
+        column: usize,
+        predicate: BoxPredicate,
+    ) -> impl Iterator<Item = (Range<u64>, Verdict)> {
+        let groups = self
+            .footer
+            .metadata
+            .row_groups()
+            .iter()
+            .map(move |group| group.column(self.first_leaf(column)).geo_statistics());
+        let misses = move |known: &GeospatialStatistics| {
+            let (Some(extent), Box2D { xmin, ymin, xmax, ymax }) = (known.bounding_box(), predicate.window) else {
+                return false;
+            };
+            let (east_of, west_of) = (xmin > extent.get_xmax(), xmax < extent.get_xmin());
+            // An extent with `xmin > xmax` wraps around. No vertex lies in its gap, but the box of a geometry with
+            // vertices on both sides spans the gap.
+            let only_points = known
+                .geospatial_types()
+                .is_some_and(|codes| !codes.is_empty() && codes.iter().all(|code| code % 1000 == 1));
+            let misses_x = match extent.get_xmin() > extent.get_xmax() {
+                true => east_of && west_of && (only_points || predicate.relation == Relation::Within),
+                false => east_of || west_of,
+            };
+            misses_x || extent.get_ymin() <= extent.get_ymax() && (ymin > extent.get_ymax() || ymax < extent.get_ymin())
+        };
+        let verdict = move |known: Option<_>| {
+            if predicate.is_positive() && known.is_some_and(misses) { Verdict::None } else { Verdict::Some }
+        };
+        self.row_groups().zip(groups.map(verdict))
     }
 
     fn stored_pages<'a>(&self, chunk: &Chunk<'_>, index: &'a ColumnIndexMetaData, map: &PageMap) -> Vec<Stored<'a>> {

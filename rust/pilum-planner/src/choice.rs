@@ -94,7 +94,7 @@ impl<'a> Choice<'a> {
     /// Dispatches every leaf of `filter`.
     pub fn new(table: &'a IndexTable, fields: &FieldTree, filter: &'a Filter, options: ChoiceOptions<'a>) -> Self {
         let candidates = |leaf: &'a Leaf| {
-            let read = ReadCost::of(fields[leaf.column].plain.data_type());
+            let read = ReadCost::of(leaf, fields);
             let standing = |index: usize| match table[index].parse(leaf) {
                 _ if options.index_use == IndexUse::Never => Standing::Off,
                 _ if options.ignored.contains(&table[index].name) => Standing::Ignored,
@@ -138,7 +138,7 @@ impl<'a> Choice<'a> {
     pub fn exact_indexes(self, leaf: &Leaf) -> impl Iterator<Item = usize> + use<> {
         let Candidates { read, standings, .. } = &self.leaves[leaf.number];
         let scan = self.scan_to_beat(*read);
-        let exact = move |(_, standing): &(usize, Standing)| matches!(standing, Standing::AtLeast(cost, capability) if capability.exact && *cost < scan);
+        let exact = move |(_, standing): &(usize, Standing)| matches!(standing, Standing::AtLeast(cost, capability) if capability.counts && *cost < scan);
         standings.clone().into_iter().filter(exact).map(|(index, _)| index)
     }
 
@@ -168,7 +168,9 @@ impl<'a> Choice<'a> {
         let search_ns: f64 = segments.iter().map(|segment| segment.search_ns).sum();
         let read_again = match capability.exact {
             false => read.scan(found),
-            true if self.options.returned.contains(&leaf.column) => read.scattered(found, self.options.rows),
+            true if leaf.columns().iter().all(|column| self.options.returned.contains(column)) => {
+                read.scattered(found, self.options.rows)
+            }
             true => 0.0,
         };
         let uncovered = self.table[probe.index].uncovered_rows;
@@ -231,12 +233,17 @@ impl<'a> Choice<'a> {
     }
 
     /// For each leaf, the indexes that cover it, the one that was chosen, and why each other was passed over.
-    pub fn explain(&self, fields: &FieldTree) -> String {
+    ///
+    /// With `box_pruning`, it shows what statistics prune a box predicate by.
+    pub fn explain(&self, fields: &FieldTree, box_pruning: bool) -> String {
         let mut text = String::new();
         for (number, candidates) in self.leaves.iter().enumerate() {
             let chosen = self.chosen.iter().find(|probe| probe.leaf == number).map(|probe| probe.index);
             let outcome = chosen.map_or("scan".into(), |index| format!("search {}", self.table[index].name));
             _ = writeln!(text, "  {}: {outcome}", candidates.leaf.describe(fields));
+            if let Some(conditions) = candidates.leaf.describe_pruning(fields).filter(|_| box_pruning) {
+                _ = writeln!(text, "    prunes by {conditions}");
+            }
             let rival = match chosen {
                 Some(index) => format!("{} costs less", self.table[index].name),
                 None if self.scan_won || self.chosen.is_empty() => "a scan costs less".into(),

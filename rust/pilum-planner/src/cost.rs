@@ -1,10 +1,11 @@
 //! What reading costs, in nanoseconds of waiting. Reads spread over the pool's threads; index searches do not.
 
-use arrow::datatypes::DataType;
-use pilum_core::pool;
 use pilum_core::value::KeyType;
+use pilum_core::{FieldTree, pool};
 
-/// The cost of reading one column.
+use crate::Leaf;
+
+/// The cost of reading what one leaf tests.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ReadCost {
     /// To decode and test one of many consecutive values.
@@ -14,13 +15,14 @@ pub(crate) struct ReadCost {
 }
 
 impl ReadCost {
-    pub fn of(data_type: &DataType) -> Self {
-        let (row_ns, page_ns) = match KeyType::of(data_type) {
+    pub fn of(leaf: &Leaf, fields: &FieldTree) -> Self {
+        let (row_ns, page_ns) = match KeyType::of(fields[leaf.columns()[0]].plain.data_type()) {
+            Some(KeyType::Bytes) if leaf.predicate.boxes().is_some() => (150.0, 10_000.0),
             Some(KeyType::Bytes | KeyType::Wide) => (30.0, 10_000.0),
             _ => (4.0, 2_500.0),
         };
-        let threads = pool::threads() as f64;
-        Self { row_ns: row_ns / threads, page_ns: page_ns / threads }
+        let share = leaf.columns().len() as f64 / pool::threads() as f64;
+        Self { row_ns: row_ns * share, page_ns: page_ns * share }
     }
 
     /// To read `rows` consecutive rows.

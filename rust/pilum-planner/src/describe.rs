@@ -6,9 +6,11 @@ use arrow::array::{ArrayRef, Decimal256Array, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, i256};
 use arrow::util::display::array_value_to_string;
-use pilum_core::FieldTree;
-use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
+use pilum_core::geo::{BoxPredicate, Relation};
+use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, KeyType};
+use pilum_core::{FieldTree, Predicate};
 
+use crate::filter::Source;
 use crate::{Filter, Leaf};
 
 /// Longer lists are cut short.
@@ -31,13 +33,67 @@ impl Filter {
 impl Leaf {
     /// The leaf in the manner of SQL.
     pub fn describe(&self, fields: &FieldTree) -> String {
-        let (name, keys) = (&fields[self.column].name, &self.predicate.keys);
+        let name = &fields[self.column].name;
+        let KeyPredicate { keys, null } = match &self.predicate {
+            Predicate::Keys(keys) => keys,
+            Predicate::Boxes(boxes) => return self.describe_boxes(boxes, fields),
+        };
         let values = describe_keys(name, keys, fields[self.column].plain.data_type());
-        match (keys.ranges(), self.predicate.null) {
+        match (keys.ranges(), null) {
             ([], _) => format!("{name} IS NULL"),
             (_, true) => format!("{values} OR {name} IS NULL"),
             (_, false) => values,
         }
+    }
+
+    fn describe_boxes(&self, predicate: &BoxPredicate, fields: &FieldTree) -> String {
+        let stored = match &self.source {
+            Source::Geometry(name) => format!("ST_Box2D({name})"),
+            Source::Corners(corners) if corners[0] == self.column => {
+                format!("ST_MakeBox2D({})", corners.map(|corner| &fields[corner].name[..]).join(", "))
+            }
+            _ => fields[self.column].name.clone(),
+        };
+        let window = format!("ST_MakeBox2D{}", predicate.window);
+        let call = match predicate.relation {
+            Relation::Intersects => format!("ST_BoxIntersects({stored}, {window})"),
+            Relation::Contains => format!("ST_BoxContains({stored}, {window})"),
+            Relation::Within => format!("ST_BoxContains({window}, {stored})"),
+        };
+        outcome(call, predicate)
+    }
+
+    /// For a box predicate, the conditions that statistics prune by.
+    pub fn describe_pruning(&self, fields: &FieldTree) -> Option<String> {
+        let predicate = self.predicate.boxes()?;
+        let inequalities = |corners: &[usize], relation: Relation| {
+            let limit = |(corner, (least, most)): (&usize, (f64, f64))| match &fields[*corner].name {
+                name if most == f64::INFINITY && least != f64::NEG_INFINITY => format!("{name} >= {least}"),
+                name => format!("{name} <= {most}"),
+            };
+            Vec::from_iter(corners.iter().zip(relation.limits(&predicate.window)).map(limit)).join(" AND ")
+        };
+        let native = "the geospatial statistics of row groups";
+        Some(match (&self.source, &self.implied) {
+            (Source::Corners(corners), _) if predicate.is_positive() => inequalities(corners, predicate.relation),
+            (Source::Corners(corners), _) => {
+                outcome(format!("({})", inequalities(corners, predicate.relation)), predicate)
+            }
+            (_, Some(covering)) => {
+                let corners = Vec::from_iter(covering.filter.leaves().iter().map(|leaf| leaf.column));
+                format!("{}, and {native}", inequalities(&corners, Relation::Intersects))
+            }
+            (_, None) => predicate.is_positive().then(|| native.into())?,
+        })
+    }
+}
+
+fn outcome(condition: String, predicate: &BoxPredicate) -> String {
+    match (predicate.negated, predicate.null) {
+        (false, false) => condition,
+        (true, false) => format!("NOT {condition}"),
+        (false, true) => format!("{condition} IS NOT FALSE"),
+        (true, true) => format!("{condition} IS NOT TRUE"),
     }
 }
 

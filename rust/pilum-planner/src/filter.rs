@@ -1,8 +1,10 @@
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
-use pilum_core::Result;
-use pilum_core::value::Predicate;
+use pilum_core::geo::Boxes;
+use pilum_core::value::KeyPredicate;
+use pilum_core::{Predicate, Result};
 
+use crate::sql::boxes_of_geometries;
 use crate::{Columns, Expression};
 
 /// A normalised filter. It has no `NOT`, so all that matters of each part is the rows for which it is true, and no
@@ -24,12 +26,83 @@ pub enum Filter {
 /// A predicate on one column.
 #[derive(Debug)]
 pub struct Leaf {
-    /// Its position in [`Filter::leaves`].
+    /// Its position in [`Filter::judged_leaves`].
     pub number: usize,
-    /// The column.
+    /// The column that an index must be on to serve it.
     pub column: usize,
     /// What its values must pass.
     pub predicate: Predicate,
+    /// Why it is there.
+    pub role: Role,
+    pub(crate) source: Source,
+    pub(crate) implied: Option<Box<Implied>>,
+}
+
+/// Why a leaf is there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It is a part of the filter.
+    Own,
+    /// A box predicate implies it of one of the box's own corners.
+    Inequality,
+    /// A predicate on this geometry column implies it of a corner of the covering box, in rows where that does not wrap.
+    Covering(usize),
+}
+
+/// Where a leaf's values come from.
+#[derive(Debug)]
+pub(crate) enum Source {
+    /// Its column.
+    Column,
+    /// These four columns, as boxes.
+    Corners([usize; 4]),
+    /// The boxes of its column, which has this name.
+    Geometry(String),
+}
+
+/// A condition on scalar columns that follows from a box predicate. Statistics judge it, and nothing evaluates it.
+#[derive(Debug)]
+pub(crate) struct Implied {
+    pub filter: Filter,
+    /// Whether the predicate follows from it too.
+    pub exact: bool,
+}
+
+impl Leaf {
+    pub(crate) fn new(column: usize, predicate: KeyPredicate) -> Self {
+        Self {
+            number: 0,
+            column,
+            predicate: Predicate::Keys(predicate),
+            role: Role::Own,
+            source: Source::Column,
+            implied: None,
+        }
+    }
+
+    /// The columns that evaluating it reads.
+    pub fn columns(&self) -> &[usize] {
+        if let Source::Corners(corners) = &self.source { corners } else { std::slice::from_ref(&self.column) }
+    }
+
+    /// Whether it tests the boxes of a geometry column.
+    pub fn is_on_geometry(&self) -> bool {
+        matches!(self.source, Source::Geometry(_))
+    }
+
+    /// Which rows pass. For a row that is not `open`, the answer is arbitrary.
+    fn evaluate(&self, columns: &Columns, open: &BooleanBuffer) -> Result<BooleanBuffer> {
+        Ok(match (&self.predicate, &self.source) {
+            (Predicate::Keys(keys), _) => keys.evaluate(columns.get(self.column))?,
+            (Predicate::Boxes(boxes), Source::Geometry(name)) => {
+                boxes.evaluate(&boxes_of_geometries(name, columns.get(self.column), Some(open))?)
+            }
+            (Predicate::Boxes(boxes), Source::Corners(corners)) => {
+                boxes.evaluate(&Boxes::from_corners(corners.map(|corner| columns.get(corner)))?)
+            }
+            (Predicate::Boxes(boxes), Source::Column) => boxes.evaluate(&Boxes::of(columns.get(self.column))?),
+        })
+    }
 }
 
 impl Filter {
@@ -49,11 +122,38 @@ impl Filter {
         leaves
     }
 
+    /// Every leaf, and then every leaf that those imply: all that statistics may tell something of.
+    pub fn judged_leaves(&self) -> Vec<&Leaf> {
+        let mut leaves = self.leaves();
+        leaves.extend(Vec::from_iter(
+            leaves.iter().flat_map(|leaf| &leaf.implied).flat_map(|implied| implied.filter.leaves()),
+        ));
+        leaves
+    }
+
+    /// Gives each leaf its position in [`Self::judged_leaves`].
+    pub(crate) fn number_leaves(&mut self) {
+        let mut numbers = 0..;
+        let mut number = |leaf: &mut Leaf| leaf.number = numbers.next().unwrap_or_default();
+        self.visit_leaves_mut(&mut number);
+        self.visit_leaves_mut(&mut |leaf| {
+            leaf.implied.iter_mut().for_each(|implied| implied.filter.visit_leaves_mut(&mut number))
+        });
+    }
+
+    fn visit_leaves_mut(&mut self, visit: &mut impl FnMut(&mut Leaf)) {
+        match self {
+            Self::Leaf(leaf) => visit(leaf),
+            Self::And(parts) | Self::Or(parts) => parts.iter_mut().for_each(|part| part.visit_leaves_mut(visit)),
+            Self::Constant(_) | Self::Residual(_) => {}
+        }
+    }
+
     /// The columns that it reads, each once.
     pub fn columns(&self) -> Vec<usize> {
         let mut columns = Vec::new();
         self.visit(&mut |part| match part {
-            Self::Leaf(leaf) => columns.push(leaf.column),
+            Self::Leaf(leaf) => columns.extend(leaf.columns()),
             Self::Residual(expression) => columns.extend(expression.columns()),
             _ => {}
         });
@@ -80,7 +180,7 @@ impl Filter {
         Ok(match self {
             Self::Constant(true) => open.clone(),
             Self::Constant(false) => BooleanBuffer::new_unset(open.len()),
-            Self::Leaf(leaf) => open & &leaf.predicate.evaluate(columns.get(leaf.column))?,
+            Self::Leaf(leaf) => open & &leaf.evaluate(columns, open)?,
             Self::Residual(expression) => {
                 let value = expression.evaluate(columns, Some(&BooleanArray::new(open.clone(), None)))?;
                 let passing = open & value.as_boolean().values();

@@ -95,7 +95,14 @@ impl Filter {
         };
         match self {
             Self::Constant(passes) => Known::judged(rows, if *passes { Verdict::All } else { Verdict::None }),
-            Self::Leaf(leaf) => leaves[leaf.number].clone(),
+            Self::Leaf(leaf) => {
+                let mut known = leaves[leaf.number].clone();
+                if let Some(implied) = &leaf.implied {
+                    let Known { sure, possible } = implied.filter.known(rows, leaves);
+                    known.learn(&Known { sure: if implied.exact { sure } else { RowRanges::EMPTY }, possible });
+                }
+                known
+            }
             Self::Residual(_) => Known::judged(rows, Verdict::Some),
             Self::And(parts) => fold(parts, Verdict::All, |a, b| a & b),
             Self::Or(parts) => fold(parts, Verdict::None, |a, b| a | b),

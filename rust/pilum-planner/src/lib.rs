@@ -5,6 +5,7 @@
 //! 3. [`Filter::select`] turns what is [`Known`] from indexes and statistics into the rows to read.
 //! 4. [`Filter::evaluate`] checks those rows.
 
+mod box_leaf;
 mod choice;
 mod cost;
 mod describe;
@@ -20,7 +21,7 @@ mod sql;
 pub use choice::{Choice, ChoiceOptions, IndexUse, Probe};
 pub use dispatch::{IndexEntry, IndexTable};
 pub use expression::{Columns, Expression};
-pub use filter::{Filter, Leaf};
+pub use filter::{Filter, Leaf, Role};
 pub use known::{Known, Selection};
 pub use param::{Param, Params};
 pub use planner::{Planner, Projection};

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
 use datafusion_expr::{BinaryExpr, Expr, Operator};
-use pilum_core::value::{Key, KeyRange, KeySet, KeyType, Predicate};
-use pilum_core::{Error, Result};
+use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, KeyType};
+use pilum_core::{Error, Predicate, Result};
 
+use crate::box_leaf::box_leaf;
+use crate::filter::Source;
 use crate::sql::KeyTest;
 use crate::{Expression, Filter, Leaf, Planner};
 
@@ -33,7 +35,7 @@ impl Want {
 
 pub(crate) fn normalise(planner: &Planner, expr: Expr) -> Result<Filter> {
     let mut filter = convert(planner, expr, Want { value: true, or_null: false })?;
-    number_leaves(&mut filter, &mut 0);
+    filter.number_leaves();
     Ok(filter)
 }
 
@@ -72,6 +74,7 @@ fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
             };
             Ok(leaf(column, keys, want.or_null))
         }
+        _ if let Some(leaf) = box_leaf(planner, &expr, !want.value, want.or_null) => Ok(Filter::Leaf(leaf)),
         _ => residual(planner, expr, want),
     }
 }
@@ -92,7 +95,7 @@ fn leaf(column: usize, keys: KeySet, null: bool) -> Filter {
     match keys.ranges() {
         [] if !null => Filter::Constant(false),
         [KeyRange { start, end: None }] if null && start.is_empty() => Filter::Constant(true),
-        _ => Filter::Leaf(Leaf { number: 0, column, predicate: Predicate { keys, null } }),
+        _ => Filter::Leaf(Leaf::new(column, KeyPredicate { keys, null })),
     }
 }
 
@@ -114,7 +117,7 @@ fn residual(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
 
 /// The `AND` of `parts` if `all`, and otherwise their `OR`.
 fn join(parts: Vec<Filter>, all: bool) -> Filter {
-    let (mut by_column, mut others) = (BTreeMap::<usize, (usize, Vec<Predicate>)>::new(), Vec::new());
+    let (mut by_column, mut others) = (BTreeMap::<usize, (usize, Vec<KeyPredicate>)>::new(), Vec::new());
     let flat = parts.into_iter().flat_map(|part| match part {
         Filter::And(inner) if all => inner,
         Filter::Or(inner) if !all => inner,
@@ -122,10 +125,14 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
     });
     for (position, part) in flat.enumerate() {
         match part {
-            Filter::Leaf(leaf) => by_column.entry(leaf.column).or_insert((position, Vec::new())).1.push(leaf.predicate),
+            Filter::Leaf(Leaf { column, predicate: Predicate::Keys(keys), .. }) => {
+                by_column.entry(column).or_insert((position, Vec::new())).1.push(keys)
+            }
             other => others.push(other),
         }
     }
+    // What can fail on a value goes after what cannot.
+    others.sort_by_key(|part| !matches!(part, Filter::Leaf(Leaf { source: Source::Corners(_), .. })));
     let mut by_column: Vec<_> = by_column.into_iter().collect();
     by_column.sort_by_key(|(_, (first, _))| *first);
     let leaves = by_column.into_iter().map(|(column, (_, predicates))| {
@@ -146,13 +153,5 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
         1 => parts.remove(0),
         _ if all => Filter::And(parts),
         _ => Filter::Or(parts),
-    }
-}
-
-fn number_leaves(filter: &mut Filter, next: &mut usize) {
-    match filter {
-        Filter::Leaf(leaf) => (leaf.number, *next) = (*next, *next + 1),
-        Filter::And(parts) | Filter::Or(parts) => parts.iter_mut().for_each(|part| number_leaves(part, next)),
-        Filter::Constant(_) | Filter::Residual(_) => {}
     }
 }

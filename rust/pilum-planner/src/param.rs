@@ -3,17 +3,18 @@ use std::collections::HashMap;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
+use pilum_core::geo::Box2D;
 use pilum_core::types::{conform, plain_type};
 use pilum_core::{Error, Result};
 
-use crate::sql::invalid;
+use crate::sql::{box_value, invalid};
 
 /// The values of `$name` placeholders, by name without the `$`.
 pub type Params = HashMap<String, Param>;
 
 /// The value of a `$name` placeholder. It is never read as SQL.
 ///
-/// It converts from Rust's numbers, booleans and strings, from an `Option` of those, and from a `Vec` of them. In
+/// It converts from Rust's numbers, booleans and strings and from a [`Box2D`], from an `Option` of those, and from a `Vec` of them. In
 /// `x IN ($name)`, a list stands for its elements.
 #[derive(Debug, Clone)]
 pub struct Param(pub(crate) Value);
@@ -54,6 +55,12 @@ macro_rules! param_from {
 }
 
 param_from!(bool, i32, i64, u32, u64, f32, f64, &str, String);
+
+impl From<Box2D> for Param {
+    fn from(window: Box2D) -> Self {
+        Self(Value::One(box_value(window)))
+    }
+}
 
 impl From<&[u8]> for Param {
     fn from(bytes: &[u8]) -> Self {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema};
 use datafusion_common::{DFSchema, DFSchemaRef};
 use datafusion_expr::Expr;
+use pilum_core::geo::GeoMetadata;
 use pilum_core::{FieldTree, Result};
 
 use crate::normalise::normalise;
@@ -17,6 +18,8 @@ use crate::{Expression, Filter, Params};
 pub struct Planner {
     pub(crate) fields: Arc<FieldTree>,
     pub(crate) schema: DFSchemaRef,
+    /// Each geometry column that has a covering box, with the corners of that box.
+    pub(crate) coverings: Vec<(usize, [usize; 4])>,
 }
 
 /// One column of a scan's result.
@@ -29,10 +32,11 @@ pub enum Projection {
 }
 
 impl Planner {
-    /// A planner for these fields.
-    pub fn new(fields: Arc<FieldTree>) -> Result<Self> {
+    /// A planner for `schema`, whose nodes are `fields`.
+    pub fn new(schema: &Schema, fields: Arc<FieldTree>) -> Result<Self> {
+        let coverings = GeoMetadata::of(schema).map(|geo| geo.coverings(&fields)).unwrap_or_default();
         let flat: Vec<_> = fields.nodes().iter().map(|node| Field::clone(&node.plain).with_name(&node.name)).collect();
-        Ok(Self { schema: Arc::new(DFSchema::try_from(Schema::new(flat)).map_err(invalid)?), fields })
+        Ok(Self { schema: Arc::new(DFSchema::try_from(Schema::new(flat)).map_err(invalid)?), fields, coverings })
     }
 
     /// Validates and normalises a filter. Every error in it surfaces here, before pruning could hide it.

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use pilum_core::RowRanges;
 use pilum_core::value::Bounds;
 
 use crate::{FieldId, Schema};
@@ -24,6 +25,8 @@ pub struct Fragment {
     pub deletions: Option<Deletions>,
     /// What is known of its scalar fields without opening a file.
     pub bounds: BTreeMap<FieldId, Bounds>,
+    /// For each geometry column whose covering box may prune it, the rows where that box wraps around and so may not.
+    pub coverings: BTreeMap<FieldId, RowRanges>,
 }
 
 impl Fragment {

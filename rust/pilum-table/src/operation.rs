@@ -106,6 +106,9 @@ fn append(mut next: Snapshot, schema: &Schema, fragments: &[Fragment], indexed: 
         ids.map_err(|cause| Error::Conflict(format!("another writer changed the columns meanwhile, and {cause}")))?;
     let field = |id: FieldId| schema.node(id).map_or(id, |node| ids[node]);
 
+    let same_coverings = schema.coverings().into_iter().map(|ids| ids.map(field)).eq(next.schema.coverings());
+    next.schema = next.schema.widened_for([&**schema.arrow()])?;
+
     let mut layouts: HashMap<*const Layout, Arc<Layout>> = HashMap::new();
     let mut adopted: HashSet<String> = next.sources.iter().map(|source| source.path.clone()).collect();
     let mut final_ids: HashMap<FragmentId, FragmentId> = HashMap::new();
@@ -114,6 +117,8 @@ fn append(mut next: Snapshot, schema: &Schema, fragments: &[Fragment], indexed: 
         final_ids.insert(std::mem::replace(&mut fragment.id, next.next_fragment_id), fragment.id);
         next.next_fragment_id = next.next_fragment_id.checked_add(1).ok_or_else(out_of_ids)?;
         (fragment.bounds, fragment.constants) = (rekeyed(fragment.bounds, field), rekeyed(fragment.constants, field));
+        // A covering was checked against the declaration that the writer saw.
+        fragment.coverings = if same_coverings { rekeyed(fragment.coverings, field) } else { BTreeMap::new() };
         for file in &mut fragment.files {
             file.layout = match layouts.entry(Arc::as_ptr(&file.layout)) {
                 Entry::Occupied(seen) => seen.get().clone(),

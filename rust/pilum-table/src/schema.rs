@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::datatypes::{Field, Schema as ArrowSchema, SchemaRef};
+use pilum_core::geo::GeoMetadata;
 use pilum_core::types::same_values;
 use pilum_core::{Error, FieldTree, Result};
 
@@ -85,6 +86,36 @@ impl Schema {
         }
         let id = |node: &pilum_core::FieldNode| self.fields.named(&node.name).map(|found| self.ids[found]);
         given.nodes().iter().map(|node| id(node).ok_or_else(|| differs(format!("no field {:?}", node.name)))).collect()
+    }
+
+    /// For each geometry column with a covering box: its id, and those of the box's four corners.
+    pub fn coverings(&self) -> Vec<[FieldId; 5]> {
+        let coverings = GeoMetadata::of(&self.arrow).map(|geo| geo.coverings(&self.fields)).unwrap_or_default();
+        coverings
+            .into_iter()
+            .map(|(geometry, [a, b, c, d])| [geometry, a, b, c, d].map(|node| self.ids[node]))
+            .collect()
+    }
+
+    /// This schema, with what its `geo` metadata claims of types and extents made true for rows of `others` too.
+    pub fn widened_for<'a>(self: &Arc<Self>, others: impl IntoIterator<Item = &'a ArrowSchema>) -> Result<Arc<Self>> {
+        let Some(declared) = GeoMetadata::of(&self.arrow) else { return Ok(self.clone()) };
+        let mut widened = declared.clone();
+        others.into_iter().for_each(|other| widened.widen(GeoMetadata::of(other).as_ref()));
+        if widened == declared {
+            return Ok(self.clone());
+        }
+        let mut arrow = ArrowSchema::clone(&self.arrow);
+        arrow.metadata.insert(GeoMetadata::KEY, widened.to_string());
+        self.with_arrow(arrow)
+    }
+
+    /// This schema with other metadata or nullability.
+    pub fn with_arrow(&self, arrow: ArrowSchema) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            categories: self.categories.clone(),
+            ..Self::new(Arc::new(arrow), self.ids.iter().copied())?
+        }))
     }
 
     /// This schema with each id changed by `change`.

@@ -102,7 +102,7 @@ impl Dataset {
         take::sample(self.num_rows(), count)
     }
 
-    /// Starts an index on a column or a struct's field. `kind` is `BTREE`, `BLOOMFILTER` or `ZONEMAP`.
+    /// Starts an index on a column or a struct's field. `kind` is `BTREE`, `BLOOMFILTER`, `ZONEMAP` or `RTREE`.
     pub fn create_index(&mut self, column: &str, kind: &str) -> IndexBuilder<'_> {
         IndexBuilder::new(self, column, kind)
     }

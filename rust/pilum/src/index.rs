@@ -58,7 +58,7 @@ impl<'a> IndexBuilder<'a> {
         if !kind.fits(node.plain.data_type()) {
             let fitting = names(&mut KINDS.iter().filter(|kind| kind.fits(node.plain.data_type())));
             let remedy = if fitting.is_empty() {
-                "index a scalar column or a struct's field".into()
+                "index a scalar, a geometry, or a box with the float fields xmin, ymin, xmax and ymax".into()
             } else {
                 format!("use {fitting}")
             };
@@ -118,8 +118,15 @@ async fn build(
     let (_, batches) = Scanner::new(version.clone()).physical_column(column).to_stream().await?;
     let (path, location) = staging.new_file(Folder::Indices);
     let values = batches.map_ok(|batch| batch.column(0).clone()).boxed();
-    let written = pool::spawn(kind.build(values, rows, SegmentWriter::new(location))).await?;
-    let key_type = version.snapshot.schema.fields()[column].plain.data_type().clone();
+    let node = &version.snapshot.schema.fields()[column];
+    let written =
+        pool::spawn(kind.build(values, rows, SegmentWriter::new(location))).await.map_err(|error| match error {
+            Error::InvalidInput(cause) => {
+                Error::invalid(format!("{} cannot index {:?}: {cause}", kind.name(), node.name))
+            }
+            other => other,
+        })?;
+    let key_type = node.plain.data_type().clone();
     Ok(vec![Segment {
         file: StoredFile { path, size: written.size },
         footer_len: written.footer_len,

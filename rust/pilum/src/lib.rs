@@ -29,7 +29,9 @@
 
 mod adopt;
 mod categories;
+mod cluster;
 mod config;
+mod covering;
 mod dataset;
 mod facts;
 mod fragment;
@@ -43,6 +45,7 @@ mod write;
 
 /// The Arrow crate whose types this API uses.
 pub use arrow;
+pub use pilum_core::geo::Box2D;
 pub use pilum_core::{Error, Result, RowRanges, RowRangesBuilder};
 pub use pilum_planner::{IndexUse, Param};
 pub use pilum_table::WriteMode;

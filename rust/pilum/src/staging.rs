@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::datatypes::Schema as ArrowSchema;
+use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use pilum_core::store::Location;
 use pilum_core::value::KeyType;
 use pilum_core::{Error, Result};
@@ -11,7 +11,7 @@ use pilum_table::{
     DataFile, FieldId, Folder, Fragment, Layout, Operation, Origin, Schema, Snapshot, StoredFile, Table, WriteMode,
 };
 
-use crate::{Dataset, index};
+use crate::{Dataset, covering, index};
 
 /// The manifest keeps bounds for this many scalar fields of a fragment, so that a wide table's stays small.
 const BOUNDED_FIELDS: usize = 64;
@@ -61,9 +61,13 @@ impl Staging {
         &self,
         mode: WriteMode,
         schema: Arc<Schema>,
-        mut fragments: Vec<Fragment>,
+        new: Vec<NewFragment>,
     ) -> Result<Operation> {
-        (0..).zip(&mut fragments).for_each(|(id, fragment)| fragment.id = id);
+        // The schema of a write that makes one came with the rows, and so speaks of them already.
+        let foreign =
+            |new: &&NewFragment| self.kept_schema(mode).is_some() || new.fragment.files[0].origin != Origin::Written;
+        let schema = schema.widened_for(new.iter().filter(foreign).map(|new| &*new.file_schema))?;
+        let fragments: Vec<_> = (0..).zip(new).map(|(id, new)| Fragment { id, ..new.fragment }).collect();
         let indexed = match self.base.as_deref().filter(|_| mode == WriteMode::Append) {
             Some(base) => index::cover(self, base, &fragments).await?,
             None => Vec::new(),
@@ -100,9 +104,16 @@ pub(crate) struct NewFile {
     pub page_maps: Option<StoredFile>,
 }
 
+/// A fragment that is not yet committed.
+pub(crate) struct NewFragment {
+    pub fragment: Fragment,
+    /// With the metadata of its file.
+    pub file_schema: SchemaRef,
+}
+
 impl NewFile {
     /// The file's fragment in a dataset of `schema`, where the file's nodes have `ids`.
-    pub fn into_fragment(self, schema: &Schema, ids: Vec<FieldId>) -> Result<Fragment> {
+    pub async fn into_fragment(self, schema: &Schema, ids: Vec<FieldId>) -> Result<NewFragment> {
         let Self { reader, path, origin, page_maps } = self;
         if reader.num_rows() > u32::MAX.into() {
             return Err(Error::invalid(format!("{path} has more than {} rows; split it", u32::MAX)));
@@ -114,6 +125,7 @@ impl NewFile {
         let scalars = typed.filter(|(.., data_type)| KeyType::of(data_type).is_some()).take(BOUNDED_FIELDS);
         let bounds =
             scalars.map(|(column, id, data_type)| (id, reader.file_bounds(column, data_type).shortened())).collect();
+        let coverings = covering::wrapped_rows(&reader, &ids, schema).await?;
         let leaves = (0..ids.len()).map(|column| reader.first_leaf(column) as u32).collect();
         let layout = Arc::new(Layout {
             stored: Schema::new(Arc::new(ArrowSchema::new(reader.schema().fields().clone())), ids)?,
@@ -121,6 +133,8 @@ impl NewFile {
         });
         let file =
             DataFile { path, origin, size: reader.file().size(), footer_len: reader.footer_len(), layout, page_maps };
-        Ok(Fragment { rows: reader.num_rows(), files: vec![file], bounds, ..Fragment::default() })
+        let fragment =
+            Fragment { rows: reader.num_rows(), files: vec![file], bounds, coverings, ..Fragment::default() };
+        Ok(NewFragment { fragment, file_schema: reader.schema().clone() })
     }
 }

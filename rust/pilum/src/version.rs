@@ -36,7 +36,7 @@ impl Version {
             snapshot.indices.iter().filter_map(|index| open_index(&table, &snapshot, index)).unzip();
         Ok(Self {
             live_rows: snapshot.fragments.iter().map(|fragment| fragment.live_rows()).sum(),
-            planner: Planner::new(snapshot.schema.fields().clone())?,
+            planner: Planner::new(snapshot.schema.arrow(), snapshot.schema.fields().clone())?,
             fragments: snapshot.fragments.iter().map(|_| FragmentFiles::default()).collect(),
             index_table: IndexTable::new(entries),
             indexes,

@@ -8,10 +8,11 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use pilum_core::store::{Counters, File, FileKind};
 use pilum_core::{Error, FieldTree, Result, pool};
 use pilum_parquet::{DEFAULT_PAGE_SIZE, Reader, Writer, stored_schema};
-use pilum_table::{Folder, Fragment, Operation, Origin, Schema, WriteMode};
+use pilum_table::{Folder, Operation, Origin, Schema, WriteMode};
 
+use crate::cluster::Clusterer;
 use crate::scan::restore;
-use crate::staging::{NewFile, Staging};
+use crate::staging::{NewFile, NewFragment, Staging};
 use crate::{Dataset, categories};
 
 const PAGE_SIZES: std::ops::RangeInclusive<usize> = 64..=256 << 20;
@@ -24,12 +25,19 @@ pub struct WriteBuilder {
     mode: WriteMode,
     max_rows_per_file: u64,
     page_size: usize,
+    cluster_by: Vec<String>,
 }
 
 impl WriteBuilder {
     /// A write that creates a dataset at a path.
     pub fn new(uri: &str) -> Self {
-        Self { uri: uri.into(), mode: WriteMode::Create, max_rows_per_file: 1 << 20, page_size: DEFAULT_PAGE_SIZE }
+        Self {
+            uri: uri.into(),
+            mode: WriteMode::Create,
+            max_rows_per_file: 1 << 20,
+            page_size: DEFAULT_PAGE_SIZE,
+            cluster_by: Vec::new(),
+        }
     }
 
     /// What to do if the dataset exists. An append matches columns by name.
@@ -45,6 +53,14 @@ impl WriteBuilder {
     /// The bytes that a page aims for; 4,096 by default. Larger pages make full scans faster and lookups slower.
     pub fn page_size(self, bytes: usize) -> Self {
         Self { page_size: bytes, ..self }
+    }
+
+    /// Puts the rows of this write in the order of these columns, so that statistics can prune on them.
+    ///
+    /// A scalar column sorts ascending with nulls last, and a box or a geometry along a Hilbert curve. Equal rows keep
+    /// their order. Past the [memory limit](crate::set_memory_limit), the sort spills to disk.
+    pub fn cluster_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { cluster_by: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Writes the batches of `reader`, which is pulled on the calling thread. Returns the new version.
@@ -92,12 +108,22 @@ impl WriteBuilder {
         let mut order = (column_order(&schema, &given)?, given);
         let mut files =
             Files { options: self, staging, schema: &schema, open: None, finishing: None, fragments: Vec::new() };
+        let mut clusterer =
+            (!self.cluster_by.is_empty()).then(|| Clusterer::new(&schema, &self.cluster_by)).transpose()?;
         let mut batches = futures::stream::iter(first.map(Ok)).chain(batches);
         while let Some(batch) = batches.try_next().await? {
             if batch.schema_ref().fields() != order.1.fields() {
                 order = (column_order(&schema, batch.schema_ref())?, batch.schema());
             }
-            files.write(batch.project(&order.0)?).await?;
+            match &mut clusterer {
+                Some(clusterer) => clusterer.push(batch.project(&order.0)?).await?,
+                None => files.write(batch.project(&order.0)?).await?,
+            }
+        }
+        if let Some(clusterer) = clusterer {
+            for batch in clusterer.finish().await? {
+                files.write(batch?).await?;
+            }
         }
         let fragments = files.finish().await?;
         staging.add_fragments(self.mode, schema, fragments).await
@@ -136,8 +162,8 @@ struct Files<'a> {
     staging: &'a Staging,
     schema: &'a Arc<Schema>,
     open: Option<OpenFile>,
-    finishing: Option<pool::Task<Result<Fragment>>>,
-    fragments: Vec<Fragment>,
+    finishing: Option<pool::Task<Result<NewFragment>>>,
+    fragments: Vec<NewFragment>,
 }
 
 struct OpenFile {
@@ -179,12 +205,13 @@ impl Files<'_> {
                 let reader = Reader::open(file, None, None, &Counters::default()).await?;
                 NewFile { reader, path, origin: Origin::Written, page_maps: None }
                     .into_fragment(&schema, schema.ids().to_vec())
+                    .await
             })
         });
         Ok(())
     }
 
-    async fn finish(mut self) -> Result<Vec<Fragment>> {
+    async fn finish(mut self) -> Result<Vec<NewFragment>> {
         while self.open.is_some() || self.finishing.is_some() {
             self.close().await?;
         }

@@ -95,6 +95,16 @@ impl Deref for Key {
     }
 }
 
+/// The first eight bytes of `key`, padded with zeros, as a word. It settles most comparisons.
+#[inline]
+pub fn leading_word(key: &[u8]) -> u64 {
+    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 8];
+        padded[..key.len()].copy_from_slice(key);
+        padded
+    }))
+}
+
 fn signed_word(value: i64) -> u64 {
     value as u64 ^ SIGN
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 
-use super::{Key, Verdict, for_each_key, words};
+use super::{Key, Verdict, for_each_key, leading_word, words};
 use crate::Result;
 
 /// The keys from `start` up to, but without, `end`.
@@ -120,12 +120,7 @@ impl KeySet {
 
 /// The first and last word whose key is in `range`, if there is one.
 fn word_range(range: &KeyRange) -> Option<(u64, u64)> {
-    let first_word_from = |key: &Key| {
-        let mut padded = [0; 8];
-        let len = key.len().min(8);
-        padded[..len].copy_from_slice(&key[..len]);
-        u128::from(u64::from_be_bytes(padded)) + u128::from(key.len() > 8)
-    };
+    let first_word_from = |key: &Key| u128::from(leading_word(key)) + u128::from(key.len() > 8);
     let (first, end) = (first_word_from(&range.start), range.end.as_ref().map_or(1 << 64, first_word_from));
     (first < end).then(|| (first as u64, (end - 1) as u64))
 }

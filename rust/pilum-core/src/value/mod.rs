@@ -9,6 +9,6 @@ mod key_set;
 mod predicate;
 
 pub use bounds::{Bounds, Extent, StoredBounds, Verdict};
-pub use key::{Key, KeyType, for_each_key, words};
+pub use key::{Key, KeyType, for_each_key, leading_word, words};
 pub use key_set::{KeyRange, KeySet};
-pub use predicate::Predicate;
+pub use predicate::KeyPredicate;

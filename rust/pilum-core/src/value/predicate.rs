@@ -9,14 +9,14 @@ use crate::Result;
 /// A row for which the condition is false and one for which it is null are alike here: neither passes. So a
 /// predicate is never negated; the planner pushes `NOT` down before it makes one.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Predicate {
+pub struct KeyPredicate {
     /// The keys that pass.
     pub keys: KeySet,
     /// Whether a null passes.
     pub null: bool,
 }
 
-impl Predicate {
+impl KeyPredicate {
     /// Which rows of `array` pass.
     pub fn evaluate(&self, array: &dyn Array) -> Result<BooleanBuffer> {
         let found = self.keys.test(array)?;

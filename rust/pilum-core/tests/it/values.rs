@@ -1,5 +1,5 @@
 use arrow::array::{Array, Decimal128Array, Float32Array, Int64Array};
-use pilum_core::value::{Bounds, Extent, Key, KeyRange, KeySet, Predicate, Verdict, for_each_key};
+use pilum_core::value::{Bounds, Extent, Key, KeyPredicate, KeyRange, KeySet, Verdict, for_each_key};
 use proptest::prelude::*;
 
 fn keys(array: &dyn Array) -> Vec<Key> {
@@ -58,7 +58,7 @@ proptest! {
 
     #[test]
     fn a_verdict_never_contradicts_the_rows(keys in key_set(), null: bool, values in prop::collection::vec(prop::option::of(-7..7i64), 1..5)) {
-        let (predicate, array) = (Predicate { keys, null }, Int64Array::from(values.clone()));
+        let (predicate, array) = (KeyPredicate { keys, null }, Int64Array::from(values.clone()));
         let passing: Vec<_> = values.iter().map(|value| value.map_or(null, |value| predicate.keys.contains(&Key::signed(value)))).collect();
         prop_assert_eq!(&predicate.evaluate(&array).unwrap().iter().collect::<Vec<_>>(), &passing);
         match predicate.judge(&Bounds::of(&array).unwrap()) {

@@ -8,8 +8,8 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use lance_core::utils::bloomfilter::sbbf::Sbbf;
 use pilum_core::cache::Cached;
-use pilum_core::value::{Predicate, for_each_key};
-use pilum_core::{Result, checksum};
+use pilum_core::value::for_each_key;
+use pilum_core::{Predicate, Result, checksum};
 use prost::Message;
 use twox_hash::XxHash64;
 
@@ -35,9 +35,15 @@ impl IndexKind for BloomFilter {
     }
 
     fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability> {
+        let predicate = predicate.keys()?;
         let keys = predicate.keys.ranges().len() as f64;
         let estimate_ns = 2_000.0 + keys * (1_000.0 + rows.div_ceil(ZONE_ROWS) as f64 * BLOCK_NS);
-        predicate.keys.is_points().then_some(Capability { exact: false, estimate_ns, granule: ZONE_ROWS })
+        predicate.keys.is_points().then_some(Capability {
+            exact: false,
+            counts: false,
+            estimate_ns,
+            granule: ZONE_ROWS,
+        })
     }
 
     fn build(&self, values: Values, rows: u64, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
@@ -70,8 +76,9 @@ impl IndexKind for BloomFilter {
         })
     }
 
-    fn search<'a>(&'a self, Search { segment, predicate, counters }: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
+    fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async move {
+            let (Search { segment, counters, .. }, predicate) = (search, search.keys()?);
             let footer = segment.footer::<BloomFooter>(counters).await?;
             let mut masks: BTreeMap<u64, Vec<[u128; 2]>> = BTreeMap::new();
             for hash in predicate.keys.ranges().iter().map(|key| hash(&key.start)) {

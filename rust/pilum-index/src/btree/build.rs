@@ -4,9 +4,9 @@ use pilum_core::value::Key;
 use pilum_core::{Error, Result, RowRanges};
 use roaring::RoaringTreemap;
 
-use super::node::{NodeBuilder, common_prefix};
-use super::sort::{Merge, sort};
+use super::node::NodeBuilder;
 use crate::proto::{BtreeFooter, Place};
+use crate::sort::{Merge, common_prefix, sort};
 use crate::{SegmentWriter, Values, Written};
 
 /// A lookup reads one leaf, so leaves are small. Branches stay cached, so they are wide and the tree is shallow.

@@ -5,11 +5,9 @@
 mod build;
 mod node;
 mod search;
-mod sort;
 
 use futures::future::BoxFuture;
-use pilum_core::Result;
-use pilum_core::value::Predicate;
+use pilum_core::{Predicate, Result};
 
 use self::search::Tree;
 use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Values, Written};
@@ -27,7 +25,12 @@ impl IndexKind for Btree {
     }
 
     fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
-        Some(Capability { exact: true, estimate_ns: predicate.keys.ranges().len() as f64 * RANGE_NS, granule: 1 })
+        Some(Capability {
+            exact: true,
+            counts: true,
+            estimate_ns: predicate.keys()?.keys.ranges().len() as f64 * RANGE_NS,
+            granule: 1,
+        })
     }
 
     fn build(&self, values: Values, _: u64, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
@@ -36,13 +39,12 @@ impl IndexKind for Btree {
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
         Box::pin(async move {
-            let tree = Tree::open(search).await?;
-            let ranks = tree.ranks(&search.predicate.keys).await?;
-            let rows = ranks.row_count() + if search.predicate.null { tree.null_count() } else { 0 };
+            let (tree, predicate) = (Tree::open(search).await?, search.keys()?);
+            let ranks = tree.ranks(&predicate.keys).await?;
+            let rows = ranks.row_count() + if predicate.null { tree.null_count() } else { 0 };
             // A few rows are in the leaves that were just read, so fetching them now saves a second descent.
-            if rows <= 16 * search.predicate.keys.ranges().len() as u64 {
-                let matches = tree.matches(&ranks, search.predicate.null).await?;
-                return Ok(Estimate { rows, search_ns: 0.0, matches: Some(matches) });
+            if rows <= 16 * predicate.keys.ranges().len() as u64 {
+                return tree.matches(&ranks, predicate.null).await.map(Estimate::found);
             }
             Ok(Estimate { rows, search_ns: rows as f64 * ROW_NS, matches: None })
         })
@@ -50,8 +52,8 @@ impl IndexKind for Btree {
 
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async move {
-            let tree = Tree::open(search).await?;
-            tree.matches(&tree.ranks(&search.predicate.keys).await?, search.predicate.null).await
+            let (tree, predicate) = (Tree::open(search).await?, search.keys()?);
+            tree.matches(&tree.ranks(&predicate.keys).await?, predicate.null).await
         })
     }
 }

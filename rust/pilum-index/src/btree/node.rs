@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use crate::sort::common_prefix;
+
 /// A list of integers, each `base + stride * index` and a remainder of `width` bytes. So keys of one length, unique
 /// keys and consecutive rows take no room for their offsets, counts and rows.
 #[derive(Clone, Copy)]
@@ -190,8 +192,4 @@ impl NodeBuilder {
         [&mut self.key_ends, &mut self.counts, &mut self.numbers].into_iter().for_each(Vec::clear);
         out
     }
-}
-
-pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::BooleanBufferBuilder;
 use bytes::Bytes;
 use pilum_core::cache::Cached;
 use pilum_core::store::Counters;
@@ -14,12 +13,9 @@ use roaring::RoaringTreemap;
 
 use super::node::Node;
 use crate::proto::BtreeFooter;
-use crate::segment::{Page, Raw};
+use crate::rows::Rows;
+use crate::segment::{MAX_HEIGHT, PAGES_AT_ONCE, Page, Raw};
 use crate::{Matches, Search, Segment};
-
-/// How many pages one step of a descent holds at once.
-const PAGES_AT_ONCE: usize = 1024;
-const MAX_HEIGHT: u32 = 64;
 
 pub(super) struct Tree<'a> {
     segment: &'a Segment,
@@ -133,41 +129,6 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(())
-    }
-}
-
-/// Rows that come in key order. A few are sorted; many are marked in a bitmap.
-enum Rows {
-    Few(Vec<Range<u64>>, u64),
-    Many(BooleanBufferBuilder),
-}
-
-impl Rows {
-    fn new(expected: u64, of: u64) -> Self {
-        if expected < of / 512 {
-            return Self::Few(Vec::with_capacity(expected as usize), of);
-        }
-        let mut bits = BooleanBufferBuilder::new(of as usize);
-        bits.append_n(of as usize, false);
-        Self::Many(bits)
-    }
-
-    /// Returns false for a row that the segment does not have.
-    #[inline]
-    fn add(&mut self, row: u64) -> bool {
-        match self {
-            Self::Few(rows, of) if row < *of => rows.push(row..row + 1),
-            Self::Many(bits) if row < bits.len() as u64 => bits.set_bit(row as usize, true),
-            _ => return false,
-        }
-        true
-    }
-
-    fn finish(self) -> RowRanges {
-        match self {
-            Self::Few(rows, _) => rows.into_iter().collect(),
-            Self::Many(mut bits) => RowRanges::from_mask(0, &bits.finish()),
-        }
     }
 }
 

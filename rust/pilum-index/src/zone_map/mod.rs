@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use pilum_core::Result;
 use pilum_core::cache::Cached;
-use pilum_core::value::{Bounds, Predicate, StoredBounds, Verdict};
+use pilum_core::value::{Bounds, KeyPredicate, StoredBounds, Verdict};
+use pilum_core::{Predicate, Result};
 use prost::Message;
 
 use crate::proto::{ZoneMapFooter, ZoneMapPage};
@@ -27,10 +27,16 @@ impl IndexKind for ZoneMap {
         "ZONEMAP"
     }
 
-    fn parse(&self, _: &Predicate, rows: u64) -> Option<Capability> {
+    fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability> {
+        predicate.keys()?;
         let zones = rows.div_ceil(ZONE_ROWS);
         let judged = zones.div_ceil(PAGE_ZONES) + zones.min(PAGE_ZONES);
-        Some(Capability { exact: false, estimate_ns: 2_000.0 + judged as f64 * JUDGE_NS, granule: ZONE_ROWS })
+        Some(Capability {
+            exact: false,
+            counts: false,
+            estimate_ns: 2_000.0 + judged as f64 * JUDGE_NS,
+            granule: ZONE_ROWS,
+        })
     }
 
     fn build(&self, values: Values, _: u64, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
@@ -59,8 +65,9 @@ impl IndexKind for ZoneMap {
         })
     }
 
-    fn search<'a>(&'a self, Search { segment, predicate, counters }: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
+    fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async move {
+            let (Search { segment, counters, .. }, predicate) = (search, search.keys()?);
             let Footer(footer, summaries) = &*segment.footer(counters).await?;
             let numbers: Vec<_> = summaries.possible(predicate).collect();
             let places: Vec<_> = numbers.iter().map(|&page| footer.pages[page as usize].range()).collect();
@@ -78,7 +85,7 @@ impl Zoned {
         Self(stored.iter().map(Bounds::from).collect())
     }
 
-    fn possible(&self, predicate: &Predicate) -> impl Iterator<Item = u64> {
+    fn possible(&self, predicate: &KeyPredicate) -> impl Iterator<Item = u64> {
         (0..).zip(&self.0).filter(|(_, bounds)| predicate.judge(bounds) != Verdict::None).map(|(number, _)| number)
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Float64Array, Int64Array, StringArray};
+use arrow::datatypes::DataType;
 use futures::StreamExt;
 use pilum_core::store::{Counters, File, FileKind, Location};
-use pilum_core::value::{Key, KeyRange, KeySet, Predicate, for_each_key};
-use pilum_core::{Error, Result, RowRanges, memory, pool};
+use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, for_each_key};
+use pilum_core::{Error, Predicate, Result, RowRanges, memory, pool};
 use pilum_index::{IndexKind, KINDS, Matches, Search, Segment, SegmentWriter, kind};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -40,12 +41,16 @@ impl Built {
     }
 }
 
+fn fitting(data_type: &DataType) -> impl Iterator<Item = &'static dyn IndexKind> {
+    KINDS.into_iter().filter(|kind| kind.fits(data_type))
+}
+
 fn scrambled(rows: usize) -> impl Iterator<Item = i64> {
     (0..rows as i64).map(|row| row.wrapping_mul(0x9E37_79B9_7F4A_7C15_u64 as i64) >> 20)
 }
 
 fn equals(key: i64) -> Predicate {
-    Predicate { keys: KeySet::from_iter([KeyRange::point(Key::signed(key))]), null: false }
+    Predicate::Keys(KeyPredicate { keys: KeySet::from_iter([KeyRange::point(Key::signed(key))]), null: false })
 }
 
 fn values() -> impl Strategy<Value = ArrayRef> {
@@ -81,7 +86,7 @@ fn predicate(array: &ArrayRef, ranges: &Ranges, null: bool) -> Predicate {
         None => KeyRange::point(start.get(&keys).clone()),
         Some(end) => KeyRange { start: start.get(&keys).clone(), end: (!open).then(|| end.get(&keys).clone()) },
     };
-    Predicate { keys: ranges.iter().map(range).collect(), null }
+    Predicate::Keys(KeyPredicate { keys: ranges.iter().map(range).collect(), null })
 }
 
 proptest! {
@@ -92,10 +97,10 @@ proptest! {
         array in values(),
         queries in prop::collection::vec((prop::collection::vec((any::<Index>(), prop::option::weighted(0.3, any::<Index>()), prop::bool::weighted(0.2)), 0..4), any::<bool>()), 8),
     ) {
-        let all = KINDS.map(|kind| pool::block_on(Built::new(kind, &array)));
+        let all = Vec::from_iter(fitting(array.data_type()).map(|kind| pool::block_on(Built::new(kind, &array))));
         for (ranges, null) in &queries {
             let (predicate, counters) = (predicate(&array, ranges, *null), Counters::default());
-            let passing = RowRanges::from_mask(0, &predicate.evaluate(&array).unwrap());
+            let passing = RowRanges::from_mask(0, &predicate.keys().unwrap().evaluate(&array).unwrap());
             for built in all.iter().filter(|built| built.kind.parse(&predicate, array.len() as u64).is_some()) {
                 let estimate = pool::block_on(built.kind.estimate(Search { segment: &built.segment, predicate: &predicate, counters: &counters })).unwrap();
                 match pool::block_on(built.search(&predicate, &counters)).unwrap() {
@@ -128,7 +133,7 @@ async fn counting_a_range_reads_two_leaves() {
     let built =
         Built::new(kind("BTREE").unwrap(), &(Arc::new(Int64Array::from_iter_values(0..100_000)) as ArrayRef)).await;
     let keys = KeySet::from_iter([KeyRange { start: Key::signed(10_000), end: Some(Key::signed(90_000)) }]);
-    let (predicate, counters) = (Predicate { keys, null: false }, Counters::default());
+    let (predicate, counters) = (Predicate::Keys(KeyPredicate { keys, null: false }), Counters::default());
     let estimate = built
         .kind
         .estimate(Search { segment: &built.segment, predicate: &predicate, counters: &counters })
@@ -139,7 +144,7 @@ async fn counting_a_range_reads_two_leaves() {
 
 #[tokio::test]
 async fn a_damaged_page_is_refused() {
-    for kind in KINDS {
+    for kind in fitting(&DataType::Int64) {
         let built = Built::new(kind, &(Arc::new(Int64Array::from_iter_values(0..10_000)) as ArrayRef)).await;
         let path = built.folder.path().join("segment");
         let mut bytes = std::fs::read(&path).unwrap();

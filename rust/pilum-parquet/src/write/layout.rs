@@ -12,8 +12,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
-
-use super::size::unpacked_bytes;
+use pilum_core::size::unpacked_bytes;
 
 const SAMPLE_ROWS: usize = 4096;
 const SAMPLE_BYTES: usize = 256 << 10;

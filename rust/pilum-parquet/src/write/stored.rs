@@ -4,7 +4,6 @@ use std::cell::RefCell;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit};
-use arrow::error::ArrowError;
 use pilum_core::types::{conform, map_type, plain_type, with_type};
 use pilum_core::{Error, Result};
 
@@ -57,18 +56,30 @@ fn find_type(data_type: &DataType, wanted: impl Fn(&DataType) -> bool) -> Option
     found.into_inner()
 }
 
-/// The `pieces` of a column as one array of its `stored` type.
-pub(super) fn to_stored(pieces: &[ArrayRef], declared: &Field, stored: &Field) -> Result<ArrayRef, ArrowError> {
-    let refuse = |cause: &str| Err(ArrowError::InvalidArgumentError(cause.into()));
+fn cannot_write(column: &Field, cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("cannot write column {:?}: {cause}", column.name()))
+}
+
+/// The `pieces` of a column, in any Arrow form, as one array of the plain type of `declared`.
+pub fn plain_column(pieces: &[ArrayRef], declared: &Field) -> Result<ArrayRef> {
     let plain = plain_type(declared.data_type());
-    let pieces = pieces.iter().map(|piece| conform(piece, &plain)).collect::<Result<Vec<_>, _>>()?;
-    let whole = arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-    if !declared.is_nullable() && whole.logical_null_count() > 0 {
-        return refuse("it is not nullable, but holds a null");
+    let pieces = pieces.iter().map(|piece| conform(piece, &plain)).collect::<Result<Vec<_>, _>>();
+    let whole = pieces.and_then(|pieces| arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
+    match whole.map_err(|cause| cannot_write(declared, cause))? {
+        whole if !declared.is_nullable() && whole.logical_null_count() > 0 => {
+            Err(cannot_write(declared, "it is not nullable, but holds a null"))
+        }
+        whole => Ok(whole),
     }
-    let array = conform(&whole, stored.data_type())?;
-    if find_type(&plain, |inner| *inner == DataType::Date64).is_some() && conform(&array, &plain)? != whole {
-        return refuse("a date64 value is not a whole day; cast the column to a timestamp");
+}
+
+/// A plain array as its `stored` type.
+pub(super) fn to_stored(plain: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
+    let array = conform(plain, stored.data_type()).map_err(|cause| cannot_write(stored, cause))?;
+    if find_type(plain.data_type(), |inner| *inner == DataType::Date64).is_some()
+        && &conform(&array, plain.data_type())? != plain
+    {
+        return Err(cannot_write(stored, "a date64 value is not a whole day; cast the column to a timestamp"));
     }
     Ok(array)
 }

@@ -8,13 +8,16 @@ use datafusion_common::config::ConfigOptions;
 use datafusion_common::{DFSchema, DFSchemaRef, Result, TableReference, plan_err};
 use datafusion_expr::planner::{ContextProvider, ExprPlanner};
 use datafusion_expr::simplify::SimplifyContext;
-use datafusion_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use datafusion_expr::{AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
 use datafusion_functions::core::planner::CoreFunctionPlanner;
 use datafusion_functions::datetime::planner::DatetimeFunctionPlanner;
 use datafusion_functions::unicode::planner::UnicodeFunctionPlanner;
 use datafusion_functions_nested::planner::{FieldAccessPlanner, NestedFunctionPlanner};
 use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use pilum_core::types::plain_type;
+
+use super::BoxFunction;
 
 static CONFIG: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
     let mut config = ConfigOptions::default();
@@ -25,9 +28,12 @@ static CONFIG: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
 
 static FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut by_name = HashMap::new();
-    for function in
-        [datafusion_functions::all_default_functions(), datafusion_functions_nested::all_default_nested_functions()]
-            .concat()
+    for function in [
+        datafusion_functions::all_default_functions(),
+        datafusion_functions_nested::all_default_nested_functions(),
+        BoxFunction::all(),
+    ]
+    .concat()
     {
         let function = function.inner().with_updated_config(&CONFIG).map_or(function, Arc::new);
         by_name.extend(function.aliases().iter().map(|alias| (alias.clone(), function.clone())));
@@ -62,9 +68,16 @@ fn simplifier(schema: &DFSchemaRef) -> ExprSimplifier {
     )
 }
 
-/// `expr` with the casts that its operators and functions need.
-pub(super) fn coerce(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
-    simplifier(schema).coerce(expr, schema)
+/// The plain type that `expr` has once it is coerced.
+pub(super) fn type_of(expr: &Expr, schema: &DFSchemaRef) -> Result<DataType> {
+    Ok(plain_type(&match expr {
+        Expr::Column(_) | Expr::Literal(..) => expr.get_type(schema)?,
+        _ => simplifier(schema).coerce(expr.clone(), schema)?.get_type(schema)?,
+    }))
+}
+
+pub(super) fn is_constant(expr: &Expr) -> bool {
+    matches!(expr, Expr::Literal(..)) || !expr.any_column_refs() && !expr.is_volatile()
 }
 
 /// `expr` coerced, with its constants folded, and ready to evaluate.

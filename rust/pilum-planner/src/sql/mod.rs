@@ -5,6 +5,7 @@ mod context;
 mod functions;
 mod literal;
 mod rewrite;
+mod spatial;
 mod syntax;
 
 use datafusion_common::DataFusionError;
@@ -13,6 +14,7 @@ use pilum_core::{Error, Result};
 
 pub(crate) use self::context::simplify;
 pub(crate) use self::functions::KeyTest;
+pub(crate) use self::spatial::{BoxFunction, box_value, boxes_of_geometries, window_of};
 use crate::{Params, Planner};
 
 /// Parses `text`, resolves its names, binds `params`, fits its literals, and hands the result to `finish`.

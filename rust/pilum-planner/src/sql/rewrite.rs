@@ -8,13 +8,13 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchemaRef, Result, ScalarValue, plan_datafusion_err};
 use datafusion_expr::expr::InList;
-use datafusion_expr::{Between, BinaryExpr, Cast, Expr, ExprSchemable, Like, Operator, lit};
-use pilum_core::types::plain_type;
+use datafusion_expr::{Between, BinaryExpr, Cast, Expr, Like, Operator, lit};
 use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
 
-use super::context::{coerce, simplify};
+use super::context::{is_constant, simplify, type_of};
 use super::functions::{KeyTest, OrderedFloat};
 use super::literal::{Fit, fit, to_float};
+use super::spatial::{self, BoxFunction};
 
 pub(super) fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     let rewriter = Rewriter { schema };
@@ -48,6 +48,9 @@ impl Rewriter<'_> {
                 .map(|prefix| self.text_test(&call.args[0], prefixed(prefix), false))
                 .transpose()?
                 .flatten(),
+            _ if let Some((function, args)) = BoxFunction::of(&expr) => {
+                Some(spatial::rewrite(function, args, self.schema)?)
+            }
             _ => return self.settle_decimals(expr),
         };
         match (rewritten, &expr) {
@@ -58,19 +61,12 @@ impl Rewriter<'_> {
         }
     }
 
-    fn type_of(&self, expr: &Expr) -> Result<DataType> {
-        Ok(plain_type(&match expr {
-            Expr::Column(_) | Expr::Literal(..) => expr.get_type(self.schema)?,
-            _ => coerce(expr.clone(), self.schema)?.get_type(self.schema)?,
-        }))
-    }
-
     /// `expr` as the subject of a comparison with `others`, if they are constant and its type has keys.
     fn subject<'e>(&self, expr: &Expr, mut others: impl Iterator<Item = &'e Expr>) -> Result<Option<Subject>> {
         if !others.all(is_constant) || is_constant(expr) {
             return Ok(None);
         }
-        let data_type = self.type_of(expr)?;
+        let data_type = type_of(expr, self.schema)?;
         Ok(KeyType::of(&data_type).map(|_| Subject { expr: expr.clone(), data_type }))
     }
 
@@ -222,7 +218,7 @@ impl Rewriter<'_> {
     fn operand_types(&self, expr: &Expr, counts: impl Fn(&Expr) -> bool) -> Result<Vec<DataType>> {
         let mut types = Vec::new();
         expr.apply_children(|operand| {
-            types.extend(counts(operand).then(|| self.type_of(operand)).transpose()?);
+            types.extend(counts(operand).then(|| type_of(operand, self.schema)).transpose()?);
             Ok(TreeNodeRecursion::Continue)
         })?;
         Ok(types)
@@ -275,10 +271,6 @@ impl Subject {
 fn is_comparison(op: Operator) -> bool {
     use Operator::*;
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
-}
-
-fn is_constant(expr: &Expr) -> bool {
-    matches!(expr, Expr::Literal(..)) || !expr.any_column_refs() && !expr.is_volatile()
 }
 
 fn text(expr: &Expr) -> Option<&str> {

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamReader;
 use bytes::Bytes;
 use pilum_core::store::Location;
-use pilum_core::{Error, Result, checksum};
+use pilum_core::{Error, Result, RowRanges, checksum};
 use prost::Message;
 use uuid::Uuid;
 
@@ -83,10 +83,19 @@ fn fragment(stored: proto::Fragment, layouts: &[Arc<Layout>]) -> Result<Arc<Frag
         id: stored.id,
         rows: stored.rows,
         bounds: bounds.collect(),
+        coverings: stored
+            .coverings
+            .iter()
+            .map(|covering| (covering.geometry_field_id, runs(&covering.wrapped_rows)))
+            .collect(),
         files: stored.files.into_iter().map(|file| data_file(file, layouts)).collect::<Result<_>>()?,
         constants: values(stored.constants)?,
         deletions: stored.deletions.map(|file| Deletions { file: stored_file(file), rows: stored.deleted_rows }),
     }))
+}
+
+fn runs(edges: &[u64]) -> RowRanges {
+    edges.as_chunks().0.iter().map(|&[start, end]| start..end).collect()
 }
 
 fn data_file(stored: proto::DataFile, layouts: &[Arc<Layout>]) -> Result<DataFile> {

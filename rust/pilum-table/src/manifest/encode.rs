@@ -5,7 +5,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use arrow::ipc::MetadataVersion;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use pilum_core::{Result, checksum};
+use pilum_core::{Result, RowRanges, checksum};
 
 use super::{DELETIONS, FORMAT_VERSION, LOCAL_STORE, proto};
 use crate::{DataFile, FieldId, Fragment, Index, Layout, Origin, Schema, Segment, Snapshot, Source, StoredFile};
@@ -90,7 +90,12 @@ fn fragment(fragment: &Fragment, layouts: &mut Layouts) -> Result<proto::Fragmen
         deletions: fragment.deletions.as_ref().map(|deletions| stored_file(&deletions.file)),
         deleted_rows: fragment.rows - fragment.live_rows(),
         bounds: bounds.collect(),
+        coverings: fragment.coverings.iter().map(covering).collect(),
     })
+}
+
+fn covering((&geometry_field_id, wrapped): (&FieldId, &RowRanges)) -> proto::Covering {
+    proto::Covering { geometry_field_id, wrapped_rows: wrapped.iter().flat_map(|run| [run.start, run.end]).collect() }
 }
 
 fn data_file(file: &DataFile, layouts: &mut Layouts) -> Result<proto::DataFile> {

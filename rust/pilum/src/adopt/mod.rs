@@ -8,10 +8,10 @@ use arrow::datatypes::{Field, Schema as ArrowSchema};
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::store::{Counters, Location};
 use pilum_core::{Error, Result, pool};
-use pilum_table::{Folder, Fragment, Operation, Origin, Schema, StoredFile, WriteMode};
+use pilum_table::{Folder, Operation, Origin, Schema, StoredFile, WriteMode};
 
 use crate::parquet_file::open_foreign;
-use crate::staging::{NewFile, Staging};
+use crate::staging::{NewFile, NewFragment, Staging};
 use crate::{Dataset, categories};
 
 /// Makes a dataset of existing Parquet files, or adds them to one, without copying them.
@@ -59,7 +59,7 @@ impl AdoptBuilder {
             Some(_) => schema,
             None => with_nullable_columns(schema, &fragments)?,
         };
-        for file in fragments.iter().flat_map(|fragment| &fragment.files) {
+        for file in fragments.iter().flat_map(|new| &new.fragment.files) {
             let fits = |given: &Field, wanted: &Field| wanted.is_nullable() || !given.is_nullable();
             schema.match_by_name(file.layout.stored.fields(), fits).map_err(|cause| refused(&file.path, cause))?;
         }
@@ -83,8 +83,8 @@ async fn schema_of(file: &Location) -> Result<Schema> {
 }
 
 /// `schema`, with each column nullable that is so in any file.
-fn with_nullable_columns(schema: Arc<Schema>, fragments: &[Fragment]) -> Result<Arc<Schema>> {
-    let stored = || fragments.iter().flat_map(|fragment| &fragment.files).map(|file| &file.layout.stored);
+fn with_nullable_columns(schema: Arc<Schema>, fragments: &[NewFragment]) -> Result<Arc<Schema>> {
+    let stored = || fragments.iter().flat_map(|new| &new.fragment.files).map(|file| &file.layout.stored);
     let widen = |&root: &usize| {
         let nullable = stored().any(|stored| {
             stored.node(schema.ids()[root]).is_some_and(|node| stored.fields()[node].declared.is_nullable())
@@ -92,13 +92,10 @@ fn with_nullable_columns(schema: Arc<Schema>, fragments: &[Fragment]) -> Result<
         Field::clone(&schema.fields()[root].declared).with_nullable(nullable)
     };
     let fields: Vec<_> = schema.fields().roots().iter().map(widen).collect();
-    let mut widened =
-        Schema::new(Arc::new(ArrowSchema::new_with_metadata(fields, schema.arrow().metadata().clone())), 0..)?;
-    widened.categories = schema.categories.clone();
-    Ok(Arc::new(widened))
+    schema.with_arrow(ArrowSchema::new_with_metadata(fields, schema.arrow().metadata().clone()))
 }
 
-async fn adopt_file(staging: Staging, schema: Arc<Schema>, file: Location) -> Result<Fragment> {
+async fn adopt_file(staging: Staging, schema: Arc<Schema>, file: Location) -> Result<NewFragment> {
     let (reader, modified_ns) = open_foreign(&file).await?;
     let ids = schema.match_by_name(reader.fields(), |_, _| true).map_err(|cause| refused(file.uri(), cause))?;
     let mut page_maps = None;
@@ -110,4 +107,5 @@ async fn adopt_file(staging: Staging, schema: Arc<Schema>, file: Location) -> Re
     reader.file().check_unchanged().await?;
     NewFile { reader, path: file.uri().into(), origin: Origin::Adopted { modified_ns }, page_maps }
         .into_fragment(&schema, ids)
+        .await
 }

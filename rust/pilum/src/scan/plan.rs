@@ -29,6 +29,7 @@ pub(crate) struct Plan {
     pub(super) batch_size: usize,
     pub(super) with_deleted_rows: bool,
     pub(super) use_stats: bool,
+    pub(super) use_spatial_stats: bool,
     /// What indexes found.
     pub(super) searched: Vec<Searched>,
     pub(super) counters: Counters,
@@ -73,6 +74,7 @@ impl Plan {
             batch_size: scanner.batch_size.unwrap_or(usize::MAX),
             with_deleted_rows: scanner.with_deleted_rows,
             use_stats: scanner.use_stats,
+            use_spatial_stats: scanner.use_stats && scanner.use_spatial_stats,
             searched: Vec::new(),
             counters: Counters::default(),
             version,

@@ -68,7 +68,7 @@ pub(super) async fn explain(scanner: &Scanner) -> Result<String> {
     _ = writeln!(text, "Columns: {}", columns.collect::<Vec<_>>().join(", "));
     if scanner.filter.is_some() {
         _ = writeln!(text, "Filter: {}", plan.filter.describe(snapshot.schema.fields()));
-        text += &search::decide(&plan, scanner).await?.choice.explain(snapshot.schema.fields());
+        text += &search::decide(&plan, scanner).await?.choice.explain(snapshot.schema.fields(), plan.use_spatial_stats);
         let statistics = match (scanner.use_stats, scanner.use_spatial_stats) {
             (true, true) => "prune what no index settles",
             (true, false) => "prune what no index settles, but not for box predicates",

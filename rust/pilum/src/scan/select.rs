@@ -2,9 +2,9 @@
 //! of row groups and of pages. It goes down a level only where that can pay.
 
 use futures::future::try_join_all;
-use pilum_core::value::{Bounds, Verdict};
-use pilum_core::{Result, RowRanges};
-use pilum_planner::{Known, Leaf, Selection};
+use pilum_core::value::Verdict;
+use pilum_core::{Predicate, Result, RowRanges};
+use pilum_planner::{Known, Leaf, Role, Selection};
 use pilum_table::Fragment;
 
 use super::Plan;
@@ -24,7 +24,7 @@ pub(super) struct Selector {
 impl Selector {
     /// The next fragment in which any row may pass, and those rows.
     pub async fn next(&mut self, plan: &Plan) -> Result<Option<(OpenFragment, Selection)>> {
-        let (version, leaves) = (&plan.version, plan.filter.leaves());
+        let (version, leaves) = (&plan.version, plan.filter.judged_leaves());
         while let Some(&position) = plan.fragments.get(self.fragments) {
             let fragment = &version.snapshot.fragments[position];
             let window = self.rows..self.rows + fragment.live_rows();
@@ -56,13 +56,29 @@ impl Selector {
     }
 }
 
+/// If statistics may judge `leaf` in `fragment`, the rows that they must not exclude.
+fn exempt_rows<'a>(plan: &Plan, leaf: &Leaf, fragment: &'a Fragment) -> Option<&'a RowRanges> {
+    static NONE: RowRanges = RowRanges::EMPTY;
+    match (leaf.role, &leaf.predicate) {
+        (Role::Own, Predicate::Keys(_)) => plan.use_stats.then_some(&NONE),
+        _ if !plan.use_spatial_stats => None,
+        (Role::Covering(geometry), _) => fragment.coverings.get(&plan.version.snapshot.schema.ids()[geometry]),
+        (Role::Inequality, _) => Some(&NONE),
+        // A box column is judged by its inequalities, never by the statistics of a geometry.
+        (Role::Own, Predicate::Boxes(_)) => leaf.is_on_geometry().then_some(&NONE),
+    }
+}
+
 /// What the manifest's bounds and the searched indexes tell of each leaf, and whether any index covers the fragment.
 fn known_without_reading(plan: &Plan, leaves: &[&Leaf], fragment: &Fragment, rows: &RowRanges) -> (Vec<Known>, bool) {
-    let bounds =
-        |leaf: &Leaf| fragment.bounds.get(&plan.version.snapshot.schema.ids()[leaf.column]).filter(|_| plan.use_stats);
-    let judged =
-        |leaf: &&Leaf| Known::judged(rows, bounds(leaf).map_or(Verdict::Some, |bounds| leaf.predicate.judge(bounds)));
-    let (mut known, mut indexed) = (leaves.iter().map(judged).collect::<Vec<_>>(), false);
+    let verdict = |leaf: &Leaf| {
+        let bounds = fragment.bounds.get(&plan.version.snapshot.schema.ids()[leaf.column])?;
+        exempt_rows(plan, leaf, fragment).filter(|exempt| exempt.is_empty())?;
+        Some(leaf.predicate.keys()?.judge(bounds))
+    };
+    let mut known: Vec<_> =
+        leaves.iter().map(|leaf| Known::judged(rows, verdict(leaf).unwrap_or(Verdict::Some))).collect();
+    let mut indexed = false;
     for searched in &plan.searched {
         if let Some(&(segment, start)) = plan.version.indexes[searched.probe.index].coverage.get(&fragment.id) {
             known[searched.probe.leaf].learn(&Known::matched(&searched.matches[segment], start..start + fragment.rows));
@@ -80,28 +96,47 @@ async fn prune(
     mut selection: Selection,
     known: &mut [Known],
 ) -> Result<Selection> {
-    let fields = plan.version.snapshot.schema.fields();
     for by_page in [false, true] {
         let unsure = selection.unsure.iter().fold(RowRanges::EMPTY, |all, unsure| &all | unsure);
         for (leaf, known) in leaves.iter().zip(&mut *known) {
             let open = known.open_among(&unsure);
-            if open.is_empty() {
-                continue;
+            if let Some(exempt) = exempt_rows(plan, leaf, fragment.fragment()).filter(|_| !open.is_empty()).cloned() {
+                fragment.open(&[leaf.column], &plan.counters).await?;
+                judge(plan, leaf, fragment, by_page.then_some(&open), known).await?;
+                known.possible = &known.possible | &exempt;
             }
-            fragment.open(&[leaf.column], &plan.counters).await?;
-            let Some((reader, column)) = fragment.locate(leaf.column) else { continue };
-            let data_type = fields[leaf.column].plain.data_type();
-            let runs = if by_page {
-                let groups = reader.row_groups().enumerate().filter(|(_, rows)| !open.within(rows.clone()).is_empty());
-                try_join_all(groups.map(|(group, _)| reader.page_bounds(group, column, data_type, &plan.counters)))
-                    .await?
-            } else {
-                vec![Some(reader.group_bounds(column, data_type))]
-            };
-            let judge = |(rows, bounds): &(std::ops::Range<u64>, Bounds)| (rows.clone(), leaf.predicate.judge(bounds));
-            known.learn_verdicts(runs.iter().flatten().flat_map(|runs| runs.iter().map(judge)));
         }
         selection = plan.filter.select(&selection.rows, known);
     }
     Ok(selection)
+}
+
+/// Adds the verdicts on `leaf` of each row group, or else of each page in the groups that hold any of `pages_of`.
+async fn judge(
+    plan: &Plan,
+    leaf: &Leaf,
+    fragment: &OpenFragment,
+    pages_of: Option<&RowRanges>,
+    known: &mut Known,
+) -> Result<()> {
+    let Some((reader, column)) = fragment.locate(leaf.column) else { return Ok(()) };
+    let data_type = plan.version.snapshot.schema.fields()[leaf.column].plain.data_type();
+    let (predicate, runs) = match (&leaf.predicate, pages_of) {
+        (Predicate::Keys(keys), None) => (keys, vec![Some(reader.group_bounds(column, data_type))]),
+        (Predicate::Keys(keys), Some(open)) => {
+            let groups = reader.row_groups().enumerate().filter(|(_, rows)| !open.within(rows.clone()).is_empty());
+            (
+                keys,
+                try_join_all(groups.map(|(group, _)| reader.page_bounds(group, column, data_type, &plan.counters)))
+                    .await?,
+            )
+        }
+        (Predicate::Boxes(boxes), _) => {
+            known.learn_verdicts(reader.judge_geometries(column, *boxes).filter(|_| pages_of.is_none()));
+            return Ok(());
+        }
+    };
+    let runs = runs.iter().flatten().flat_map(|runs| runs.iter());
+    known.learn_verdicts(runs.map(|(rows, bounds)| (rows.clone(), predicate.judge(bounds))));
+    Ok(())
 }

@@ -1,10 +1,10 @@
-//! Measures input, so that row groups have a bounded size whatever the batches are like.
+//! Measures batches, so that what is held of them has a bounded size whatever they are like.
 
 use arrow::array::{Array, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch};
 use arrow::datatypes::DataType;
 
 /// A start of `batch` with at most `rows` rows and, unless it is one row, at most `bytes` bytes; and its bytes.
-pub(super) fn prefix(batch: &RecordBatch, rows: usize, bytes: usize) -> (RecordBatch, usize) {
+pub fn prefix(batch: &RecordBatch, rows: usize, bytes: usize) -> (RecordBatch, usize) {
     let mut rows = rows.min(batch.num_rows());
     loop {
         let piece = batch.slice(0, rows);
@@ -17,7 +17,7 @@ pub(super) fn prefix(batch: &RecordBatch, rows: usize, bytes: usize) -> (RecordB
 }
 
 /// About how many bytes the rows of `array` take when unpacked. Arrow's own measures count what a slice shares.
-pub(super) fn unpacked_bytes(array: &dyn Array) -> usize {
+pub fn unpacked_bytes(array: &dyn Array) -> usize {
     use DataType::*;
     let len = array.len();
     let at_the_mean_of = |values: &dyn Array| len * unpacked_bytes(values).div_ceil(values.len().max(1));

@@ -11,10 +11,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder};
 use futures::TryStreamExt;
-use pilum_core::value::for_each_key;
+use pilum_core::value::{for_each_key, leading_word};
 use pilum_core::{Error, Result, RowRanges, memory, pool};
 
-use super::node::common_prefix;
 use crate::Values;
 
 const RUN_ROWS: usize = 1 << 20;
@@ -23,7 +22,7 @@ const RECORD_HEADER: usize = 8;
 const READ_AHEAD: usize = 64 << 10;
 
 /// Every key of `values` in order, and the rows that are null.
-pub(super) async fn sort(mut values: Values) -> Result<(Merge, RowRanges)> {
+pub(crate) async fn sort(mut values: Values) -> Result<(Merge, RowRanges)> {
     // A run being sorted is held about four times over. Half of the limit is for the sorted runs.
     let run_bytes = memory::limit() / (8 * (pool::threads() + 1));
     let mut runs = Runs { cursors: Vec::new(), room: memory::limit() / 2, spill: None };
@@ -47,7 +46,7 @@ pub(super) async fn sort(mut values: Values) -> Result<(Merge, RowRanges)> {
         while sorting.len() > if next.is_some() { pool::threads() } else { 0 }
             && let Some((first_row, records)) = sorting.pop_front()
         {
-            runs.add(first_row, records.await?).map_err(spill_failed)?;
+            runs.add(first_row, records.await?).map_err(Error::spill_failed)?;
         }
         if next.is_none() {
             let heap = runs.cursors.into_iter().map(|cursor| Reverse(Box::new(cursor))).collect();
@@ -56,17 +55,8 @@ pub(super) async fn sort(mut values: Values) -> Result<(Merge, RowRanges)> {
     }
 }
 
-fn spill_failed(cause: io::Error) -> Error {
-    Error::storage(format!("a temporary file in {}", std::env::temp_dir().display()), cause)
-}
-
-/// The first eight bytes of `key` as a word, which settles most comparisons.
-fn lead(key: &[u8]) -> u64 {
-    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; 8];
-        padded[..key.len()].copy_from_slice(key);
-        padded
-    }))
+pub(crate) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
 /// The records of the values of `arrays` that are not null, by key and then by row.
@@ -82,7 +72,7 @@ fn sort_run(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
     let key = |row: u32| &bytes[ends[row as usize]..ends[row as usize + 1]];
     let first = order.first().map_or(&[][..], |&(_, row)| key(row));
     let shared = order.iter().fold(first.len(), |len, &(_, row)| common_prefix(&first[..len], key(row)));
-    order.iter_mut().for_each(|(word, row)| *word = lead(&key(*row)[shared..]));
+    order.iter_mut().for_each(|(word, row)| *word = leading_word(&key(*row)[shared..]));
     order.sort_unstable();
     if order.iter().any(|&(_, row)| key(row).len() != first.len()) || first.len() > shared + 8 {
         order.chunk_by_mut(|a, b| a.0 == b.0).for_each(|tied| tied.sort_by_key(|&(_, row)| key(row)));
@@ -151,7 +141,7 @@ impl Cursor {
                 && end <= self.buffer.len()
             {
                 (self.key, self.row) = (start..end, self.first_row + (header >> 32));
-                self.lead = lead(self.key());
+                self.lead = leading_word(self.key());
                 return Ok(true);
             }
             let Some((file, left)) = self.spilled.as_mut().filter(|(_, left)| !left.is_empty()) else {
@@ -187,7 +177,7 @@ impl PartialEq for Cursor {
 impl Eq for Cursor {}
 
 /// The entries of all runs, in order.
-pub(super) struct Merge(BinaryHeap<Reverse<Box<Cursor>>>);
+pub(crate) struct Merge(BinaryHeap<Reverse<Box<Cursor>>>);
 
 impl Merge {
     pub fn peek(&self) -> Option<(&[u8], u64)> {
@@ -196,7 +186,7 @@ impl Merge {
 
     pub fn advance(&mut self) -> Result<()> {
         if let Some(mut top) = self.0.peek_mut()
-            && !top.0.advance().map_err(spill_failed)?
+            && !top.0.advance().map_err(Error::spill_failed)?
         {
             PeekMut::pop(top);
         }

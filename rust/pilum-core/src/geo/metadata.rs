@@ -1,0 +1,200 @@
+use std::collections::BTreeSet;
+use std::fmt;
+
+use arrow::array::Array;
+use arrow::datatypes::{Field, Schema};
+use serde_json::{Map, Value, json};
+
+use super::{Box2D, CORNERS, is_geometry, wkb};
+use crate::types::plain_type;
+use crate::value::for_each_key;
+use crate::{FieldTree, Result};
+
+const TYPES: [&str; 7] =
+    ["Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection"];
+
+/// The types and the extent of some geometries.
+#[derive(Debug, Clone, Default)]
+pub struct GeometrySummary {
+    /// Their ISO codes; 0 for one that is malformed.
+    codes: BTreeSet<u32>,
+    bounds: Option<Box2D>,
+}
+
+impl GeometrySummary {
+    /// The summary of a geometry column.
+    pub fn of(array: &dyn Array) -> Result<Self> {
+        let mut summary = Self::default();
+        for_each_key(array, |bytes| match bytes.map(wkb::measure) {
+            Some(Ok(one)) => summary.add([one.code], one.bounds),
+            Some(Err(_)) => summary.add([0], None),
+            None => {}
+        })?;
+        Ok(summary)
+    }
+
+    /// Takes in the geometries of `other`.
+    pub fn merge(&mut self, other: Self) {
+        self.add(other.codes, other.bounds);
+    }
+
+    fn add(&mut self, codes: impl IntoIterator<Item = u32>, bounds: Option<Box2D>) {
+        self.codes.extend(codes);
+        self.bounds = self.bounds.into_iter().chain(bounds).reduce(|a, b| a.union(&b));
+    }
+}
+
+/// GeoParquet's `geo` metadata. What Pilum does not know of it is kept.
+#[derive(Debug, Clone, PartialEq)]
+pub struct GeoMetadata(Map<String, Value>);
+
+impl GeoMetadata {
+    /// Its key in a schema's or a file's metadata.
+    pub const KEY: &str = "geo";
+
+    /// The metadata that `schema` has, if it is well formed.
+    pub fn of(schema: &Schema) -> Option<Self> {
+        let geo: Map<_, _> = serde_json::from_str(schema.metadata().get(Self::KEY)?).ok()?;
+        geo.get("columns")?.as_object()?.values().all(Value::is_object).then_some(Self(geo))
+    }
+
+    /// The metadata for a new file of `schema`, which claims nothing of types or extents until it is told.
+    ///
+    /// It has the columns that the schema declares and still holds, and any others that GeoArrow marks as WKB.
+    pub fn for_file(schema: &Schema, fields: &FieldTree) -> Option<Self> {
+        let mut geo = Self::of(schema).map(|declared| declared.0).unwrap_or_default();
+        let mut declared = geo.remove("columns");
+        let mut columns = Map::new();
+        for field in schema.fields() {
+            let column = declared.as_mut().and_then(|declared| declared.get_mut(field.name())).map(Value::take);
+            if let Some(Value::Object(mut column)) = column.or_else(|| from_geoarrow(field)) {
+                column.remove("bbox");
+                column.insert("geometry_types".into(), json!([]));
+                if covering(&column, fields).is_none() {
+                    column.remove("covering");
+                }
+                columns.insert(field.name().clone(), column.into());
+            }
+        }
+        if geo.get("primary_column").and_then(Value::as_str).is_none_or(|name| !columns.contains_key(name)) {
+            geo.insert("primary_column".into(), columns.keys().next()?.clone().into());
+        }
+        geo.entry("version").or_insert("1.1.0".into());
+        geo.insert("columns".into(), columns.into());
+        Some(Self(geo))
+    }
+
+    fn columns(&self) -> impl Iterator<Item = (&String, &Map<String, Value>)> {
+        let columns = self.0.get("columns").and_then(Value::as_object).into_iter().flatten();
+        columns.filter_map(|(name, column)| Some((name, column.as_object()?)))
+    }
+
+    fn column_mut(&mut self, name: &str) -> Option<&mut Map<String, Value>> {
+        self.0.get_mut("columns")?.get_mut(name)?.as_object_mut()
+    }
+
+    /// Whether `field` is declared to hold WKB, and can.
+    pub fn holds_wkb(&self, field: &Field) -> bool {
+        let declared = |(name, column): (&String, &Map<_, _>)| {
+            name == field.name() && column.get("encoding") == Some(&json!("WKB"))
+        };
+        is_geometry(&plain_type(field.data_type())) && self.columns().any(declared)
+    }
+
+    /// For each geometry column with a covering box, its node and those of the box's [`CORNERS`].
+    pub fn coverings(&self, fields: &FieldTree) -> Vec<(usize, [usize; 4])> {
+        self.columns().filter_map(|(name, column)| fields.child(None, name).zip(covering(column, fields))).collect()
+    }
+
+    /// States what a column holds, as far as GeoParquet 1.1 can say it.
+    pub fn describe(&mut self, name: &str, summary: &GeometrySummary) {
+        let Some(column) = self.column_mut(name) else { return };
+        let name = |&code: &u32| {
+            Some(format!(
+                "{}{}",
+                TYPES.get((code as usize % 1000).checked_sub(1)?)?,
+                ["", " Z"].get(code as usize / 1000)?
+            ))
+        };
+        let types: Option<Vec<_>> = summary.codes.iter().map(name).collect();
+        column.insert("geometry_types".into(), types.unwrap_or_default().into());
+        // An extent must have every dimension, and on a sphere an edge can bulge past its ends.
+        let flat = summary.codes.iter().all(|code| (1..1000).contains(code))
+            && column.get("edges").is_none_or(|edges| edges == "planar");
+        if let Some(bounds) =
+            summary.bounds.map(<[f64; 4]>::from).filter(|bounds| flat && bounds.iter().all(|edge| edge.is_finite()))
+        {
+            column.insert("bbox".into(), bounds.to_vec().into());
+        }
+    }
+
+    /// Widens the types and extents until they hold for further rows too, of which `added` is all that is known.
+    pub fn widen(&mut self, added: Option<&Self>) {
+        for name in Vec::from_iter(self.columns().map(|(name, _)| name.clone())) {
+            let added = added.and_then(|added| added.0.get("columns")?.get(&name));
+            let Some(column) = self.column_mut(&name) else { continue };
+            if let Some(Value::Array(types)) = column.get_mut("geometry_types") {
+                // An empty list says that any type may occur.
+                match added
+                    .and_then(|added| added.get("geometry_types")?.as_array())
+                    .filter(|more| !more.is_empty() && !types.is_empty())
+                {
+                    Some(more) => types.extend(Vec::from_iter(more.iter().filter(|one| !types.contains(one)).cloned())),
+                    None => types.clear(),
+                }
+            }
+            let (ours, theirs) = (column.get("bbox"), added.and_then(|added| added.get("bbox")));
+            match extent(ours).zip(extent(theirs)) {
+                _ if ours == theirs => {}
+                Some((ours, theirs)) if ours.contains(&theirs) => {}
+                Some((ours, theirs)) => {
+                    _ = column.insert("bbox".into(), <[f64; 4]>::from(ours.union(&theirs)).to_vec().into())
+                }
+                None => _ = column.remove("bbox"),
+            }
+        }
+    }
+}
+
+impl fmt::Display for GeoMetadata {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Value::Object(self.0.clone()).fmt(f)
+    }
+}
+
+/// An extent in two dimensions that does not wrap around.
+fn extent(bbox: Option<&Value>) -> Option<Box2D> {
+    serde_json::from_value::<[f64; 4]>(bbox?.clone()).ok().map(Box2D::from).filter(|extent| !extent.is_inverted())
+}
+
+fn covering(column: &Map<String, Value>, fields: &FieldTree) -> Option<[usize; 4]> {
+    let paths = column.get("covering")?.get("bbox")?;
+    let [xmin, ymin, xmax, ymax] = CORNERS.map(|corner| {
+        let node = paths
+            .get(corner)?
+            .as_array()?
+            .iter()
+            .try_fold(None, |parent, name| fields.child(parent, name.as_str()?).map(Some))??;
+        fields[node].plain.data_type().is_floating().then_some(node)
+    });
+    Some([xmin?, ymin?, xmax?, ymax?])
+}
+
+fn from_geoarrow(field: &Field) -> Option<Value> {
+    field.extension_type_name().filter(|name| *name == "geoarrow.wkb")?;
+    let extension: Value =
+        field.extension_type_metadata().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let mut column = json!({"encoding": "WKB"});
+    // GeoParquet has a CRS in PROJJSON, none for longitude and latitude, or null for one that it cannot name.
+    match &extension["crs"] {
+        Value::String(name) if name == "OGC:CRS84" || name == "EPSG:4326" => {}
+        Value::String(text) => {
+            column["crs"] = serde_json::from_str(text).ok().filter(Value::is_object).unwrap_or_default()
+        }
+        crs => column["crs"] = crs.clone(),
+    }
+    if extension["edges"].as_str().is_some_and(|edges| edges != "planar") {
+        column["edges"] = "spherical".into();
+    }
+    Some(column)
+}

@@ -1,0 +1,12 @@
+//! Boxes: their predicates, their columns, the boxes of geometries, their order on a curve, and GeoParquet's metadata.
+
+mod box2d;
+mod boxes;
+mod curve;
+mod metadata;
+mod wkb;
+
+pub use box2d::{Box2D, BoxPredicate, CORNERS, Relation};
+pub use boxes::{Boxes, corner_fields, is_geometry};
+pub use curve::{CURVE_KEY_LEN, curve_key};
+pub use metadata::{GeoMetadata, GeometrySummary};

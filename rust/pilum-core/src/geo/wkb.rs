@@ -1,0 +1,90 @@
+//! The box of a geometry in well-known binary, ISO or extended.
+//!
+//! One pass over the bytes, with no recursion and no allocation, so no count or nesting in them can exhaust anything.
+
+use super::Box2D;
+
+const EXTENDED_Z: u32 = 1 << 31;
+const EXTENDED_M: u32 = 1 << 30;
+const EXTENDED_SRID: u32 = 1 << 29;
+
+type Parsed<T> = Result<T, &'static str>;
+
+/// What one geometry is.
+pub(super) struct Measured {
+    /// Its ISO code: 1 to 17, and 1,000 more with Z, 2,000 with M, or 3,000 with both.
+    pub code: u32,
+    /// The box around its vertices, passing over NaN; `None` if it is empty.
+    pub bounds: Option<Box2D>,
+}
+
+struct Cursor<'a> {
+    rest: &'a [u8],
+    big_endian: bool,
+    bounds: Box2D,
+}
+
+pub(super) fn measure(bytes: &[u8]) -> Parsed<Measured> {
+    let mut cursor = Cursor { rest: bytes, big_endian: false, bounds: [f64::NAN; 4].into() };
+    let (code, mut pending) = cursor.geometry()?;
+    // The parts of a collection follow it, each with a header of its own, so a count of them is all the state needed.
+    while pending > 0 {
+        pending = (pending - 1).saturating_add(cursor.geometry()?.1);
+    }
+    if !cursor.rest.is_empty() {
+        return Err("bytes follow the geometry");
+    }
+    Ok(Measured { code, bounds: Some(cursor.bounds).filter(|bounds| !bounds.xmin.is_nan() && !bounds.ymin.is_nan()) })
+}
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, len: usize) -> Parsed<&'a [u8]> {
+        self.rest.split_off(..len).ok_or("it ends too early")
+    }
+
+    fn number(&mut self) -> Parsed<u32> {
+        let bytes = self.take(4)?.try_into().unwrap_or_default();
+        Ok(if self.big_endian { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) })
+    }
+
+    /// Passes one header, and its vertices if it is no collection. Returns its code, and how many parts follow.
+    fn geometry(&mut self) -> Parsed<(u32, u64)> {
+        self.big_endian = match self.take(1)? {
+            [0] => true,
+            [1] => false,
+            _ => return Err("its first byte is no byte order"),
+        };
+        let flagged = self.number()?;
+        if flagged & EXTENDED_SRID != 0 {
+            self.take(4)?;
+        }
+        let code = flagged & !(EXTENDED_Z | EXTENDED_M | EXTENDED_SRID);
+        let extras = (code / 1000) | u32::from(flagged & EXTENDED_Z != 0) | u32::from(flagged & EXTENDED_M != 0) << 1;
+        let (dimensions, mut parts) = (2 + extras.count_ones() as usize, 0);
+        match code % 1000 {
+            _ if extras > 3 => return Err("it has an unknown geometry type"),
+            1 => self.vertices(1, dimensions)?,
+            2 => self.line(dimensions)?,
+            // A polygon, or a triangle.
+            3 | 17 => (0..self.number()?).try_for_each(|_| self.line(dimensions))?,
+            // The collections, a polyhedral surface, or a TIN.
+            4..=7 | 15 | 16 => parts = self.number()?.into(),
+            8..=14 => return Err("it is curved, which GeoParquet does not allow; make it linear first"),
+            _ => return Err("it has an unknown geometry type"),
+        }
+        Ok((code % 1000 + 1000 * extras, parts))
+    }
+
+    fn line(&mut self, dimensions: usize) -> Parsed<()> {
+        self.number().and_then(|count| self.vertices(count as usize, dimensions))
+    }
+
+    fn vertices(&mut self, count: usize, dimensions: usize) -> Parsed<()> {
+        let read = if self.big_endian { f64::from_be_bytes } else { f64::from_le_bytes };
+        for vertex in self.take(count.saturating_mul(8 * dimensions))?.as_chunks::<8>().0.chunks_exact(dimensions) {
+            let (x, y) = (read(vertex[0]), read(vertex[1]));
+            self.bounds = self.bounds.union(&[x, y, x, y].into());
+        }
+        Ok(())
+    }
+}
