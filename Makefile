@@ -46,8 +46,9 @@ export SOURCE COLUMN
 demo: install $(VENV)/examples/requirements.txt
 	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
 
+SUITES ?= events boxes
 bench: install $(VENV)/benches/requirements.txt
-	$(BIN)/python -m benches.events $(ARGS)
+	$(foreach suite,$(SUITES),$(BIN)/python -m benches.$(suite) $(ARGS) &&) true
 
 bench-micro: claim
 	cargo bench --workspace --locked --bench micro -- $(ARGS)

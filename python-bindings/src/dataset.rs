@@ -33,7 +33,7 @@ impl Dataset {
     #[staticmethod]
     fn write(
         py: Python<'_>,
-        data: PyRecordBatchReader,
+        data: &Bound<'_, PyAny>,
         uri: &str,
         mode: &str,
         max_rows_per_file: u64,
@@ -45,7 +45,13 @@ impl Dataset {
         if let Some(bytes) = page_size {
             write = write.page_size(bytes);
         }
-        run(py, write.execute(data.into_reader()?)).map(Self)
+        let data = data.extract().and_then(PyRecordBatchReader::into_reader);
+        run(
+            py,
+            write
+                .execute(data.map_err(|cause| invalid(format!("cannot take the data's schema: {}", cause.value(py))))?),
+        )
+        .map(Self)
     }
 
     #[staticmethod]

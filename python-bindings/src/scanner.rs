@@ -39,12 +39,16 @@ impl Scanner {
 
     fn to_batches(&self, py: Python<'_>) -> PyResult<Batches> {
         let (_, stream) = run(py, self.0.to_stream())?;
-        Ok(Batches(Mutex::new(stream)))
+        Ok(Batches { stream: Mutex::new(stream), process: std::process::id() })
     }
 
-    fn take(&self, py: Python<'_>, positions: Vec<i128>) -> PyResult<PyTable> {
-        let position =
-            |&number: &i128| u64::try_from(number).map_err(|_| out_of_range(format!("row {number} is out of range")));
+    fn take(&self, py: Python<'_>, positions: Vec<Bound<'_, PyAny>>) -> PyResult<PyTable> {
+        let position = |given: &Bound<'_, PyAny>| match given.extract::<i128>() {
+            Ok(number) if !given.is_instance_of::<PyBool>() => {
+                number.try_into().map_err(|_| out_of_range(format!("row {number} is out of range")))
+            }
+            _ => Err(invalid(format!("take needs the positions of rows, not {given:?}"))),
+        };
         let positions = positions.iter().map(position).collect::<PyResult<Vec<_>>>()?;
         table(run(py, self.0.take(&positions))?)
     }
@@ -146,7 +150,11 @@ fn to_param(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Param> {
 
 /// The batches of a running scan.
 #[pyclass(frozen, module = "pilum._pilum")]
-pub struct Batches(Mutex<BatchStream>);
+pub struct Batches {
+    stream: Mutex<BatchStream>,
+    /// The threads that run the scan are only in this process.
+    process: u32,
+}
 
 #[pymethods]
 impl Batches {
@@ -155,6 +163,9 @@ impl Batches {
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyRecordBatch>> {
-        Ok(run(py, async { self.0.lock().await.try_next().await })?.map(Into::into))
+        if self.process != std::process::id() {
+            return Err(invalid("this scan was started before a fork; start a new one in this process"));
+        }
+        Ok(run(py, async { self.stream.lock().await.try_next().await })?.map(Into::into))
     }
 }

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ._casts import to_column
 from .errors import InvalidInputError
 
 ROWS_PER_BATCH = 65_536
@@ -26,6 +27,8 @@ class Input:
             schema = appended_to() if first is None else first.schema
         if schema is None:
             raise InvalidInputError("the data is empty, so it has no columns; give a schema")
+        if any("\0" in name for name in schema.names):
+            raise InvalidInputError("a column's name cannot hold a zero byte")
         batches = self._batches(itertools.chain([] if first is None else [first], parts), schema)
         self.reader = pa.RecordBatchReader.from_batches(schema, batches)
 
@@ -48,7 +51,8 @@ class Input:
                 raise InvalidInputError(
                     f"column {given.name!r} changes from {wanted.type} to {given.type}; give a schema"
                 )
-        return batch.cast(schema)
+        columns = [to_column(field.name, batch[field.name], field.type) for field in schema]
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _parts(data: Any, types: Callable[[], pa.Schema | None]) -> Iterator[pa.RecordBatchReader]:
@@ -71,6 +75,8 @@ def _reader(data: Any) -> pa.RecordBatchReader | None:
     pandas = sys.modules.get("pandas")
     if isinstance(data, pa.RecordBatchReader):
         return data
+    if isinstance(data, pa.Table):
+        return data.to_reader()
     if pandas is not None and isinstance(data, pandas.DataFrame):
         return pa.Table.from_pandas(data).to_reader()
     if hasattr(data, "__arrow_c_stream__"):
@@ -96,14 +102,5 @@ def _from_rows(rows: Iterator[Mapping[str, Any]], size: int, types: pa.Schema | 
 
 
 def _from_columns(columns: Mapping[str, Any], types: pa.Schema | None) -> pa.Table:
-    def convert(name: str, values: Any) -> pa.Array:
-        wanted = types.field(name).type if types is not None and name in types.names else None
-        try:
-            # Converting straight to an integer type would cut 1.5 to 1, where a cast refuses.
-            if wanted is not None and pa.types.is_integer(wanted) and any(isinstance(one, float) for one in values):
-                return pa.array(values).cast(wanted)
-            return pa.array(values, wanted)
-        except (pa.ArrowException, OverflowError) as cause:
-            raise InvalidInputError(f"cannot write column {name!r}: {cause}") from cause
-
-    return pa.table({name: convert(name, values) for name, values in columns.items()})
+    wanted = {} if types is None else {field.name: field.type for field in types}
+    return pa.table({name: to_column(name, values, wanted.get(name)) for name, values in columns.items()})

@@ -62,7 +62,7 @@ impl FieldTree {
             let plain = Arc::new(plain_field(field).with_nullable(nullable));
             let depth = above.map_or(0, |above| above.depth + 1);
             self.nodes.push(FieldNode { name, declared: field.clone(), plain, parent, depth, children: Vec::new() });
-            if let DataType::Struct(children) = field.data_type() {
+            if let DataType::Struct(children) = unpacked(field.data_type()) {
                 self.nodes[number].children = self.add(children, Some(number))?;
             }
             added.push(number);
@@ -147,6 +147,15 @@ impl FieldTree {
                 None => return Err(Error::invalid(format!("no column {name:?}"))),
             }
         }
+    }
+}
+
+/// The type of the values of a dictionary or of runs.
+fn unpacked(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => unpacked(values),
+        DataType::RunEndEncoded(_, values) => unpacked(values.data_type()),
+        other => other,
     }
 }
 

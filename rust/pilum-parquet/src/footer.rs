@@ -1,16 +1,16 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, FieldLevels, parquet_to_arrow_schema};
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use arrow::datatypes::{DataType, Fields, SchemaRef};
+use parquet::arrow::FieldLevels;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use pilum_core::cache::Cached;
 use pilum_core::store::{Counters, File};
-use pilum_core::types::{plain_field, with_type};
+use pilum_core::types::plain_field;
 use pilum_core::{Error, FieldTree, Result};
 
 use crate::damage::{Damage, Decoded, guarded};
-use crate::sparse;
+use crate::{file_schema, sparse};
 
 /// The footer's length and the magic bytes, with which every Parquet file ends.
 const TAIL: u64 = 8;
@@ -51,8 +51,8 @@ impl Footer {
         let start = start.ok_or_else(|| Error::damaged(file, "its footer is longer than the file"))?;
         let bytes = file.read(start..file.size() - TAIL, counters).await?;
         let parse = || {
-            let metadata = ParquetMetaDataReader::decode_metadata(&bytes)?;
-            Ok((arrow_schema(metadata.file_metadata())?, group_starts(&metadata, file.size())?, metadata))
+            let (metadata, schema) = file_schema::parse(&bytes)?;
+            Ok((schema, group_starts(&metadata, file.size())?, metadata))
         };
         let (schema, group_starts, metadata) = guarded(parse).map_err(|damage| damage.of(file))?;
         let fields = FieldTree::new(schema.fields()).map_err(|cause| Error::invalid(format!("in {file}, {cause}")))?;
@@ -135,35 +135,4 @@ fn leaf_count(data_type: &DataType) -> usize {
         List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => leaf_count(item.data_type()),
         _ => 1,
     }
-}
-
-/// The file's schema as PyArrow reads it.
-fn arrow_schema(metadata: &FileMetaData) -> Decoded<Schema> {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-
-    let mut schema = parquet_to_arrow_schema(metadata.schema_descr(), metadata.key_value_metadata())?;
-    let mut pairs = metadata.key_value_metadata().into_iter().flatten();
-    if let Some(encoded) = pairs.find(|pair| pair.key == ARROW_SCHEMA_META_KEY).and_then(|pair| pair.value.as_ref())
-        && let Ok(written) = arrow::ipc::convert::try_schema_from_ipc_buffer(&BASE64_STANDARD.decode(encoded)?)
-    {
-        schema.fields = with_written_zones(&schema.fields, &written.fields);
-    }
-    Ok(schema)
-}
-
-/// The `parquet` crate forgets the time zone of a timestamp that was stored in another unit, as seconds always are.
-fn with_written_zones(fields: &Fields, written: &Fields) -> Fields {
-    let restore = |(at, field): (usize, &FieldRef)| -> Field {
-        let data_type = match (field.data_type(), written.get(at).map(|written| written.data_type())) {
-            (DataType::Timestamp(unit, Some(_)), Some(DataType::Timestamp(_, zone @ Some(_)))) => {
-                DataType::Timestamp(*unit, zone.clone())
-            }
-            (DataType::Struct(inner), Some(DataType::Struct(written))) => {
-                DataType::Struct(with_written_zones(inner, written))
-            }
-            (same, _) => same.clone(),
-        };
-        with_type(field, data_type)
-    };
-    fields.iter().enumerate().map(restore).collect()
 }

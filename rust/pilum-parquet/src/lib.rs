@@ -5,6 +5,7 @@
 mod chunk;
 mod damage;
 mod dense;
+mod file_schema;
 mod footer;
 mod page;
 mod reader;

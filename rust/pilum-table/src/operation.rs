@@ -108,6 +108,9 @@ fn append(mut next: Snapshot, schema: &Schema, fragments: &[Fragment], indexed: 
 
     let same_coverings = schema.coverings().into_iter().map(|ids| ids.map(field)).eq(next.schema.coverings());
     next.schema = next.schema.widened_for([&**schema.arrow()])?;
+    for (&id, categories) in &schema.categories {
+        Arc::make_mut(&mut next.schema).add_categories(field(id), categories)?;
+    }
 
     let mut layouts: HashMap<*const Layout, Arc<Layout>> = HashMap::new();
     let mut adopted: HashSet<String> = next.sources.iter().map(|source| source.path.clone()).collect();

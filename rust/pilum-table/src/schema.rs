@@ -1,24 +1,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema as ArrowSchema, SchemaRef};
 use pilum_core::geo::GeoMetadata;
-use pilum_core::types::same_values;
+use pilum_core::types::{Categories, same_values};
 use pilum_core::{Error, FieldTree, Result};
 
 /// Names a column or struct field for the life of the dataset, whatever it is called.
 pub type FieldId = u32;
 
 /// An Arrow schema whose columns and struct fields have ids.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Schema {
     arrow: SchemaRef,
     fields: Arc<FieldTree>,
     ids: Vec<FieldId>,
     nodes: BTreeMap<FieldId, usize>,
-    /// For a dictionary column, the values that its dictionaries start with. Parquet alone forgets their order.
-    pub categories: BTreeMap<FieldId, ArrayRef>,
+    /// For a dictionary column, the values that its dictionaries start with.
+    pub categories: BTreeMap<FieldId, Arc<Categories>>,
 }
 
 impl Schema {
@@ -108,6 +107,21 @@ impl Schema {
         let mut arrow = ArrowSchema::clone(&self.arrow);
         arrow.metadata.insert(GeoMetadata::KEY, widened.to_string());
         self.with_arrow(arrow)
+    }
+
+    /// Takes in the dictionary of further rows of a column. If the column is ordered, the two orders must be one.
+    pub fn add_categories(&mut self, id: FieldId, new: &Arc<Categories>) -> Result<()> {
+        let Some(node) = self.node(id).map(|node| &self.fields[node]) else { return Ok(()) };
+        let kept = self.categories.entry(id).or_insert_with(|| new.clone());
+        if node.declared.dict_is_ordered() != Some(true) || Arc::ptr_eq(kept, new) || kept.includes(new)? {
+            return Ok(());
+        }
+        if !new.includes(kept)? {
+            let remedy = "give all rows the same categories in the same order";
+            return Err(Error::invalid(format!("the ordered categories of column {:?} differ; {remedy}", node.name)));
+        }
+        *kept = new.clone();
+        Ok(())
     }
 
     /// This schema with other metadata or nullability.

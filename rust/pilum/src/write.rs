@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, RecordBatchReader, new_null_array};
+use arrow::array::{RecordBatch, RecordBatchReader, new_null_array};
 use arrow::datatypes::SchemaRef;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, TryStreamExt};
 use pilum_core::store::{Counters, File, FileKind};
+use pilum_core::types::conform;
 use pilum_core::{Error, FieldTree, Result, pool};
 use pilum_parquet::{DEFAULT_PAGE_SIZE, Reader, Writer, stored_schema};
 use pilum_table::{Folder, Operation, Origin, Schema, WriteMode};
 
+use crate::Dataset;
+use crate::categories::Recorder;
 use crate::cluster::Clusterer;
-use crate::scan::restore;
 use crate::staging::{NewFile, NewFragment, Staging};
-use crate::{Dataset, categories};
 
 const PAGE_SIZES: std::ops::RangeInclusive<usize> = 64..=256 << 20;
 
@@ -100,21 +101,21 @@ impl WriteBuilder {
         mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin,
     ) -> Result<Operation> {
         stored_schema(&given)?;
-        let first = batches.try_next().await?;
         let schema = match staging.kept_schema(self.mode) {
             Some(kept) => kept.clone(),
-            None => Arc::new(new_schema(given.clone(), first.as_ref())?),
+            None => Arc::new(new_schema(given.clone())?),
         };
         let mut order = (column_order(&schema, &given)?, given);
         let mut files =
             Files { options: self, staging, schema: &schema, open: None, finishing: None, fragments: Vec::new() };
         let mut clusterer =
             (!self.cluster_by.is_empty()).then(|| Clusterer::new(&schema, &self.cluster_by)).transpose()?;
-        let mut batches = futures::stream::iter(first.map(Ok)).chain(batches);
+        let mut categories = Recorder::new(&schema);
         while let Some(batch) = batches.try_next().await? {
             if batch.schema_ref().fields() != order.1.fields() {
                 order = (column_order(&schema, batch.schema_ref())?, batch.schema());
             }
+            categories.record_batch(&batch)?;
             match &mut clusterer {
                 Some(clusterer) => clusterer.push(batch.project(&order.0)?).await?,
                 None => files.write(batch.project(&order.0)?).await?,
@@ -126,25 +127,18 @@ impl WriteBuilder {
             }
         }
         let fragments = files.finish().await?;
-        staging.add_fragments(self.mode, schema, fragments).await
+        staging.add_fragments(self.mode, categories.finish(), fragments).await
     }
 }
 
-fn new_schema(given: SchemaRef, first: Option<&RecordBatch>) -> Result<Schema> {
-    let mut schema = Schema::new(given, 0..)?;
+fn new_schema(given: SchemaRef) -> Result<Schema> {
+    let schema = Schema::new(given, 0..)?;
     for node in schema.fields().roots().iter().map(|&root| &schema.fields()[root]) {
-        if restore(&new_null_array(node.plain.data_type(), 0), node.declared.data_type(), None).is_err() {
+        if conform(&new_null_array(node.plain.data_type(), 0), node.declared.data_type()).is_err() {
             let (name, declared, plain) = (&node.name, node.declared.data_type(), node.plain.data_type());
             return Err(Error::Unsupported(format!(
                 "column {name:?} could not be read back as {declared}; cast it to {plain}"
             )));
-        }
-    }
-    for column in categories::columns(&schema) {
-        if let Some(array) = first
-            .and_then(|batch| batch.column_by_name(schema.fields()[column].declared.name())?.as_any_dictionary_opt())
-        {
-            categories::record(&mut schema, column, array.values())?;
         }
     }
     Ok(schema)

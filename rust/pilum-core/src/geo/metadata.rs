@@ -19,6 +19,7 @@ pub struct GeometrySummary {
     /// Their ISO codes; 0 for one that is malformed.
     codes: BTreeSet<u32>,
     bounds: Option<Box2D>,
+    heights: Option<[f64; 2]>,
 }
 
 impl GeometrySummary {
@@ -26,8 +27,8 @@ impl GeometrySummary {
     pub fn of(array: &dyn Array) -> Result<Self> {
         let mut summary = Self::default();
         for_each_key(array, |bytes| match bytes.map(wkb::measure) {
-            Some(Ok(one)) => summary.add([one.code], one.bounds),
-            Some(Err(_)) => summary.add([0], None),
+            Some(Ok(one)) => summary.add([one.code], one.bounds, Some(one.heights).filter(|[low, _]| !low.is_nan())),
+            Some(Err(_)) => summary.add([0], None, None),
             None => {}
         })?;
         Ok(summary)
@@ -35,10 +36,11 @@ impl GeometrySummary {
 
     /// Takes in the geometries of `other`.
     pub fn merge(&mut self, other: Self) {
-        self.add(other.codes, other.bounds);
+        self.add(other.codes, other.bounds, other.heights);
     }
 
-    fn add(&mut self, codes: impl IntoIterator<Item = u32>, bounds: Option<Box2D>) {
+    fn add(&mut self, codes: impl IntoIterator<Item = u32>, bounds: Option<Box2D>, heights: Option<[f64; 2]>) {
+        self.heights = self.heights.into_iter().chain(heights).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
         self.codes.extend(codes);
         self.bounds = self.bounds.into_iter().chain(bounds).reduce(|a, b| a.union(&b));
     }
@@ -118,13 +120,14 @@ impl GeoMetadata {
         };
         let types: Option<Vec<_>> = summary.codes.iter().map(name).collect();
         column.insert("geometry_types".into(), types.unwrap_or_default().into());
-        // An extent must have every dimension, and on a sphere an edge can bulge past its ends.
-        let flat = summary.codes.iter().all(|code| (1..1000).contains(code))
-            && column.get("edges").is_none_or(|edges| edges == "planar");
-        if let Some(bounds) =
-            summary.bounds.map(<[f64; 4]>::from).filter(|bounds| flat && bounds.iter().all(|edge| edge.is_finite()))
-        {
-            column.insert("bbox".into(), bounds.to_vec().into());
+        let extent = summary.bounds.map(|Box2D { xmin, ymin, xmax, ymax }| match summary.heights {
+            Some([zmin, zmax]) => vec![xmin, ymin, zmin, xmax, ymax, zmax],
+            None => vec![xmin, ymin, xmax, ymax],
+        });
+        // On a sphere, an edge can bulge past its ends.
+        let known = !summary.codes.contains(&0) && column.get("edges").is_none_or(|edges| edges == "planar");
+        if let Some(extent) = extent.filter(|extent| known && extent.iter().all(|edge| edge.is_finite())) {
+            column.insert("bbox".into(), extent.into());
         }
     }
 

@@ -16,16 +16,19 @@ pub(super) struct Measured {
     pub code: u32,
     /// The box around its vertices, passing over NaN; `None` if it is empty.
     pub bounds: Option<Box2D>,
+    /// Its lowest and highest Z; NaN if it has none.
+    pub heights: [f64; 2],
 }
 
 struct Cursor<'a> {
     rest: &'a [u8],
     big_endian: bool,
     bounds: Box2D,
+    heights: [f64; 2],
 }
 
 pub(super) fn measure(bytes: &[u8]) -> Parsed<Measured> {
-    let mut cursor = Cursor { rest: bytes, big_endian: false, bounds: [f64::NAN; 4].into() };
+    let mut cursor = Cursor { rest: bytes, big_endian: false, bounds: [f64::NAN; 4].into(), heights: [f64::NAN; 2] };
     let (code, mut pending) = cursor.geometry()?;
     // The parts of a collection follow it, each with a header of its own, so a count of them is all the state needed.
     while pending > 0 {
@@ -34,7 +37,11 @@ pub(super) fn measure(bytes: &[u8]) -> Parsed<Measured> {
     if !cursor.rest.is_empty() {
         return Err("bytes follow the geometry");
     }
-    Ok(Measured { code, bounds: Some(cursor.bounds).filter(|bounds| !bounds.xmin.is_nan() && !bounds.ymin.is_nan()) })
+    Ok(Measured {
+        code,
+        heights: cursor.heights,
+        bounds: Some(cursor.bounds).filter(|bounds| !bounds.xmin.is_nan() && !bounds.ymin.is_nan()),
+    })
 }
 
 impl<'a> Cursor<'a> {
@@ -60,13 +67,13 @@ impl<'a> Cursor<'a> {
         }
         let code = flagged & !(EXTENDED_Z | EXTENDED_M | EXTENDED_SRID);
         let extras = (code / 1000) | u32::from(flagged & EXTENDED_Z != 0) | u32::from(flagged & EXTENDED_M != 0) << 1;
-        let (dimensions, mut parts) = (2 + extras.count_ones() as usize, 0);
+        let mut parts = 0;
         match code % 1000 {
             _ if extras > 3 => return Err("it has an unknown geometry type"),
-            1 => self.vertices(1, dimensions)?,
-            2 => self.line(dimensions)?,
+            1 => self.vertices(1, extras)?,
+            2 => self.line(extras)?,
             // A polygon, or a triangle.
-            3 | 17 => (0..self.number()?).try_for_each(|_| self.line(dimensions))?,
+            3 | 17 => (0..self.number()?).try_for_each(|_| self.line(extras))?,
             // The collections, a polyhedral surface, or a TIN.
             4..=7 | 15 | 16 => parts = self.number()?.into(),
             8..=14 => return Err("it is curved, which GeoParquet does not allow; make it linear first"),
@@ -75,15 +82,20 @@ impl<'a> Cursor<'a> {
         Ok((code % 1000 + 1000 * extras, parts))
     }
 
-    fn line(&mut self, dimensions: usize) -> Parsed<()> {
-        self.number().and_then(|count| self.vertices(count as usize, dimensions))
+    fn line(&mut self, extras: u32) -> Parsed<()> {
+        self.number().and_then(|count| self.vertices(count as usize, extras))
     }
 
-    fn vertices(&mut self, count: usize, dimensions: usize) -> Parsed<()> {
+    /// `extras` is 1 with Z, 2 with M, or 3 with both.
+    fn vertices(&mut self, count: usize, extras: u32) -> Parsed<()> {
+        let dimensions = 2 + extras.count_ones() as usize;
         let read = if self.big_endian { f64::from_be_bytes } else { f64::from_le_bytes };
         for vertex in self.take(count.saturating_mul(8 * dimensions))?.as_chunks::<8>().0.chunks_exact(dimensions) {
             let (x, y) = (read(vertex[0]), read(vertex[1]));
             self.bounds = self.bounds.union(&[x, y, x, y].into());
+            if extras & 1 == 1 {
+                self.heights = [self.heights[0].min(read(vertex[2])), self.heights[1].max(read(vertex[2]))];
+            }
         }
         Ok(())
     }

@@ -79,7 +79,7 @@ impl File {
             Some(stamp) if stamp == (Stamp { size: self.size, modified_ns }) => Ok(()),
             Some(_) => Err(Error::CorruptData {
                 file: self.to_string(),
-                reason: "changed after it was adopted or opened; adopt it again".into(),
+                reason: "changed after it was adopted or opened; adopt the files again with mode \"overwrite\"".into(),
             }),
             None => Err(self.missing()),
         }

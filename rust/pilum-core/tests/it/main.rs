@@ -1,5 +1,6 @@
 //! Tests of `pilum-core` through its public items.
 
+mod curve;
 mod row_ranges;
 mod store;
 mod values;

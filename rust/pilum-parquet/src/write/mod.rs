@@ -2,6 +2,7 @@
 
 mod layout;
 mod stored;
+mod validate;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

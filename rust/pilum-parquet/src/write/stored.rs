@@ -7,11 +7,19 @@ use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit};
 use pilum_core::types::{conform, map_type, plain_type, with_type};
 use pilum_core::{Error, Result};
 
+use super::validate::validate;
+
+/// Arrow refuses to read back a schema that is much deeper.
+const MAX_NESTED_TYPES: usize = 48;
+
 /// `schema` as it is stored. A type that Parquet cannot hold is an error that names its column.
 pub fn stored_schema(schema: &Schema) -> Result<Schema> {
     let store = |field: &Field| match find_type(field.data_type(), cannot_be_held) {
         Some(bad) => {
             Err(Error::Unsupported(format!("column {:?} holds {bad}, which Parquet cannot store", field.name())))
+        }
+        None if depth(field.data_type()) > MAX_NESTED_TYPES => {
+            Err(cannot_write(field, format!("its type is nested more than {MAX_NESTED_TYPES} deep")))
         }
         None => Ok(with_type(field, map_type(&plain_type(field.data_type()), &stored_type))),
     };
@@ -42,6 +50,22 @@ fn cannot_be_held(data_type: &DataType) -> bool {
             !(0..=i16::from(*digits)).contains(&i16::from(*scale))
         }
         _ => false,
+    }
+}
+
+fn depth(data_type: &DataType) -> usize {
+    use DataType::*;
+    match data_type {
+        Struct(fields) => 1 + fields.iter().map(|field| depth(field.data_type())).max().unwrap_or(0),
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+        | Map(item, _)
+        | RunEndEncoded(_, item) => 1 + depth(item.data_type()),
+        Dictionary(_, values) => depth(values),
+        _ => 0,
     }
 }
 
@@ -76,6 +100,7 @@ pub fn plain_column(pieces: &[ArrayRef], declared: &Field) -> Result<ArrayRef> {
 /// A plain array as its `stored` type.
 pub(super) fn to_stored(plain: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
     let array = conform(plain, stored.data_type()).map_err(|cause| cannot_write(stored, cause))?;
+    validate(&array).map_err(|cause| cannot_write(stored, cause))?;
     if find_type(plain.data_type(), |inner| *inner == DataType::Date64).is_some()
         && &conform(&array, plain.data_type())? != plain
     {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{AsArray, BooleanArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion_common::{DataFusionError, Result};
@@ -78,7 +78,7 @@ impl ScalarUDFImpl for KeyTest {
     }
 }
 
-/// A number as a double with one NaN and one zero, so that Arrow's total order is Pilum's order.
+/// A number as a float with one NaN and one zero, so that Arrow's total order is Pilum's order.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct OrderedFloat;
 
@@ -97,13 +97,14 @@ impl ScalarUDFImpl for OrderedFloat {
         &ONE_ARGUMENT
     }
 
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Float64)
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        Ok(if args == [DataType::Float32] { DataType::Float32 } else { DataType::Float64 })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let values = conform(&call.args[0].to_array(call.number_rows)?, &DataType::Float64)?;
         let ordered = |value: f64| if value.is_nan() { f64::NAN.abs() } else { value + 0.0 };
-        Ok(ColumnarValue::Array(Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(ordered))))
+        let values: ArrayRef = Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(ordered));
+        Ok(ColumnarValue::Array(conform(&values, call.return_type())?))
     }
 }

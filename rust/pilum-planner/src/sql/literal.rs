@@ -4,7 +4,7 @@ use arrow::array::timezone::Tz;
 use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
 use arrow::datatypes::{DataType, TimeUnit, i256};
 use bigdecimal::{BigDecimal, RoundingMode, Signed};
-use chrono::{DateTime, TimeZone, Utc};
+use chrono::{DateTime, FixedOffset, TimeZone, Utc};
 use datafusion_common::ScalarValue;
 use pilum_core::types::ticks_per_second;
 use pilum_core::value::{Key, KeyType};
@@ -174,17 +174,19 @@ fn nanos(literal: &ScalarValue) -> Option<i128> {
 fn instant(literal: &ScalarValue, zone: Option<Tz>) -> Option<i128> {
     let since_epoch =
         |time: DateTime<Utc>| i128::from(time.timestamp()) * SECOND + i128::from(time.timestamp_subsec_nanos());
-    match (literal.data_type(), zone) {
-        (DataType::Timestamp(_, None) | DataType::Date32 | DataType::Date64, Some(zone)) => {
-            let wall = nanos(literal)?;
-            let wall =
-                DateTime::from_timestamp(wall.div_euclid(SECOND).try_into().ok()?, wall.rem_euclid(SECOND) as u32)?;
-            Some(since_epoch(zone.from_local_datetime(&wall.naive_utc()).single()?.to_utc()))
+    let (as_utc, names_zone) = match literal.data_type() {
+        DataType::Timestamp(_, named) => (nanos(literal)?, named.is_some()),
+        DataType::Date32 | DataType::Date64 => (nanos(literal)?, false),
+        _ => {
+            // Text that has an offset is the same instant whichever zone it is read in.
+            let (text, elsewhere) = (literal.try_as_str()??, FixedOffset::east_opt(3600)?);
+            let as_utc = string_to_datetime(&Utc, text).ok()?;
+            (since_epoch(as_utc), string_to_datetime(&elsewhere, text).ok()? == as_utc)
         }
-        (DataType::Timestamp(..) | DataType::Date32 | DataType::Date64, _) => nanos(literal),
-        (_, Some(zone)) => Some(since_epoch(string_to_datetime(&zone, literal.try_as_str()??).ok()?.to_utc())),
-        (_, None) => Some(since_epoch(string_to_datetime(&Utc, literal.try_as_str()??).ok()?)),
-    }
+    };
+    let Some(zone) = zone.filter(|_| !names_zone) else { return Some(as_utc) };
+    let wall = DateTime::from_timestamp(as_utc.div_euclid(SECOND).try_into().ok()?, as_utc.rem_euclid(SECOND) as u32)?;
+    Some(since_epoch(zone.from_local_datetime(&wall.naive_utc()).single()?.to_utc()))
 }
 
 fn time_of_day(literal: &ScalarValue) -> Option<i128> {

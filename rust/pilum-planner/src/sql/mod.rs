@@ -4,6 +4,7 @@ mod bind;
 mod context;
 mod functions;
 mod literal;
+mod operands;
 mod rewrite;
 mod spatial;
 mod syntax;

@@ -2,21 +2,24 @@
 //! literals and order floats in its own way.
 //!
 //! A comparison with constants becomes a [`KeyTest`], whose literals are fitted exactly. Any other comparison of floats
-//! goes through [`OrderedFloat`].
+//! is left to [`order_floats`].
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use arrow::util::display::array_value_to_string;
+use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{DFSchemaRef, Result, ScalarValue, plan_datafusion_err};
 use datafusion_expr::expr::InList;
-use datafusion_expr::{Between, BinaryExpr, Cast, Expr, Like, Operator, lit};
+use datafusion_expr::{Between, BinaryExpr, Case, Cast, Expr, Like, Operator, lit};
 use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
 
 use super::context::{is_constant, simplify, type_of};
-use super::functions::{KeyTest, OrderedFloat};
-use super::literal::{Fit, fit, to_float};
+use super::functions::KeyTest;
+use super::literal::{Fit, fit};
+use super::operands::{check_growth, order_floats, settle};
 use super::spatial::{self, BoxFunction};
 
 pub(super) fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+    check_growth(&expr)?;
     let rewriter = Rewriter { schema };
     Ok(expr.transform_up(|expr| rewriter.node(expr).map(Transformed::yes))?.data)
 }
@@ -44,6 +47,13 @@ impl Rewriter<'_> {
             Expr::Between(between) => self.between(between)?,
             Expr::InList(list) => self.in_list(list)?,
             Expr::Like(like) => self.like(like)?,
+            Expr::Case(case) if let Some(subject) = &case.expr => {
+                let branch = |(value, then): &(Box<Expr>, Box<Expr>)| {
+                    Ok((Box::new(self.node(Expr::clone(subject).eq(*value.clone()))?), then.clone()))
+                };
+                let branches = case.when_then_expr.iter().map(branch).collect::<Result<_>>()?;
+                Some(self.node(Expr::Case(Case::new(None, branches, case.else_expr.clone())))?)
+            }
             Expr::ScalarFunction(call) if call.name() == "starts_with" && call.args.len() == 2 => text(&call.args[1])
                 .map(|prefix| self.text_test(&call.args[0], prefixed(prefix), false))
                 .transpose()?
@@ -51,12 +61,12 @@ impl Rewriter<'_> {
             _ if let Some((function, args)) = BoxFunction::of(&expr) => {
                 Some(spatial::rewrite(function, args, self.schema)?)
             }
-            _ => return self.settle_decimals(expr),
+            _ => return settle(expr, self.schema),
         };
         match (rewritten, &expr) {
             (Some(rewritten), _) => Ok(rewritten),
-            (None, Expr::BinaryExpr(BinaryExpr { op, .. })) if is_comparison(*op) => self.order_floats(expr),
-            (None, Expr::Between(_) | Expr::InList(_)) => self.order_floats(expr),
+            (None, Expr::BinaryExpr(BinaryExpr { op, .. })) if is_comparison(*op) => order_floats(expr, self.schema),
+            (None, Expr::Between(_) | Expr::InList(_)) => order_floats(expr, self.schema),
             (None, _) => Ok(expr),
         }
     }
@@ -78,7 +88,7 @@ impl Rewriter<'_> {
             // Nanoseconds end in 2262, and a timestamp literal need not.
             Expr::Cast(Cast { expr, field })
                 if let Expr::Literal(value @ ScalarValue::Utf8(_), _) = &**expr
-                    && *field.data_type() == DataType::Timestamp(TimeUnit::Nanosecond, None)
+                    && matches!(field.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _))
                     && matches!(subject.data_type, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64) =>
             {
                 (value, false)
@@ -96,7 +106,7 @@ impl Rewriter<'_> {
         }
         let mismatch = || {
             let (name, data_type) = (subject.expr.human_display(), &subject.data_type);
-            let shown = value.try_as_str().flatten().map_or_else(|| value.to_string(), |text| format!("'{text}'"));
+            let shown = value.try_as_str().flatten().map_or_else(|| shown(value), |text| format!("'{text}'"));
             let hint = match data_type {
                 DataType::Timestamp(..) => {
                     "; write a time as '2024-12-31 23:59:00', with an offset if its zone skips or repeats it"
@@ -173,11 +183,10 @@ impl Rewriter<'_> {
         if others.is_empty() {
             return Ok(Some(test));
         }
-        let rest = self.order_floats(Expr::InList(InList::new(
-            expr.clone(),
-            others.into_iter().cloned().collect(),
-            *negated,
-        )))?;
+        let rest = order_floats(
+            Expr::InList(InList::new(expr.clone(), others.into_iter().cloned().collect(), *negated)),
+            self.schema,
+        )?;
         Ok(Some(if *negated { test.and(rest) } else { test.or(rest) }))
     }
 
@@ -214,51 +223,6 @@ impl Rewriter<'_> {
         let subject = self.subject(expr, std::iter::empty())?.filter(|subject| subject.data_type.is_string());
         Ok(subject.map(|subject| subject.test(KeySet::from_iter([keys]), Some(true), Some(false), negated)))
     }
-
-    fn operand_types(&self, expr: &Expr, counts: impl Fn(&Expr) -> bool) -> Result<Vec<DataType>> {
-        let mut types = Vec::new();
-        expr.apply_children(|operand| {
-            types.extend(counts(operand).then(|| type_of(operand, self.schema)).transpose()?);
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(types)
-    }
-
-    /// A comparison of numbers, with its operands ordered if any is a float.
-    fn order_floats(&self, comparison: Expr) -> Result<Expr> {
-        let types = self.operand_types(&comparison, |_| true)?;
-        if !types.iter().any(DataType::is_floating)
-            || !types.iter().all(|operand| operand.is_numeric() || operand.is_null())
-        {
-            return Ok(comparison);
-        }
-        let ordered = |operand: Expr| OrderedFloat::apply(decimal_literal(&operand).map_or(operand, lit));
-        Ok(comparison.map_children(|operand| Ok(Transformed::yes(ordered(operand))))?.data)
-    }
-
-    /// A number such as `1.5` stays an exact decimal among exact numbers. Elsewhere it is a float.
-    fn settle_decimals(&self, expr: Expr) -> Result<Expr> {
-        let found = |operand: &Expr| {
-            Ok(if decimal_literal(operand).is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-        };
-        if expr.apply_children(found)? == TreeNodeRecursion::Continue {
-            return Ok(expr);
-        }
-        let others = self.operand_types(&expr, |operand| decimal_literal(operand).is_none())?;
-        let exact = match &expr {
-            Expr::Cast(cast) => !cast.field.data_type().is_floating(),
-            Expr::TryCast(_) | Expr::Negative(_) => true,
-            _ if others.iter().any(DataType::is_floating) => false,
-            Expr::BinaryExpr(binary) if binary.op != Operator::Divide => true,
-            _ => others.iter().any(DataType::is_decimal),
-        };
-        let single = others.contains(&DataType::Float32) && !others.contains(&DataType::Float64);
-        let settle = |operand: Expr| match decimal_literal(&operand).filter(|_| !exact) {
-            Some(value) => Transformed::yes(if single { lit(value as f32) } else { lit(value) }),
-            None => Transformed::no(operand),
-        };
-        Ok(expr.map_children(|operand| Ok(settle(operand)))?.data)
-    }
 }
 
 impl Subject {
@@ -273,12 +237,13 @@ fn is_comparison(op: Operator) -> bool {
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
-fn text(expr: &Expr) -> Option<&str> {
-    expr.as_literal()?.try_as_str()?
+/// As a column of its type would show it.
+fn shown(value: &ScalarValue) -> String {
+    value.to_array().ok().and_then(|array| array_value_to_string(&array, 0).ok()).unwrap_or_else(|| value.to_string())
 }
 
-fn decimal_literal(expr: &Expr) -> Option<f64> {
-    expr.as_literal().filter(|value| value.data_type().is_decimal()).and_then(to_float)
+fn text(expr: &Expr) -> Option<&str> {
+    expr.as_literal()?.try_as_str()?
 }
 
 fn range(start: Option<Key>, end: Option<Key>) -> Option<KeyRange> {

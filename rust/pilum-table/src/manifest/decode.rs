@@ -6,6 +6,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamReader;
 use bytes::Bytes;
 use pilum_core::store::Location;
+use pilum_core::types::Categories;
 use pilum_core::{Error, Result, RowRanges, checksum};
 use prost::Message;
 use uuid::Uuid;
@@ -64,7 +65,9 @@ fn arrow_schema(ipc: &[u8]) -> Result<SchemaRef> {
 fn schema(stored: Option<proto::Schema>) -> Result<Schema> {
     let stored = required(stored, "schema")?;
     let mut schema = Schema::new(arrow_schema(&stored.arrow)?, stored.field_ids)?;
-    schema.categories = values(stored.categories)?;
+    schema
+        .categories
+        .extend(values(stored.categories)?.into_iter().map(|(id, values)| (id, Arc::new(Categories::new(values)))));
     Ok(schema)
 }
 

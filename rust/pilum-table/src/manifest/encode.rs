@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -67,16 +67,16 @@ fn schema(schema: &Schema) -> Result<proto::Schema> {
     Ok(proto::Schema {
         arrow: ipc(schema.arrow(), None)?,
         field_ids: schema.ids().to_vec(),
-        categories: values(&schema.categories)?,
+        categories: values(schema.categories.iter().map(|(id, categories)| (id, categories.values())))?,
     })
 }
 
-fn values(by_field: &BTreeMap<FieldId, ArrayRef>) -> Result<Vec<proto::FieldValues>> {
+fn values<'a>(by_field: impl Iterator<Item = (&'a FieldId, &'a ArrayRef)>) -> Result<Vec<proto::FieldValues>> {
     let one = |(&field_id, array): (&FieldId, &ArrayRef)| {
         let batch = RecordBatch::try_from_iter([("", array.clone())])?;
         Ok(proto::FieldValues { field_id, arrow: ipc(batch.schema_ref(), Some(&batch))? })
     };
-    by_field.iter().map(one).collect()
+    by_field.map(one).collect()
 }
 
 fn fragment(fragment: &Fragment, layouts: &mut Layouts) -> Result<proto::Fragment> {
@@ -86,7 +86,7 @@ fn fragment(fragment: &Fragment, layouts: &mut Layouts) -> Result<proto::Fragmen
         id: fragment.id,
         rows: fragment.rows,
         files: fragment.files.iter().map(|file| data_file(file, layouts)).collect::<Result<_>>()?,
-        constants: values(&fragment.constants)?,
+        constants: values(fragment.constants.iter())?,
         deletions: fragment.deletions.as_ref().map(|deletions| stored_file(&deletions.file)),
         deleted_rows: fragment.rows - fragment.live_rows(),
         bounds: bounds.collect(),

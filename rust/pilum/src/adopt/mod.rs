@@ -10,9 +10,10 @@ use pilum_core::store::{Counters, Location};
 use pilum_core::{Error, Result, pool};
 use pilum_table::{Folder, Operation, Origin, Schema, StoredFile, WriteMode};
 
+use crate::Dataset;
+use crate::categories::{self, Recorder};
 use crate::parquet_file::open_foreign;
 use crate::staging::{NewFile, NewFragment, Staging};
-use crate::{Dataset, categories};
 
 /// Makes a dataset of existing Parquet files, or adds them to one, without copying them.
 ///
@@ -50,7 +51,7 @@ impl AdoptBuilder {
         let schema = match (staging.kept_schema(self.mode), files.first()) {
             (_, None) => return Err(Error::invalid("there are no files to adopt")),
             (Some(kept), _) => kept.clone(),
-            (None, Some(first)) => Arc::new(schema_of(first).await?),
+            (None, Some(first)) => schema_of(first).await?,
         };
         let adopt = |file| pool::spawn(adopt_file(staging.clone(), schema.clone(), file));
         let fragments: Vec<_> =
@@ -71,15 +72,16 @@ fn refused(path: &str, cause: Error) -> Error {
     Error::invalid(format!("cannot adopt {path}: {cause}"))
 }
 
-async fn schema_of(file: &Location) -> Result<Schema> {
+async fn schema_of(file: &Location) -> Result<Arc<Schema>> {
     let (reader, _) = open_foreign(file).await?;
-    let mut schema = Schema::new(reader.schema().clone(), 0..).map_err(|cause| refused(file.uri(), cause))?;
+    let schema = Schema::new(reader.schema().clone(), 0..).map_err(|cause| refused(file.uri(), cause))?;
+    let mut recorder = Recorder::new(&schema);
     for column in categories::columns(&schema) {
         if let Some(values) = reader.first_dictionary(column, &Counters::default()).await? {
-            categories::record(&mut schema, column, &values)?;
+            recorder.record(column, &values)?;
         }
     }
-    Ok(schema)
+    Ok(recorder.finish())
 }
 
 /// `schema`, with each column nullable that is so in any file.

@@ -18,7 +18,6 @@ use pilum_core::{Result, RowRanges};
 use pilum_planner::{IndexUse, Param, Params};
 
 use self::output::Requested;
-pub(crate) use self::output::restore;
 pub(crate) use self::plan::Plan;
 pub use self::report::Profile;
 use crate::version::Version;

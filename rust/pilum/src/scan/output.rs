@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use lance_core::utils::address::RowAddress;
-use pilum_core::types::{conform, plain_field};
+use pilum_core::types::{Categories, conform, plain_field};
 use pilum_core::{Error, Result, RowRanges};
 use pilum_planner::{Columns, Projection};
 
@@ -29,7 +29,7 @@ pub(super) enum Requested {
 pub(super) struct Output {
     projections: Vec<Projection>,
     /// For each projection, the values that its dictionary starts with.
-    categories: Vec<Option<ArrayRef>>,
+    categories: Vec<Option<Arc<Categories>>>,
     with_row_address: bool,
     /// The columns that must be read, each once.
     pub columns: Vec<usize>,
@@ -125,7 +125,7 @@ impl Output {
             out.push(plain);
             return Ok(());
         }
-        let (rows, categories) = (plain.num_rows(), self.categories.iter().map(Option::as_ref).chain([None]));
+        let (rows, categories) = (plain.num_rows(), self.categories.iter().map(Option::as_deref).chain([None]));
         let arrays = plain.columns().iter().zip(self.schema.fields()).zip(categories);
         match arrays.map(|((array, field), categories)| restore(array, field.data_type(), categories)).collect() {
             Ok(arrays) => out.push(batch(&self.schema, arrays, rows)?),
@@ -140,17 +140,13 @@ impl Output {
 }
 
 /// A plain array as its declared type. A dictionary starts with `categories`, if its keys leave room for them.
-pub(crate) fn restore(
-    plain: &ArrayRef,
-    declared: &DataType,
-    categories: Option<&ArrayRef>,
-) -> Result<ArrayRef, ArrowError> {
-    // Packing numbers the values in the order in which it meets them.
-    let in_order = |categories: &ArrayRef| {
-        let packed = conform(&arrow::compute::concat(&[categories, plain]).ok()?, declared).ok()?;
-        Some(packed.slice(categories.len(), plain.len()))
-    };
-    categories.and_then(in_order).map_or_else(|| conform(plain, declared), Ok)
+fn restore(plain: &ArrayRef, declared: &DataType, categories: Option<&Categories>) -> Result<ArrayRef, ArrowError> {
+    match (declared, categories) {
+        (DataType::Dictionary(key, _), Some(categories)) if let Ok(packed) = categories.pack(plain, key) => {
+            conform(&packed, declared)
+        }
+        _ => conform(plain, declared),
+    }
 }
 
 fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {

@@ -1,35 +1,12 @@
-use std::path::Path;
-
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use pilum::{AdoptBuilder, Dataset, IndexUse, WriteBuilder, WriteMode};
+use parquet::file::properties::EnabledStatistics;
+use pilum::IndexUse;
 use pilum_core::pool::block_on;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use crate::model::{COLUMNS, Row, condition, rows, to_batch};
-use crate::support::{ids, uri, write, write_foreign};
-
-/// Appends `rows`: written by Pilum, or adopted from a file with these statistics.
-async fn append(folder: &Path, rows: &[Row], first_id: usize, foreign: Option<EnabledStatistics>) -> Dataset {
-    let (dataset, source) = (folder.join("dataset"), folder.join(format!("{first_id}.parquet")));
-    let batch = to_batch(rows, first_id as i64);
-    let Some(statistics) = foreign else {
-        return write(
-            WriteBuilder::new(uri(&dataset)).mode(WriteMode::Append).page_size(64).max_rows_per_file(1500),
-            batch,
-        )
-        .await;
-    };
-    let properties = WriterProperties::builder()
-        .set_statistics_enabled(statistics)
-        .set_offset_index_disabled(statistics != EnabledStatistics::Page)
-        .set_max_row_group_row_count(Some(rows.len().div_ceil(4)))
-        .set_write_batch_size(25)
-        .set_data_page_row_count_limit(25);
-    write_foreign(&source, &batch, properties.build());
-    AdoptBuilder::new(uri(&dataset)).mode(WriteMode::Append).execute(&[uri(&source)]).await.unwrap()
-}
+use crate::support::{append, ids};
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 30, ..Default::default() })]
@@ -44,12 +21,12 @@ proptest! {
     ) {
         let folder = tempfile::tempdir().unwrap();
         let indexed = if rows_follow_the_indexes { rows.len().div_ceil(2) } else { rows.len() };
-        let mut dataset = block_on(append(folder.path(), &rows[..indexed], 0, foreign));
+        let mut dataset = block_on(append(folder.path(), to_batch(&rows[..indexed], 0), foreign));
         for (column, kind) in indexes {
             block_on(dataset.create_index(column, kind).execute()).unwrap();
         }
         if rows_follow_the_indexes {
-            dataset = block_on(append(folder.path(), &rows[indexed..], indexed, foreign));
+            dataset = block_on(append(folder.path(), to_batch(&rows[indexed..], indexed as i64), foreign));
         }
         for condition in conditions {
             let (sql, passes) = (condition.sql(), |(_, row): &(i64, &Row)| condition.holds(row) == Some(true));

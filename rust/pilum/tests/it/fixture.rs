@@ -10,17 +10,22 @@ use pilum::{Dataset, IndexUse, WriteBuilder, WriteMode};
 use crate::support::{ids, uri, write};
 
 const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
-const INDEXES: [(&str, &str, &str); 4] = [
+const INDEXES: [(&str, &str, &str); 5] = [
     ("name", "BTREE", "name = 'row 1234' OR name IS NULL"),
     ("price", "BTREE", "price BETWEEN 12.34 AND 12.36"),
     ("place.x", "ZONEMAP", "place.x > 749"),
     ("id", "BLOOMFILTER", "id IN (7, 1499)"),
+    ("shape", "RTREE", "ST_BoxIntersects(ST_Box2D(shape), ST_MakeBox2D(3, 2, 3.5, 3))"),
 ];
 
 fn table() -> RecordBatch {
     let rows = || 0..1500;
+    let point = |row: i64| {
+        [&[1, 1, 0, 0, 0][..], &((row % 50) as f64).to_le_bytes(), &((row / 50) as f64).to_le_bytes()].concat()
+    };
     let x: ArrayRef = Arc::new(Float32Array::from_iter_values(rows().map(|row| row as f32 / 2.0)));
-    let columns: [(_, ArrayRef); 7] = [
+    let columns: [(_, ArrayRef); 8] = [
+        ("shape", Arc::new(BinaryArray::from_iter_values(rows().map(point)))),
         ("id", Arc::new(Int64Array::from_iter_values(rows()))),
         ("name", Arc::new(StringArray::from_iter(rows().map(|row| (row != 5).then(|| format!("row {row}")))))),
         (
@@ -62,7 +67,7 @@ async fn check(uri: &str) {
     let dataset = Dataset::open(uri).await.unwrap();
     assert_eq!(concat_batches(dataset.schema(), &dataset.scan().to_batches().await.unwrap()).unwrap(), table());
     assert_eq!(Dataset::open_version(uri, 1).await.unwrap().num_rows(), 1000);
-    let wanted = [vec![5, 1234], vec![1234, 1235, 1236], vec![1499], vec![7, 1499]];
+    let wanted = [vec![5, 1234], vec![1234, 1235, 1236], vec![1499], vec![7, 1499], vec![103, 153]];
     for ((column, _, filter), want) in INDEXES.into_iter().zip(wanted) {
         let scanner = dataset.scan().filter(filter).use_scalar_index(IndexUse::Always);
         assert_eq!(

@@ -1,5 +1,6 @@
 //! Tests of `pilum` through its public API.
 
+mod boxes;
 mod filters;
 mod fixture;
 mod fragments;

@@ -3,8 +3,8 @@ use std::path::Path;
 use arrow::array::{AsArray, RecordBatch, RecordBatchIterator};
 use arrow::datatypes::Int64Type;
 use parquet::arrow::ArrowWriter;
-use parquet::file::properties::WriterProperties;
-use pilum::{Dataset, Scanner, WriteBuilder};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use pilum::{AdoptBuilder, Dataset, Scanner, WriteBuilder, WriteMode};
 
 pub fn uri(path: &Path) -> &str {
     path.to_str().unwrap()
@@ -15,7 +15,7 @@ pub async fn write(options: WriteBuilder, batch: RecordBatch) -> Dataset {
 }
 
 /// Writes a file as another program would.
-pub fn write_foreign(path: &Path, batch: &RecordBatch, properties: WriterProperties) {
+fn write_foreign(path: &Path, batch: &RecordBatch, properties: WriterProperties) {
     let mut writer =
         ArrowWriter::try_new(std::fs::File::create(path).unwrap(), batch.schema(), Some(properties)).unwrap();
     writer.write(batch).unwrap();
@@ -28,4 +28,25 @@ pub fn ids_of(batches: &[RecordBatch]) -> Vec<i64> {
 
 pub async fn ids(scanner: &Scanner) -> Vec<i64> {
     ids_of(&scanner.clone().columns(["id"]).to_batches().await.unwrap())
+}
+
+/// Appends `batch`: written by Pilum, or adopted from a file with these statistics.
+pub async fn append(folder: &Path, batch: RecordBatch, foreign: Option<EnabledStatistics>) -> Dataset {
+    let (dataset, source) =
+        (folder.join("dataset"), folder.join(format!("{}.parquet", folder.read_dir().unwrap().count())));
+    let Some(statistics) = foreign else {
+        return write(
+            WriteBuilder::new(uri(&dataset)).mode(WriteMode::Append).page_size(64).max_rows_per_file(1500),
+            batch,
+        )
+        .await;
+    };
+    let properties = WriterProperties::builder()
+        .set_statistics_enabled(statistics)
+        .set_offset_index_disabled(statistics != EnabledStatistics::Page)
+        .set_max_row_group_row_count(Some(batch.num_rows().div_ceil(4)))
+        .set_write_batch_size(25)
+        .set_data_page_row_count_limit(25);
+    write_foreign(&source, &batch, properties.build());
+    AdoptBuilder::new(uri(&dataset)).mode(WriteMode::Append).execute(&[uri(&source)]).await.unwrap()
 }

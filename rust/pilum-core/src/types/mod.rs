@@ -1,14 +1,18 @@
 //! The forms that one logical Arrow type takes, and the conversions between them.
 
+mod dictionary;
+
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait, StructArray, make_array,
-    new_null_array,
+    Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait, StructArray,
+    new_empty_array, new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use arrow::error::ArrowError;
+
+pub use self::dictionary::Categories;
 
 /// `data_type` with `change` applied to it and to every type inside it, innermost first.
 pub fn map_type(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -> DataType {
@@ -95,7 +99,7 @@ pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowErr
             Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, map.nulls().cloned(), *sorted)?)
         }
         (given, Dictionary(_, values)) if given != values.as_ref() => conform(&conform(array, values)?, wanted)?,
-        (_, Dictionary(key, values)) if matches!(**values, Boolean | Null) => unpacked_dictionary(array, key)?,
+        (_, Dictionary(key, values)) => Categories::new(new_empty_array(values)).pack(array, key)?,
         _ => cast(array, wanted)?,
     })
 }
@@ -122,17 +126,6 @@ fn conform_list<O: OffsetSizeTrait>(list: &GenericListArray<O>, item: &FieldRef)
     let values = conform(&list.values().slice(first.as_usize(), (last - first).as_usize()), item.data_type())?;
     let offsets = arrow::buffer::OffsetBuffer::new(list.offsets().iter().map(|&offset| offset - first).collect());
     Ok(Arc::new(GenericListArray::try_new(item.clone(), offsets, values, list.nulls().cloned())?))
-}
-
-/// Arrow's cast cannot pack booleans or nulls. Their dictionaries are known in advance.
-fn unpacked_dictionary(array: &ArrayRef, key: &DataType) -> Result<ArrayRef, ArrowError> {
-    let values = match array.data_type() {
-        DataType::Boolean => Arc::new(arrow::array::BooleanArray::from(vec![false, true])),
-        other => new_null_array(other, 0),
-    };
-    let data_type = DataType::Dictionary(Box::new(key.clone()), Box::new(array.data_type().clone()));
-    let data = cast(array, key)?.to_data().into_builder().data_type(data_type).child_data(vec![values.to_data()]);
-    Ok(make_array(data.build()?))
 }
 
 /// How many of `unit` make a second.
