@@ -107,8 +107,10 @@ def show_lookup(ds: pilum.Dataset, column: str, lookup: Lookup, oracle: "DuckDbO
         return ds.scanner(filter=where, params=params, use_scalar_index=False, use_stats=False)
 
     bound = ", ".join(f"${name} = {value!s:.60}" for name, value in params.items())
+    # Measured first, since explaining a plan would put its index pages in the cache.
+    costs = measure(indexed(), lambda: indexed().to_table()), measure(scanned(), lambda: scanned().to_table())
     show_plan(f"{lookup.title}: {where} with {bound}", indexed())
-    show_costs(measure(indexed(), lambda: indexed().to_table()), measure(scanned(), lambda: scanned().to_table()))
+    show_costs(*costs)
     if oracle:
         oracle.check_lookup(column, lookup, [indexed().to_table(), scanned().to_table()])
 

@@ -52,6 +52,7 @@ class Suite(Generic[Copies]):
         copies = self.copies(args.dir, args.rows, reuse=args.reuse)
         outcomes = []
         for workload in chosen:
+            copies.workdir.read_again()
             try:
                 outcomes.append(workload.run(copies, args.budget))
             except DisagreementError as error:

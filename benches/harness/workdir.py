@@ -15,7 +15,13 @@ _READ_SIZE = 1 << 24
 
 class WorkDir:
     def __init__(self, root: Path) -> None:
+        self._in_use: set[Path] = set()
         self._root = root.expanduser().resolve()
+
+    def read_again(self) -> None:
+        """Reads the copies in use through again, since a system may drop files that lay idle from its cache."""
+        for folder in self._in_use:
+            _read_through(folder)
 
     def cached(self, name: str, build: Callable[[Path], object], *, rebuild: bool = False) -> Path:
         """The path of `name`, which `build` creates unless an earlier run finished doing so.
@@ -31,6 +37,7 @@ class WorkDir:
             os.sync()
             finished.touch()
         _read_through(folder)
+        self._in_use.add(folder)
         return path
 
     def scratch(self, name: str) -> Path:
