@@ -36,13 +36,15 @@ format: $(VENV)/python-bindings/requirements-dev.txt
 
 wheel: claim $(VENV)/python-bindings/requirements-dev.txt
 	rm -rf $(WHEELS)
-	$(BIN)/maturin build --release --interpreter $(BIN)/python --out $(WHEELS)
+	$(BIN)/maturin build --release --interpreter $(BIN)/python --out $(WHEELS) $(FEATURES)
 
 install: wheel
 	$(BIN)/pip install --quiet --force-reinstall --no-deps $(WHEELS)/pilum-*.whl
 
 # SOURCE and COLUMN reach the shell through the environment, so that no character in them is special.
 export SOURCE COLUMN
+# The demo has no SQL, so it leaves the DataFusion engine out.
+demo: FEATURES = --no-default-features
 demo: install $(VENV)/examples/requirements.txt
 	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
 

@@ -4,6 +4,9 @@ mod box2d;
 mod dataset;
 mod errors;
 mod parquet_file;
+#[cfg(feature = "sql")]
+mod query;
+mod results;
 mod row_ranges;
 mod run;
 mod scanner;
@@ -21,6 +24,12 @@ fn configure(memory_limit: Option<usize>, cache_size: Option<u64>) -> PyResult<(
     Ok(())
 }
 
+#[cfg(feature = "sql")]
+#[pyfunction]
+fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| pilum_cli::run(arguments))
+}
+
 #[pymodule]
 mod _pilum {
     #[pymodule_export]
@@ -29,9 +38,14 @@ mod _pilum {
         configure,
         dataset::Dataset,
         parquet_file::ParquetFile,
+        results::Batches,
         row_ranges::{RowRanges, RowRangesBuilder},
-        scanner::{Batches, Scanner},
+        scanner::Scanner,
     };
+
+    #[cfg(feature = "sql")]
+    #[pymodule_export]
+    use super::{command, query::Query};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

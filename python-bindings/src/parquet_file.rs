@@ -2,8 +2,9 @@ use pyo3::prelude::*;
 use pyo3_arrow::{PySchema, PyTable};
 
 use crate::errors::to_python;
+use crate::results::table;
 use crate::row_ranges::{RowRanges, to_range};
-use crate::run::{run, table};
+use crate::run::run;
 
 #[pyclass(frozen, module = "pilum._pilum")]
 pub struct ParquetFile(pilum::ParquetFile);

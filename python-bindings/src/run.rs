@@ -1,10 +1,8 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use pilum::arrow::array::RecordBatch;
 use pilum_core::pool;
 use pyo3::prelude::*;
-use pyo3_arrow::PyTable;
 
 use crate::errors::to_python;
 
@@ -24,10 +22,4 @@ pub fn run<T: Send>(py: Python<'_>, work: impl Future<Output = pilum::Result<T>>
             }
         })
     })
-}
-
-/// At least one batch, as an object that PyArrow imports without a copy.
-pub fn table(batches: Vec<RecordBatch>) -> PyResult<PyTable> {
-    let schema = batches[0].schema();
-    PyTable::try_new(batches, schema)
 }

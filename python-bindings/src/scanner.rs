@@ -1,15 +1,14 @@
-use futures::TryStreamExt;
-use futures::lock::Mutex;
-use pilum::{BatchStream, IndexUse, Param};
+use pilum::{IndexUse, Param};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyRange, PySet, PyString, PyTuple};
-use pyo3_arrow::{PyArray, PyRecordBatch, PySchema, PyTable};
+use pyo3_arrow::{PyArray, PySchema, PyTable};
 
 use crate::box2d::Box2D;
 use crate::dataset::Dataset;
 use crate::errors::{invalid, out_of_range, to_python};
+use crate::results::{Batches, profile_dict, table};
 use crate::row_ranges::RowRanges;
-use crate::run::{run, table};
+use crate::run::run;
 
 const MAX_PARAM_DEPTH: usize = 16;
 
@@ -39,7 +38,7 @@ impl Scanner {
 
     fn to_batches(&self, py: Python<'_>) -> PyResult<Batches> {
         let (_, stream) = run(py, self.0.to_stream())?;
-        Ok(Batches { stream: Mutex::new(stream), process: std::process::id() })
+        Ok(Batches::new(stream))
     }
 
     fn take(&self, py: Python<'_>, positions: Vec<Bound<'_, PyAny>>) -> PyResult<PyTable> {
@@ -62,19 +61,7 @@ impl Scanner {
     }
 
     fn profile<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (profile, dict) = (run(py, self.0.profile())?, PyDict::new(py));
-        dict.set_item("rows", profile.rows)?;
-        dict.set_item("indexes_used", profile.indexes_used)?;
-        dict.set_item("data_bytes_read", profile.data_bytes_read)?;
-        dict.set_item("index_bytes_read", profile.index_bytes_read)?;
-        dict.set_item("requests", profile.requests)?;
-        dict.set_item("sparse_pages", profile.sparse_pages)?;
-        dict.set_item("dense_pages", profile.dense_pages)?;
-        dict.set_item("row_groups_read", profile.row_groups_read)?;
-        dict.set_item("row_groups_total", profile.row_groups_total)?;
-        // Only a join has any.
-        dict.set_item("runtime_filters", PyList::empty(py))?;
-        Ok(dict)
+        profile_dict(py, run(py, self.0.profile())?)
     }
 }
 
@@ -146,26 +133,4 @@ fn to_param(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Param> {
             Param::from_array(array.array()).map_err(to_python)?
         }
     })
-}
-
-/// The batches of a running scan.
-#[pyclass(frozen, module = "pilum._pilum")]
-pub struct Batches {
-    stream: Mutex<BatchStream>,
-    /// The threads that run the scan are only in this process.
-    process: u32,
-}
-
-#[pymethods]
-impl Batches {
-    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
-        this
-    }
-
-    fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyRecordBatch>> {
-        if self.process != std::process::id() {
-            return Err(invalid("this scan was started before a fork; start a new one in this process"));
-        }
-        Ok(run(py, async { self.stream.lock().await.try_next().await })?.map(Into::into))
-    }
 }

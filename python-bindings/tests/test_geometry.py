@@ -341,3 +341,52 @@ def test_the_crs_of_an_extension_type_reaches_the_file(uri):
     frame = geopandas.GeoDataFrame(geometry=quadrants(5), crs="EPSG:3857")
     (file,) = pilum.write_dataset(pa.table(frame.to_arrow()), uri).data_files()
     assert geopandas.read_parquet(file).crs == frame.crs
+
+
+def marked(values, **extension):
+    """A table whose column `g` is marked as WKB by GeoArrow."""
+    metadata = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": json.dumps(extension)}
+    schema = pa.schema([pa.field("id", pa.int64()), pa.field("g", pa.binary(), metadata=metadata)])
+    return pa.table([range(len(values)), values], schema=schema)
+
+
+@pytest.mark.parametrize(
+    "wkb",
+    [
+        struct.pack("<BIII8d", 1, 17, 1, 4, 50, 50, 51, 50, 50, 51, 50, 50),
+        struct.pack("<BII", 1, 4, 1) + struct.pack(">BIdd", 0, 1, 50, 50),
+        struct.pack("<BIIBIIdd", 1, 4, 1, 1, 0x20000001, 4326, 50, 50),
+    ],
+    ids=["triangle", "mixed byte order", "part with SRID"],
+)
+def test_written_statistics_hold_every_geometry_that_filters_read(uri, wkb):
+    ds = pilum.write_dataset(marked([shapely.Point(1, 1).wkb, wkb]), uri)
+    assert ids(ds, "ST_BoxIntersects(ST_Box2D(g), ST_MakeBox2D(49, 49, 52, 52))") == [1]
+    assert pq.read_metadata(ds.data_files()[0]).row_group(0).column(1).geo_statistics.xmin == 1
+
+
+def test_a_crs_is_kept_and_another_is_refused(tmp_path, uri):
+    frame = geopandas.GeoDataFrame({"id": [0]}, geometry=[shapely.Point(1, 2)], crs=4326)
+    pilum.write_dataset(frame, uri)
+    assert pilum.write_dataset(frame.to_crs("OGC:CRS84"), uri, mode="append").count_rows() == 2
+    frame.to_crs(3857).to_parquet(tmp_path / "metres.parquet")
+    with pytest.raises(pilum.InvalidInputError, match="EPSG:3857"):
+        pilum.write_dataset(frame.to_crs(3857), uri, mode="append")
+    with pytest.raises(pilum.InvalidInputError, match="EPSG:3857"):
+        pilum.adopt(tmp_path / "metres.parquet", uri, mode="append")
+    named = pilum.write_dataset(marked([shapely.Point(1, 2).wkb], crs="EPSG:3857"), tmp_path / "named")
+    assert geopandas.read_parquet(named.data_files()[0]).crs.to_epsg() == 3857
+
+
+@pytest.mark.parametrize(("how", "cover"), [("written", None), ("written", 500.0), ("adopted", None)])
+def test_a_covering_that_does_not_cover_loses_no_row(tmp_path, uri, how, cover):
+    source = tmp_path / "source.parquet"
+    geopandas.GeoDataFrame({"id": [0]}, geometry=[shapely.Point(1, 2)]).to_parquet(source, write_covering_bbox=True)
+    table = pq.read_table(source)
+    field = table.field("bbox")
+    box = None if cover is None else dict.fromkeys(("xmin", "ymin", "xmax", "ymax"), cover)
+    table = table.set_column(table.schema.get_field_index("bbox"), field, pa.array([box], field.type))
+    pq.write_table(table, source)
+    ds = pilum.write_dataset(table, uri) if how == "written" else pilum.adopt(source, uri)
+    assert ids(ds, "ST_BoxIntersects(ST_Box2D(geometry), ST_MakeBox2D(0, 0, 5, 5))") == [0]
+    assert ("covering" in geo_of(ds.data_files()[0])) == (how == "adopted")

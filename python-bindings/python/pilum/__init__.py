@@ -7,6 +7,7 @@ from ._pilum import VERSION as __version__
 from ._pilum import Box2D, RowRanges, RowRangesBuilder
 from ._scanner import Scanner
 from ._settings import configure
+from ._sql import Query, sql
 from ._write import adopt, write_dataset
 from .errors import (
     ConflictError,
@@ -32,6 +33,7 @@ __all__ = [
     "OutOfRangeError",
     "ParquetFile",
     "PilumError",
+    "Query",
     "RowRanges",
     "RowRangesBuilder",
     "Scanner",
@@ -41,5 +43,6 @@ __all__ = [
     "adopt",
     "configure",
     "dataset",
+    "sql",
     "write_dataset",
 ]

@@ -78,7 +78,9 @@ def _reader(data: Any) -> pa.RecordBatchReader | None:
     if isinstance(data, pa.Table):
         return data.to_reader()
     if pandas is not None and isinstance(data, pandas.DataFrame):
-        return pa.Table.from_pandas(data).to_reader()
+        # GeoPandas has a conversion of its own, which keeps the geometries.
+        table = pa.table(data.to_arrow()) if hasattr(type(data), "to_arrow") else pa.Table.from_pandas(data)
+        return table.to_reader()
     if hasattr(data, "__arrow_c_stream__"):
         return pa.RecordBatchReader.from_stream(data)
     if hasattr(data, "scanner"):

@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::sync::Arc;
 
 use arrow::error::ArrowError;
 
@@ -6,7 +7,7 @@ use arrow::error::ArrowError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, sorted by what the caller can do about it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A bad filter, name, option, schema or literal, or a limit was passed.
@@ -40,7 +41,7 @@ pub enum Error {
         /// The path or URL that was being used.
         file: String,
         /// The store's own error.
-        source: Box<dyn std::error::Error + Send + Sync>,
+        source: Arc<dyn std::error::Error + Send + Sync>,
     },
     /// A newer format, or a type that Parquet cannot hold.
     #[error("{0}")]
@@ -65,7 +66,7 @@ impl Error {
 
     /// An [`Error::Storage`].
     pub fn storage(file: impl Display, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self::Storage { file: file.to_string(), source: source.into() }
+        Self::Storage { file: file.to_string(), source: source.into().into() }
     }
 }
 

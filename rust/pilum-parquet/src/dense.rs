@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, make_array};
-use arrow::buffer::NullBuffer;
+use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::compute::{concat, filter};
-use arrow::datatypes::DataType;
 use futures::future::try_join_all;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
@@ -15,7 +13,7 @@ use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use pilum_core::store::Counters;
-use pilum_core::types::conform;
+use pilum_core::types::{conform, field_at};
 use pilum_core::{Result, RowRanges};
 
 use crate::Reader;
@@ -100,9 +98,8 @@ fn decode(source: &Source<'_>, column: usize, selection: &Selection) -> Decoded<
     if array.len() != len {
         return Err(Damage::new("a column has fewer rows than its row group"));
     }
-    for _ in 0..footer.fields[column].depth {
-        array = only_field(&array)?;
-    }
+    // Of each struct above the column, only the field on the way to it was read.
+    array = field_at(&array, &vec![0; footer.fields[column].depth])?;
     if let Some(mask) = &selection.mask {
         array = filter(&array, mask)?;
     }
@@ -118,15 +115,6 @@ fn levels(footer: &Footer, column: usize) -> Decoded<&FieldLevels> {
     let mask = ProjectionMask::leaves(schema, column.leaves.clone());
     let levels = parquet_to_arrow_field_levels(schema, mask, Some(&footer.plain_fields))?;
     Ok(column.levels.get_or_init(|| levels))
-}
-
-/// The one field that was read of a struct, null wherever the struct is.
-fn only_field(parent: &ArrayRef) -> Decoded<ArrayRef> {
-    let child = parent.as_struct().column(0);
-    if parent.null_count() == 0 || *child.data_type() == DataType::Null {
-        return Ok(child.clone());
-    }
-    Ok(make_array(child.to_data().into_builder().nulls(NullBuffer::union(parent.nulls(), child.nulls())).build()?))
 }
 
 /// One row group, as the stock reader asks for it.

@@ -214,6 +214,11 @@ impl<'a> Choice<'a> {
         }
     }
 
+    /// At most how many rows pass, as far as the indexes that were asked can tell.
+    pub fn estimated_rows(&self) -> Option<u64> {
+        self.way(self.filter).map(|way| way.rows.min(self.options.rows))
+    }
+
     /// If the choice hangs on how many rows statistics leave to be checked: a count past which it no longer does.
     pub fn scan_rows_wanted(&self) -> Option<u64> {
         let way = self.way(self.filter).filter(|_| self.options.index_use == IndexUse::ByCost)?;

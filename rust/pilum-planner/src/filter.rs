@@ -45,7 +45,7 @@ pub enum Role {
     Own,
     /// A box predicate implies it of one of the box's own corners.
     Inequality,
-    /// A predicate on this geometry column implies it of a corner of the covering box, in rows where that does not wrap.
+    /// A predicate on this geometry column implies it of a corner of the covering box, in all but exempt rows.
     Covering(usize),
 }
 

@@ -25,3 +25,4 @@ pub use filter::{Filter, Leaf, Role};
 pub use known::{Known, Selection};
 pub use param::{Param, Params};
 pub use planner::{Planner, Projection};
+pub use sql::{parse_query, rewrite, scalar_functions, sql_config};

@@ -44,6 +44,13 @@ impl Planner {
         sql::with_expr(self, text, params, |expr| normalise(self, expr))
     }
 
+    /// Normalises conditions that DataFusion pushed down, which must all hold.
+    pub fn conditions(&self, conditions: Vec<Expr>) -> Result<Filter> {
+        let each =
+            conditions.into_iter().map(|condition| sql::from_pushed(self, condition)).collect::<Result<Vec<_>>>()?;
+        each.into_iter().reduce(Expr::and).map_or(Ok(Filter::Constant(true)), |all| normalise(self, all))
+    }
+
     /// Validates an expression whose value is to be returned.
     pub fn projection(&self, text: &str, params: &Params) -> Result<Projection> {
         sql::with_expr(self, text, params, |expr| match self.column(&expr) {

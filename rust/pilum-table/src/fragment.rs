@@ -25,7 +25,7 @@ pub struct Fragment {
     pub deletions: Option<Deletions>,
     /// What is known of its scalar fields without opening a file.
     pub bounds: BTreeMap<FieldId, Bounds>,
-    /// For each geometry column whose covering box may prune it, the rows where that box wraps around and so may not.
+    /// For each geometry column whose covering box may prune it, the rows where that box is inverted or missing.
     pub coverings: BTreeMap<FieldId, RowRanges>,
 }
 

@@ -87,6 +87,12 @@ impl Schema {
         given.nodes().iter().map(|node| id(node).ok_or_else(|| differs(format!("no field {:?}", node.name)))).collect()
     }
 
+    /// Fails if `given` states another CRS for a geometry column than this schema does.
+    pub fn check_same_space(&self, given: &ArrowSchema, its_fields: &FieldTree) -> Result<()> {
+        let both = GeoMetadata::for_file(&self.arrow, &self.fields).zip(GeoMetadata::for_file(given, its_fields));
+        both.map_or(Ok(()), |(ours, theirs)| ours.check_same_space(&theirs))
+    }
+
     /// For each geometry column with a covering box: its id, and those of the box's four corners.
     pub fn coverings(&self) -> Vec<[FieldId; 5]> {
         let coverings = GeoMetadata::of(&self.arrow).map(|geo| geo.coverings(&self.fields)).unwrap_or_default();

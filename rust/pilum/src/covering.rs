@@ -1,7 +1,8 @@
 //! Checks the covering boxes that a new file declares for its geometries.
 //!
-//! A covering box across the antimeridian has `xmin > xmax`. Statistics cannot show that a chunk holds one, and pruning
-//! by them would lose its row. So those rows are found once, when the file joins the dataset, and are never pruned.
+//! A covering box across the antimeridian has `xmin > xmax`, and a careless one may be null. Statistics cannot show that
+//! a chunk holds such a box beside a geometry, and pruning by them would lose its row. So those rows are found once, when
+//! the file joins the dataset, and are never pruned.
 
 use std::collections::BTreeMap;
 
@@ -15,34 +16,41 @@ use pilum_table::{FieldId, Schema};
 /// The manifest lists at most this many runs of a fragment's rows. Past that, the covering does not prune the fragment.
 const MOST_RUNS: usize = 256;
 
-/// For each geometry whose covering in the file is the dataset's, the rows that wrap. The file's nodes have `ids`.
-pub(crate) async fn wrapped_rows(
+/// For each geometry whose covering in the file is the dataset's, the rows that it must not prune. The file's nodes have `ids`.
+pub(crate) async fn exempt_rows(
     reader: &Reader,
     ids: &[FieldId],
     schema: &Schema,
 ) -> Result<BTreeMap<FieldId, RowRanges>> {
     let declared = schema.coverings();
-    let mut wrapped = BTreeMap::new();
+    let mut exempt = BTreeMap::new();
     for (geometry, [xmin, ymin, xmax, ymax]) in
         GeoMetadata::of(reader.schema()).map(|geo| geo.coverings(reader.fields())).unwrap_or_default()
     {
         if declared.contains(&[geometry, xmin, ymin, xmax, ymax].map(|node| ids[node])) {
-            wrapped.extend(find(reader, [xmin, xmax]).await?.map(|rows| (ids[geometry], rows)));
+            exempt.extend(find(reader, geometry, [xmin, ymin, xmax, ymax]).await?.map(|rows| (ids[geometry], rows)));
         }
     }
-    Ok(wrapped)
+    Ok(exempt)
 }
 
-async fn find(reader: &Reader, x_columns: [usize; 2]) -> Result<Option<RowRanges>> {
-    let mut wrapped = RowRanges::EMPTY;
-    for morsel in reader.morsels(&(0..reader.num_rows()).into(), &x_columns)? {
-        let x = reader.read(&morsel.rows, &x_columns, &Counters::default()).await?;
-        let spans = Boxes::from_corners([&x[0], &x[0], &x[1], &x[1]])?;
-        let wraps: BooleanBuffer = spans.comparable().map(|span| span.is_some_and(|span| span.is_inverted())).collect();
-        wrapped = &wrapped | &RowRanges::from_mask(morsel.rows.span().start, &wraps);
-        if wrapped.iter().nth(MOST_RUNS).is_some() {
+async fn find(reader: &Reader, geometry: usize, corners: [usize; 4]) -> Result<Option<RowRanges>> {
+    let (mut exempt, counters) = (RowRanges::EMPTY, Counters::default());
+    for morsel in reader.morsels(&(0..reader.num_rows()).into(), &corners)? {
+        let read = reader.read(&morsel.rows, &corners, &counters).await?;
+        let covers = Boxes::from_corners([&read[0], &read[1], &read[2], &read[3]])?;
+        let rows = |picked: BooleanBuffer| morsel.rows.at_positions(&RowRanges::from_mask(0, &picked));
+        let inverted = rows(covers.comparable().map(|cover| cover.is_some_and(|cover| cover.is_inverted())).collect());
+        // Only a null or an empty geometry should lack a covering.
+        let mut bare = rows(covers.comparable().map(|cover| cover.is_none()).collect());
+        if let Ok(boxes) = Boxes::of(&reader.read(&bare, &[geometry], &counters).await?[0]) {
+            bare =
+                bare.at_positions(&RowRanges::from_mask(0, &boxes.comparable().map(|inner| inner.is_some()).collect()));
+        }
+        exempt = &exempt | &(&inverted | &bare);
+        if exempt.iter().nth(MOST_RUNS).is_some() {
             return Ok(None);
         }
     }
-    Ok(Some(wrapped))
+    Ok(Some(exempt))
 }

@@ -56,5 +56,7 @@ pub use self::dataset::Dataset;
 pub use self::facts::{FragmentInfo, IndexInfo, VersionInfo};
 pub use self::index::IndexBuilder;
 pub use self::parquet_file::ParquetFile;
+#[doc(hidden)]
+pub use self::scan::pushdown;
 pub use self::scan::{BatchStream, Profile, Scanner};
 pub use self::write::WriteBuilder;

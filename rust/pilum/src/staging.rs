@@ -63,10 +63,7 @@ impl Staging {
         schema: Arc<Schema>,
         new: Vec<NewFragment>,
     ) -> Result<Operation> {
-        // The schema of a write that makes one came with the rows, and so speaks of them already.
-        let foreign =
-            |new: &&NewFragment| self.kept_schema(mode).is_some() || new.fragment.files[0].origin != Origin::Written;
-        let schema = schema.widened_for(new.iter().filter(foreign).map(|new| &*new.file_schema))?;
+        let schema = schema.widened_for(new.iter().map(|new| &*new.file_schema))?;
         let fragments: Vec<_> = (0..).zip(new).map(|(id, new)| Fragment { id, ..new.fragment }).collect();
         let indexed = match self.base.as_deref().filter(|_| mode == WriteMode::Append) {
             Some(base) => index::cover(self, base, &fragments).await?,
@@ -125,7 +122,7 @@ impl NewFile {
         let scalars = typed.filter(|(.., data_type)| KeyType::of(data_type).is_some()).take(BOUNDED_FIELDS);
         let bounds =
             scalars.map(|(column, id, data_type)| (id, reader.file_bounds(column, data_type).shortened())).collect();
-        let coverings = covering::wrapped_rows(&reader, &ids, schema).await?;
+        let coverings = covering::exempt_rows(&reader, &ids, schema).await?;
         let leaves = (0..ids.len()).map(|column| reader.first_leaf(column) as u32).collect();
         let layout = Arc::new(Layout {
             stored: Schema::new(Arc::new(ArrowSchema::new(reader.schema().fields().clone())), ids)?,

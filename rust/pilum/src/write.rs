@@ -146,7 +146,9 @@ fn new_schema(given: SchemaRef) -> Result<Schema> {
 
 /// For each column of `schema`, its position in `given`. Whether there are nulls is left for the values to show.
 fn column_order(schema: &Schema, given: &SchemaRef) -> Result<Vec<usize>> {
-    schema.match_by_name(&FieldTree::new(given.fields())?, |_, _| true)?;
+    let fields = FieldTree::new(given.fields())?;
+    schema.match_by_name(&fields, |_, _| true)?;
+    schema.check_same_space(given, &fields)?;
     schema.arrow().fields().iter().map(|field| Ok(given.index_of(field.name())?)).collect()
 }
 

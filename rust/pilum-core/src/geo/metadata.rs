@@ -8,8 +8,10 @@ use serde_json::{Map, Value, json};
 use super::{Box2D, CORNERS, is_geometry, wkb};
 use crate::types::plain_type;
 use crate::value::for_each_key;
-use crate::{FieldTree, Result};
+use crate::{Error, FieldTree, Result};
 
+/// Coordinates in WKB have one order of axes, so these are one CRS.
+const LONGITUDE_LATITUDE: [&str; 2] = ["OGC:CRS84", "EPSG:4326"];
 const TYPES: [&str; 7] =
     ["Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection"];
 
@@ -32,6 +34,11 @@ impl GeometrySummary {
             None => {}
         })?;
         Ok(summary)
+    }
+
+    /// Their ISO codes and the box around them, unless one is malformed.
+    pub fn known(&self) -> Option<(Vec<i32>, Option<Box2D>)> {
+        (!self.codes.contains(&0)).then(|| (self.codes.iter().map(|&code| code as i32).collect(), self.bounds))
     }
 
     /// Takes in the geometries of `other`.
@@ -108,6 +115,26 @@ impl GeoMetadata {
         self.columns().filter_map(|(name, column)| fields.child(None, name).zip(covering(column, fields))).collect()
     }
 
+    /// Declares no covering box for a column.
+    pub fn drop_covering(&mut self, name: &str) {
+        self.column_mut(name).map(|column| column.remove("covering"));
+    }
+
+    /// Fails if a column of `added` is stated to have another CRS, or other edges, than it has here.
+    pub fn check_same_space(&self, added: &Self) -> Result<()> {
+        for (name, ours) in self.columns() {
+            let theirs = added.columns().find(|(other, _)| *other == name);
+            if let Some((ours, theirs)) =
+                space(ours).zip(theirs.and_then(|(_, theirs)| space(theirs))).filter(|(a, b)| a != b)
+            {
+                return Err(Error::invalid(format!(
+                    "column {name:?} is in {theirs:.80}, but the dataset's is in {ours:.80}; reproject it first"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// States what a column holds, as far as GeoParquet 1.1 can say it.
     pub fn describe(&mut self, name: &str, summary: &GeometrySummary) {
         let Some(column) = self.column_mut(name) else { return };
@@ -149,6 +176,8 @@ impl GeoMetadata {
             let (ours, theirs) = (column.get("bbox"), added.and_then(|added| added.get("bbox")));
             match extent(ours).zip(extent(theirs)) {
                 _ if ours == theirs => {}
+                // Heights are not followed.
+                _ if ours.and_then(Value::as_array).is_some_and(|edges| edges.len() > 4) => _ = column.remove("bbox"),
                 Some((ours, theirs)) if ours.contains(&theirs) => {}
                 Some((ours, theirs)) => {
                     _ = column.insert("bbox".into(), <[f64; 4]>::from(ours.union(&theirs)).to_vec().into())
@@ -165,9 +194,29 @@ impl fmt::Display for GeoMetadata {
     }
 }
 
-/// An extent in two dimensions that does not wrap around.
+/// What a column's coordinates mean, as text that is the same for the same space; `None` if its CRS is unknown.
+fn space(column: &Map<String, Value>) -> Option<String> {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_uppercase);
+    let crs = match column.get("crs") {
+        None => LONGITUDE_LATITUDE[0].into(),
+        Some(Value::Null) => return None,
+        Some(crs) => {
+            crs.get("id").map_or_else(|| plain(crs), |id| format!("{}:{}", plain(&id["authority"]), plain(&id["code"])))
+        }
+    };
+    let crs = if LONGITUDE_LATITUDE.contains(&&crs[..]) { LONGITUDE_LATITUDE[0] } else { &crs };
+    Some(format!(
+        "{crs}{}",
+        if column.get("edges").is_none_or(|edges| edges == "planar") { "" } else { " with spherical edges" }
+    ))
+}
+
+/// The part in two dimensions of an extent that does not wrap around.
 fn extent(bbox: Option<&Value>) -> Option<Box2D> {
-    serde_json::from_value::<[f64; 4]>(bbox?.clone()).ok().map(Box2D::from).filter(|extent| !extent.is_inverted())
+    match serde_json::from_value::<Vec<f64>>(bbox?.clone()).ok()?[..] {
+        [xmin, ymin, xmax, ymax] | [xmin, ymin, _, xmax, ymax, _] => Box2D::new(xmin, ymin, xmax, ymax).ok(),
+        _ => None,
+    }
 }
 
 fn covering(column: &Map<String, Value>, fields: &FieldTree) -> Option<[usize; 4]> {
@@ -188,11 +237,12 @@ fn from_geoarrow(field: &Field) -> Option<Value> {
     let extension: Value =
         field.extension_type_metadata().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let mut column = json!({"encoding": "WKB"});
-    // GeoParquet has a CRS in PROJJSON, none for longitude and latitude, or null for one that it cannot name.
+    // GeoParquet has no CRS for longitude and latitude, and null for an unknown one. It asks for PROJJSON, but readers
+    // take a name too, and null would lose it.
     match &extension["crs"] {
-        Value::String(name) if name == "OGC:CRS84" || name == "EPSG:4326" => {}
+        Value::String(name) if LONGITUDE_LATITUDE.contains(&&name[..]) => {}
         Value::String(text) => {
-            column["crs"] = serde_json::from_str(text).ok().filter(Value::is_object).unwrap_or_default()
+            column["crs"] = serde_json::from_str(text).ok().filter(Value::is_object).unwrap_or(text[..].into())
         }
         crs => column["crs"] = crs.clone(),
     }

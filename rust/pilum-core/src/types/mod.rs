@@ -5,9 +5,10 @@ mod dictionary;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait, StructArray,
+    Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait, StructArray, make_array,
     new_empty_array, new_null_array,
 };
+use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use arrow::error::ArrowError;
@@ -136,4 +137,15 @@ pub fn ticks_per_second(unit: TimeUnit) -> i64 {
         TimeUnit::Microsecond => 1_000_000,
         TimeUnit::Nanosecond => 1_000_000_000,
     }
+}
+
+/// The field of nested structs at these positions, null wherever a struct above it is.
+pub fn field_at(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, ArrowError> {
+    path.iter().try_fold(array.clone(), |parent, &position| {
+        let child = parent.as_struct().column(position);
+        if parent.null_count() == 0 || child.data_type().is_null() {
+            return Ok(child.clone());
+        }
+        Ok(make_array(child.to_data().into_builder().nulls(NullBuffer::union(parent.nulls(), child.nulls())).build()?))
+    })
 }

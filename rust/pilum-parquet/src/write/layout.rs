@@ -14,6 +14,8 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 use pilum_core::size::unpacked_bytes;
 
+use super::geometry::as_bytes;
+
 const SAMPLE_ROWS: usize = 4096;
 const SAMPLE_BYTES: usize = 256 << 10;
 const SAMPLE_PLACES: usize = 4;
@@ -54,7 +56,7 @@ struct Column<'a> {
 /// Encodes `array` as a column chunk for each of its leaves.
 pub(super) fn encode(field: &FieldRef, array: &ArrayRef, page_size: usize) -> Result<Vec<ArrowColumnChunk>> {
     let column =
-        Column { field, leaves: ArrowSchemaConverter::new().convert(&Schema::new([field.clone()]))?, page_size };
+        Column { field, leaves: ArrowSchemaConverter::new().convert(&Schema::new(vec![as_bytes(field)]))?, page_size };
     let sample = sample(array)?;
     let (plain, delta) =
         (column.trial(&sample, false, |_| Encoding::PLAIN)?, column.trial(&sample, false, delta_encoding)?);

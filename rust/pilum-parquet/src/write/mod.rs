@@ -1,5 +1,6 @@
 //! The writer: streams batches into one Parquet file, and encodes its columns in parallel.
 
+mod geometry;
 mod layout;
 mod stored;
 mod validate;
@@ -20,6 +21,7 @@ use pilum_core::pool::{self, Task};
 use pilum_core::store::{Location, Upload};
 use pilum_core::{Error, FieldTree, Result, memory, size};
 
+use self::geometry::Geometries;
 pub use self::stored::{plain_column, stored_schema};
 
 /// The size that data pages aim for, before compression. Reading one value decodes one page.
@@ -30,8 +32,13 @@ pub(crate) const CREATED_BY: &str = "pilum";
 const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 64 << 20;
 
-/// A column of one row group being encoded: a chunk for each of its leaves, and a summary if it is a geometry.
-type Encoding = Task<Result<(Vec<ArrowColumnChunk>, Option<GeometrySummary>)>>;
+/// A column of one row group, encoded.
+struct Encoded {
+    /// One for each of its leaves.
+    chunks: Vec<ArrowColumnChunk>,
+    /// If it is a geometry: what it holds, and whether any covering box holds that.
+    geometry: Option<(GeometrySummary, bool)>,
+}
 
 /// Writes one Parquet file with the random-access layout.
 pub struct Writer {
@@ -42,11 +49,9 @@ pub struct Writer {
     groups_in_flight: usize,
     /// The row group being gathered: slices of the input, their rows and their bytes.
     gathered: (Vec<RecordBatch>, usize, usize),
-    encoding: VecDeque<Vec<Encoding>>,
-    /// GeoParquet's metadata, which must describe this file and so is written last.
-    geo: Option<GeoMetadata>,
-    /// For each column that it declares as WKB, what that has held.
-    geometries: Vec<Option<GeometrySummary>>,
+    encoding: VecDeque<Vec<Task<Result<Encoded>>>>,
+    /// GeoParquet's metadata must describe this file, and so is written last.
+    geometries: Option<Geometries>,
     file: SerializedFileWriter<Vec<u8>>,
     upload: Upload,
 }
@@ -55,12 +60,10 @@ impl Writer {
     /// Starts a file of `schema` at `location`. A type that Parquet cannot hold is refused here.
     pub fn new(location: Location, schema: SchemaRef, page_size: usize) -> Result<Self> {
         let mut stored = stored_schema(&schema)?;
-        let geo = GeoMetadata::for_file(&schema, &FieldTree::new(schema.fields())?);
-        if geo.is_some() || GeoMetadata::of(&schema).is_some() {
+        let geometries = Geometries::of(&schema, &FieldTree::new(schema.fields())?);
+        if geometries.is_some() || GeoMetadata::of(&schema).is_some() {
             stored.metadata.remove(GeoMetadata::KEY);
         }
-        let geometries =
-            schema.fields().iter().map(|field| geo.as_ref()?.holds_wkb(field).then(GeometrySummary::default)).collect();
         let stored = Arc::new(stored);
         let mut metadata: Vec<_> =
             stored.metadata().iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone())).collect();
@@ -82,7 +85,6 @@ impl Writer {
             groups_in_flight,
             gathered,
             encoding,
-            geo,
             geometries,
             file,
             upload,
@@ -111,10 +113,7 @@ impl Writer {
             self.start_group();
         }
         self.store_groups(0).await?;
-        if let Some(mut geo) = self.geo {
-            for (field, summary) in self.schema.fields().iter().zip(&self.geometries) {
-                summary.iter().for_each(|summary| geo.describe(field.name(), summary));
-            }
+        if let Some(geo) = self.geometries.map(Geometries::finish) {
             self.file.append_key_value_metadata(KeyValue::new(GeoMetadata::KEY.into(), geo.to_string()));
         }
         self.upload.write(self.file.into_inner().map_err(refused)?.into()).await?;
@@ -122,32 +121,51 @@ impl Writer {
     }
 
     fn start_group(&mut self) {
-        let (pieces, ..) = std::mem::take(&mut self.gathered);
-        let fields = self.schema.fields().iter().zip(self.stored.fields());
-        let columns = fields.enumerate().map(|(at, (declared, stored))| {
-            let pieces: Vec<_> = pieces.iter().map(|piece| piece.column(at).clone()).collect();
-            let (declared, stored, page_size) = (declared.clone(), stored.clone(), self.page_size);
-            let is_geometry = self.geometries[at].is_some();
+        let pieces: Arc<[RecordBatch]> = std::mem::take(&mut self.gathered).0.into();
+        let encode = |at: usize| {
+            let (pieces, schema, stored, page_size) =
+                (pieces.clone(), self.schema.clone(), self.stored.fields()[at].clone(), self.page_size);
+            let geometries = self.geometries.as_ref().filter(|geometries| geometries.holds_wkb(at));
+            let covering = geometries
+                .map(|geometries| geometries.coverings.iter().find(|covering| covering.geometry == at).cloned());
             pool::spawn(async move {
-                let plain = plain_column(&pieces, &declared)?;
-                let summary = is_geometry.then(|| GeometrySummary::of(&plain)).transpose()?;
-                Ok((
-                    layout::encode(&stored, &stored::to_stored(&plain, &stored)?, page_size).map_err(refused)?,
-                    summary,
-                ))
+                let column = |at: usize| {
+                    plain_column(&Vec::from_iter(pieces.iter().map(|piece| piece.column(at).clone())), schema.field(at))
+                };
+                let plain = column(at)?;
+                let geometry = match covering {
+                    Some(covering) => Some((
+                        GeometrySummary::of(&plain)?,
+                        covering.map_or(Ok(true), |covering| covering.holds(&plain, column))?,
+                    )),
+                    None => None,
+                };
+                Ok(Encoded {
+                    chunks: layout::encode(&stored, &stored::to_stored(&plain, &stored)?, page_size)
+                        .map_err(refused)?,
+                    geometry,
+                })
             })
-        });
-        self.encoding.push_back(columns.collect());
+        };
+        self.encoding.push_back((0..self.schema.fields().len()).map(encode).collect());
     }
 
     /// Waits for the oldest row groups and sends them to the store, until `keep` are left in flight.
     async fn store_groups(&mut self, keep: usize) -> Result<()> {
         for columns in self.encoding.drain(..self.encoding.len().saturating_sub(keep)) {
             let columns = futures::future::try_join_all(columns).await?;
+            let mut leaves = self.file.schema_descr().columns().to_vec().into_iter();
             let mut group = self.file.next_row_group().map_err(refused)?;
-            for ((chunks, summary), all) in columns.into_iter().zip(&mut self.geometries) {
-                chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(refused)?;
-                all.iter_mut().zip(summary).for_each(|(all, summary)| all.merge(summary));
+            for (at, Encoded { chunks, geometry }) in columns.into_iter().enumerate() {
+                for (mut chunk, leaf) in chunks.into_iter().zip(&mut leaves) {
+                    geometry::label(&mut chunk, leaf, geometry.as_ref().map(|(summary, _)| summary))
+                        .map_err(refused)?;
+                    chunk.append_to_row_group(&mut group).map_err(refused)?;
+                }
+                self.geometries
+                    .iter_mut()
+                    .zip(geometry)
+                    .for_each(|(all, (summary, covered))| all.add(at, summary, covered));
             }
             group.close().map_err(refused)?;
             self.upload.write(std::mem::take(self.file.inner_mut()).into()).await?;

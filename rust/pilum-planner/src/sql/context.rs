@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::DataType;
 use datafusion_common::config::ConfigOptions;
+use datafusion_common::tree_node::TreeNode;
 use datafusion_common::{DFSchema, DFSchemaRef, Result, TableReference, plan_err};
 use datafusion_expr::planner::{ContextProvider, ExprPlanner};
 use datafusion_expr::simplify::SimplifyContext;
@@ -23,19 +24,37 @@ static CONFIG: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
     let mut config = ConfigOptions::default();
     // Without a zone, `now()` would be taken for a wall-clock time in the zone of the column beside it.
     config.execution.time_zone = "+00:00".parse().ok();
+    config.sql_parser.parse_float_as_decimal = true;
+    config.sql_parser.map_string_types_to_utf8view = false;
+    // Names are spelled exactly by the time that DataFusion sees them.
+    config.sql_parser.enable_ident_normalization = false;
     Arc::new(config)
 });
 
+/// The settings under which SQL has Pilum's meaning.
+pub fn sql_config() -> ConfigOptions {
+    ConfigOptions::clone(&CONFIG)
+}
+
+/// Every scalar function: DataFusion's, and those on boxes.
+pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+    static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
+        let all = [
+            datafusion_functions::all_default_functions(),
+            datafusion_functions_nested::all_default_nested_functions(),
+            BoxFunction::all(),
+        ];
+        all.into_iter()
+            .flatten()
+            .map(|function| function.inner().with_updated_config(&CONFIG).map_or(function, Arc::new))
+            .collect()
+    });
+    ALL.clone()
+}
+
 static FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut by_name = HashMap::new();
-    for function in [
-        datafusion_functions::all_default_functions(),
-        datafusion_functions_nested::all_default_nested_functions(),
-        BoxFunction::all(),
-    ]
-    .concat()
-    {
-        let function = function.inner().with_updated_config(&CONFIG).map_or(function, Arc::new);
+    for function in scalar_functions() {
         by_name.extend(function.aliases().iter().map(|alias| (alias.clone(), function.clone())));
         by_name.insert(function.name().to_owned(), function);
     }
@@ -53,8 +72,7 @@ static PLANNERS: LazyLock<[Arc<dyn ExprPlanner>; 5]> = LazyLock::new(|| {
 });
 
 pub(super) fn to_expr(tree: sqlparser::ast::Expr, schema: &DFSchema) -> Result<Expr> {
-    let options =
-        ParserOptions { parse_float_as_decimal: true, map_string_types_to_utf8view: false, ..ParserOptions::new() };
+    let options = ParserOptions::from(&CONFIG.sql_parser);
     SqlToRel::new_with_options(&ScalarFunctions, options).sql_to_expr(tree, schema, &mut PlannerContext::new())
 }
 
@@ -76,8 +94,26 @@ pub(super) fn type_of(expr: &Expr, schema: &DFSchemaRef) -> Result<DataType> {
     }))
 }
 
+/// Whether `expr` has one value, which is known now.
 pub(super) fn is_constant(expr: &Expr) -> bool {
-    matches!(expr, Expr::Literal(..)) || !expr.any_column_refs() && !expr.is_volatile()
+    use Expr::*;
+    let varies = |part: &Expr| {
+        let from_rows = matches!(
+            part,
+            Column(_)
+                | OuterReferenceColumn(..)
+                | AggregateFunction(_)
+                | WindowFunction(_)
+                | Unnest(_)
+                | LambdaVariable(_)
+        );
+        let from_elsewhere = matches!(
+            part,
+            Exists(_) | InSubquery(_) | SetComparison(_) | ScalarSubquery(_) | Placeholder(_) | ScalarVariable(..)
+        );
+        Ok(from_rows || from_elsewhere || part.is_volatile_node())
+    };
+    matches!(expr.exists(varies), Ok(false))
 }
 
 /// `expr` coerced, with its constants folded, and ready to evaluate.

@@ -18,7 +18,8 @@ use super::literal::{Fit, fit};
 use super::operands::{check_growth, order_floats, settle};
 use super::spatial::{self, BoxFunction};
 
-pub(super) fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+/// `expr`, on the columns of `schema`, with its literals fitted exactly and its floats in Pilum's order.
+pub fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     check_growth(&expr)?;
     let rewriter = Rewriter { schema };
     Ok(expr.transform_up(|expr| rewriter.node(expr).map(Transformed::yes))?.data)

@@ -9,7 +9,7 @@ use sqlparser::ast::{
 };
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 const MAX_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 200;
@@ -20,10 +20,10 @@ const STACK_PER_TOKEN: usize = 256;
 /// DataFusion clones and prints expressions by plain recursion, with frames that are large in a debug build.
 const STACK_PER_LEVEL: usize = 96 << 10;
 
-/// Parses `text`, and calls `finish` on a stack that is deep enough for the tree.
-pub(super) fn with_tree<T>(text: &str, fields: &FieldTree, finish: impl FnOnce(Expr) -> Result<T>) -> Result<T> {
+/// The tokens of `text`, if it is within the limits.
+pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_BYTES {
-        return Err(Error::invalid(format!("the expression has {} bytes; the limit is 64 MiB", text.len())));
+        return Err(Error::invalid(format!("the SQL has {} bytes; the limit is 64 MiB", text.len())));
     }
     let mut tokens =
         Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|cause| malformed(cause.into()))?;
@@ -37,16 +37,25 @@ pub(super) fn with_tree<T>(text: &str, fields: &FieldTree, finish: impl FnOnce(E
         }
         deepest = deepest.max(depth);
     }
-    if deepest > MAX_DEPTH {
-        return Err(too_deep());
-    }
+    if deepest > MAX_DEPTH { Err(too_deep()) } else { Ok(tokens) }
+}
+
+/// Parses all of `tokens` with `grammar`, and calls `finish` on a stack that is deep enough for the tree.
+///
+/// With `fields`, the tree is an expression on those, and its names are resolved.
+pub(super) fn parse<Tree: VisitMut, T>(
+    tokens: Vec<TokenWithSpan>,
+    fields: Option<&FieldTree>,
+    grammar: impl FnOnce(&mut Parser<'_>) -> Result<Tree, ParserError>,
+    finish: impl FnOnce(Tree) -> Result<T>,
+) -> Result<T> {
     // The parser makes a chain of operators into a tree as deep as the chain is long, and dropping that recurses, also
     // within the parser when it meets an error. Stack that is never touched costs nothing.
     let stack = BASE_STACK + tokens.len() * STACK_PER_TOKEN;
     stacker::maybe_grow(stack, stack, || {
         let mut parser =
             Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH).with_tokens_with_locations(tokens);
-        let mut tree = parser.parse_expr().map_err(malformed)?;
+        let mut tree = grammar(&mut parser).map_err(malformed)?;
         parser.expect_token(&Token::EOF).map_err(malformed)?;
         drop(parser);
         let mut resolver = Resolver { fields, above: Vec::new(), height: 0 };
@@ -70,7 +79,7 @@ fn too_deep() -> Error {
 }
 
 struct Resolver<'a> {
-    fields: &'a FieldTree,
+    fields: Option<&'a FieldTree>,
     /// For each node above the current one: its operator if it is `AND` or `OR`, and its depth.
     above: Vec<(Option<BinaryOperator>, usize)>,
     /// The most nodes that have been on one path.
@@ -81,7 +90,9 @@ impl VisitorMut for Resolver<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        ControlFlow::Break(Error::invalid("an expression cannot hold a subquery"))
+        self.fields.map_or(ControlFlow::Continue(()), |_| {
+            ControlFlow::Break(Error::invalid("an expression cannot hold a subquery"))
+        })
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
@@ -103,7 +114,9 @@ impl VisitorMut for Resolver<'_> {
         }
         self.above.push((link, depth + usize::from(!continues_chain)));
         self.height = self.height.max(self.above.len());
-        self.resolve(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        self.fields
+            .map_or(Ok(()), |fields| Names(fields).resolve(expr))
+            .map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
@@ -113,7 +126,9 @@ impl VisitorMut for Resolver<'_> {
     }
 }
 
-impl Resolver<'_> {
+struct Names<'a>(&'a FieldTree);
+
+impl Names<'_> {
     /// Replaces a name, dotted or not, with the exact name of its node.
     fn resolve(&self, expr: &mut Expr) -> Result<()> {
         let node = match &*expr {
@@ -153,13 +168,13 @@ impl Resolver<'_> {
 
     fn find(&self, names: &[Ident]) -> Result<usize> {
         let step = |parent, name: &Ident| {
-            self.fields.resolve(parent, NamePart { text: &name.value, quoted: name.quote_style.is_some() }).map(Some)
+            self.0.resolve(parent, NamePart { text: &name.value, quoted: name.quote_style.is_some() }).map(Some)
         };
         names.iter().try_fold(None, step)?.ok_or_else(|| Error::invalid("a name is empty"))
     }
 
     fn name_of(&self, node: usize) -> Expr {
-        Expr::Identifier(Ident::with_quote('"', &self.fields[node].name))
+        Expr::Identifier(Ident::with_quote('"', &self.0[node].name))
     }
 }
 

@@ -89,7 +89,7 @@ fn fragment(stored: proto::Fragment, layouts: &[Arc<Layout>]) -> Result<Arc<Frag
         coverings: stored
             .coverings
             .iter()
-            .map(|covering| (covering.geometry_field_id, runs(&covering.wrapped_rows)))
+            .map(|covering| (covering.geometry_field_id, runs(&covering.exempt_rows)))
             .collect(),
         files: stored.files.into_iter().map(|file| data_file(file, layouts)).collect::<Result<_>>()?,
         constants: values(stored.constants)?,

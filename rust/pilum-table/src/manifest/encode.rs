@@ -94,8 +94,8 @@ fn fragment(fragment: &Fragment, layouts: &mut Layouts) -> Result<proto::Fragmen
     })
 }
 
-fn covering((&geometry_field_id, wrapped): (&FieldId, &RowRanges)) -> proto::Covering {
-    proto::Covering { geometry_field_id, wrapped_rows: wrapped.iter().flat_map(|run| [run.start, run.end]).collect() }
+fn covering((&geometry_field_id, exempt): (&FieldId, &RowRanges)) -> proto::Covering {
+    proto::Covering { geometry_field_id, exempt_rows: exempt.iter().flat_map(|run| [run.start, run.end]).collect() }
 }
 
 fn data_file(file: &DataFile, layouts: &mut Layouts) -> Result<proto::DataFile> {

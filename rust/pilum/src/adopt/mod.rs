@@ -100,6 +100,7 @@ fn with_nullable_columns(schema: Arc<Schema>, fragments: &[NewFragment]) -> Resu
 async fn adopt_file(staging: Staging, schema: Arc<Schema>, file: Location) -> Result<NewFragment> {
     let (reader, modified_ns) = open_foreign(&file).await?;
     let ids = schema.match_by_name(reader.fields(), |_, _| true).map_err(|cause| refused(file.uri(), cause))?;
+    schema.check_same_space(reader.schema(), reader.fields()).map_err(|cause| refused(file.uri(), cause))?;
     let mut page_maps = None;
     if let Some(maps) = reader.map_pages(&Counters::default()).await? {
         let (path, location) = staging.new_file(Folder::Pages);

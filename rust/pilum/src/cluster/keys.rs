@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
-use arrow::buffer::NullBuffer;
+use arrow::array::{Array, ArrayRef, LargeBinaryArray};
 use pilum_core::geo::{Boxes, GeoMetadata, corner_fields, curve_key, is_geometry};
+use pilum_core::types::field_at;
 use pilum_core::value::{KeyType, for_each_key};
 use pilum_core::{Error, Result};
 use pilum_table::Schema;
@@ -63,18 +63,14 @@ impl SortKeys {
 
 impl KeyColumn {
     fn append_to(&self, columns: &[ArrayRef], keys: &mut [Vec<u8>]) -> Result<()> {
-        let (mut array, mut above) = (&columns[self.path[0]], None);
-        for &field in &self.path[1..] {
-            (above, array) = (NullBuffer::union(above.as_ref(), array.nulls()), array.as_struct().column(field));
-        }
-        let first =
-            (0..array.len()).find(|&row| array.is_valid(row) && above.as_ref().is_none_or(|above| above.is_valid(row)));
+        let array = &field_at(&columns[self.path[0]], &self.path[1..])?;
+        let first = (0..array.len()).find(|&row| array.is_valid(row));
         let on_curve = first.is_some_and(|row| *self.on_curve.get_or_init(|| Boxes::of(&array.slice(row, 1)).is_ok()));
         let (escaped, mut rows) =
-            (!on_curve && KeyType::of(array.data_type()) == Some(KeyType::Bytes), keys.iter_mut().enumerate());
+            (!on_curve && KeyType::of(array.data_type()) == Some(KeyType::Bytes), keys.iter_mut());
         let mut append = |value: Option<&[u8]>| {
-            let Some((row, key)) = rows.next() else { return };
-            let Some(value) = value.filter(|_| above.as_ref().is_none_or(|above| above.is_valid(row))) else {
+            let Some(key) = rows.next() else { return };
+            let Some(value) = value else {
                 return key.push(NULL);
             };
             key.reserve(value.len() + 3);

@@ -4,6 +4,7 @@
 mod execute;
 mod output;
 mod plan;
+pub mod pushdown;
 mod report;
 mod search;
 mod select;
@@ -32,6 +33,8 @@ pub struct Scanner {
     pub(crate) version: Arc<Version>,
     columns: Requested,
     filter: Option<Arc<str>>,
+    /// The filter, where it came from DataFusion and not as text.
+    conditions: Vec<datafusion_expr::Expr>,
     params: Arc<Params>,
     limit: Option<u64>,
     offset: u64,
@@ -52,6 +55,7 @@ impl Scanner {
             version,
             columns: Requested::All,
             filter: None,
+            conditions: Vec::new(),
             params: Arc::default(),
             limit: None,
             offset: 0,

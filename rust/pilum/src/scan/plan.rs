@@ -46,7 +46,7 @@ impl Plan {
         let version = scanner.version.clone();
         let filter = match &scanner.filter {
             Some(text) => version.planner.filter(text, &scanner.params)?,
-            None => Filter::Constant(true),
+            None => version.planner.conditions(scanner.conditions.clone())?,
         };
         if let Some(name) = scanner
             .ignored_indices

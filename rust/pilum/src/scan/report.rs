@@ -31,11 +31,37 @@ pub struct Profile {
     pub row_groups_read: u64,
     /// The row groups in the dataset.
     pub row_groups_total: u64,
+    /// The kinds of filter from joins that were applied: `min_max`, `in` or `bloom`.
+    pub runtime_filters: Vec<String>,
+}
+
+/// Adds the profile of another scan of the same query.
+impl std::ops::AddAssign for Profile {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.data_bytes_read += other.data_bytes_read;
+        self.index_bytes_read += other.index_bytes_read;
+        self.requests += other.requests;
+        self.sparse_pages += other.sparse_pages;
+        self.dense_pages += other.dense_pages;
+        self.row_groups_read += other.row_groups_read;
+        self.row_groups_total += other.row_groups_total;
+        for (names, more) in
+            [(&mut self.indexes_used, other.indexes_used), (&mut self.runtime_filters, other.runtime_filters)]
+        {
+            names.extend(Vec::from_iter(more.into_iter().filter(|name| !names.contains(name))));
+        }
+    }
 }
 
 pub(super) async fn profile(scanner: &Scanner) -> Result<Profile> {
     let plan = Plan::new(scanner).await?;
     let rows = plan.stream().try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await?;
+    Ok(Profile { rows, ..counted(&plan).await? })
+}
+
+/// What `plan` has counted so far, but for its rows.
+pub(super) async fn counted(plan: &Plan) -> Result<Profile> {
     let (version, counts) = (&plan.version, plan.counters.get());
     let mut indexes_used: Vec<_> =
         plan.searched.iter().map(|searched| version.index_table[searched.probe.index].name.clone()).collect();
@@ -48,7 +74,8 @@ pub(super) async fn profile(scanner: &Scanner) -> Result<Profile> {
         row_groups_total += fragment.readers().map(|reader| reader.row_groups().len() as u64).sum::<u64>();
     }
     Ok(Profile {
-        rows,
+        rows: 0,
+        runtime_filters: Vec::new(),
         indexes_used,
         data_bytes_read: counts.data_bytes,
         index_bytes_read: counts.index_bytes,
@@ -66,7 +93,7 @@ pub(super) async fn explain(scanner: &Scanner) -> Result<String> {
     let mut text =
         format!("Scan {} rows in {} fragments of version {}\n", plan.rows, plan.fragments.len(), snapshot.version);
     _ = writeln!(text, "Columns: {}", columns.collect::<Vec<_>>().join(", "));
-    if scanner.filter.is_some() {
+    if scanner.filter.is_some() || !scanner.conditions.is_empty() {
         _ = writeln!(text, "Filter: {}", plan.filter.describe(snapshot.schema.fields()));
         text += &search::decide(&plan, scanner).await?.choice.explain(snapshot.schema.fields(), plan.use_spatial_stats);
         let statistics = match (scanner.use_stats, scanner.use_spatial_stats) {

@@ -1,0 +1,54 @@
+"""SQL on several datasets."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from . import _pilum
+from ._dataset import Dataset
+from ._scanner import Profile, import_table
+from .errors import InvalidInputError, UnsupportedError
+
+
+class Query:
+    """An SQL query, from `sql`. It can be run any number of times."""
+
+    def __init__(self, native: "_pilum.Query") -> None:
+        self._native = native
+
+    def to_table(self) -> pa.Table:
+        """Reads the result into memory."""
+        return import_table(self._native.to_table())
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        """Streams the result. Dropping the reader stops the work."""
+        schema, batches = self._native.to_batches()
+        return pa.RecordBatchReader.from_batches(pa.schema(schema), map(pa.record_batch, batches))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_reader().__arrow_c_stream__(requested_schema)
+
+    def explain_plan(self) -> str:
+        """The plan, with the runtime filters that each scan will get, and then each scan's own plan."""
+        return self._native.explain_plan()
+
+    def profile(self) -> Profile:
+        """Runs the query, and returns its rows and the sum of what its scans counted."""
+        return self._native.profile()
+
+
+def sql(query: str, tables: Mapping[str, Dataset], options: Mapping[str, bool | int | float] | None = None) -> Query:
+    """A read-only query in DataFusion's SQL, in which a filter means what it does in a scan.
+
+    Args:
+        query: One `SELECT`, `WITH` or `VALUES`.
+        tables: The datasets by name. The query can read nothing else, and stays on their present versions.
+        options: `runtime_filter.enabled` (True), `runtime_filter.in_filter_threshold` (1000) and
+            `runtime_filter.bloom_filter_fpp` (0.01).
+    """
+    if not hasattr(_pilum, "Query"):
+        raise UnsupportedError("this build of Pilum has no SQL; build it with its default features")
+    if not isinstance(tables, Mapping) or not all(isinstance(table, Dataset) for table in tables.values()):
+        raise InvalidInputError("tables must map names to datasets; open one with pilum.dataset")
+    settings = {str(name): str(value) for name, value in (options or {}).items()}
+    return Query(_pilum.Query(query, {name: table._native for name, table in tables.items()}, settings))

@@ -1,0 +1,49 @@
+use std::collections::HashMap;
+
+use pilum_sql::Options;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use pyo3_arrow::{PySchema, PyTable};
+
+use crate::dataset::Dataset;
+use crate::errors::to_python;
+use crate::results::{Batches, profile_dict, table};
+use crate::run::run;
+
+#[pyclass(frozen, module = "pilum._pilum")]
+pub struct Query(pilum_sql::Query);
+
+#[pymethods]
+impl Query {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        sql: &str,
+        tables: HashMap<String, Py<Dataset>>,
+        options: HashMap<String, String>,
+    ) -> PyResult<Self> {
+        let options = options
+            .iter()
+            .try_fold(Options::default(), |all, (name, value)| all.set(name, value))
+            .map_err(to_python)?;
+        let tables: Vec<_> = tables.into_iter().map(|(name, dataset)| (name, dataset.get().0.clone())).collect();
+        run(py, pilum_sql::Query::new(sql, tables, &options)).map(Self)
+    }
+
+    fn to_table(&self, py: Python<'_>) -> PyResult<PyTable> {
+        table(run(py, self.0.to_batches())?)
+    }
+
+    fn to_batches(&self, py: Python<'_>) -> PyResult<(PySchema, Batches)> {
+        let (schema, stream) = run(py, self.0.to_stream())?;
+        Ok((schema.into(), Batches::new(stream)))
+    }
+
+    fn explain_plan(&self, py: Python<'_>) -> PyResult<String> {
+        run(py, self.0.explain_plan())
+    }
+
+    fn profile<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        profile_dict(py, run(py, self.0.profile())?)
+    }
+}

@@ -1,0 +1,115 @@
+//! The verbs that only read.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray, UInt64Array};
+use chrono::{DateTime, Utc};
+use futures::StreamExt;
+use indicatif::{HumanBytes, HumanCount};
+use pilum::{Dataset, Result, Scanner};
+use pilum_sql::{Options, Query};
+
+use crate::arguments::{Explain, Output, Scan, Tables, Version};
+use crate::output::{Rows, print};
+
+impl Version {
+    async fn open(&self) -> Result<Dataset> {
+        match self.version {
+            Some(version) => Dataset::open_version(&self.dataset, version).await,
+            None => Dataset::open(&self.dataset).await,
+        }
+    }
+}
+
+impl Scan {
+    fn of(self, dataset: &Dataset) -> Scanner {
+        let mut scanner =
+            self.params.into_iter().fold(dataset.scan(), |scanner, (name, value)| scanner.param(&name, value));
+        if !self.columns.is_empty() {
+            scanner = scanner.columns(self.columns);
+        }
+        scanner = self.filter.iter().fold(scanner, |scanner, filter| scanner.filter(filter));
+        self.limit.into_iter().fold(scanner, Scanner::limit).offset(self.offset)
+    }
+}
+
+impl Tables {
+    async fn open(&self) -> Result<Vec<(String, Dataset)>> {
+        let mut tables = Vec::new();
+        for (name, uri) in &self.tables {
+            tables.push((name.clone(), Dataset::open(uri).await?));
+        }
+        Ok(tables)
+    }
+
+    fn options(&self) -> Result<Options> {
+        self.options.iter().try_fold(Options::default(), |all, (name, value)| all.set(name, value))
+    }
+}
+
+pub(crate) async fn query(version: Version, scan: Scan, output: Output) -> Result<()> {
+    let (dataset, unfiltered) = (version.open().await?, scan.filter.is_none());
+    let scanner = scan.of(&dataset);
+    let total = if unfiltered { Some(scanner.count_rows().await?) } else { None };
+    let (schema, batches) = scanner.to_stream().await?;
+    output.write(Rows { schema, batches, total }, &[dataset]).await
+}
+
+pub(crate) async fn sql(query: &str, tables: Tables, output: Output) -> Result<()> {
+    let opened = tables.open().await?;
+    let (schema, batches) = Query::new(query, opened.clone(), &tables.options()?).await?.to_stream().await?;
+    output
+        .write(Rows { schema, batches, total: None }, &Vec::from_iter(opened.into_iter().map(|(_, dataset)| dataset)))
+        .await
+}
+
+pub(crate) async fn explain(Explain { dataset, version, scan, sql, tables }: Explain) -> Result<()> {
+    let plan = match sql {
+        Some(sql) => Query::new(&sql, tables.open().await?, &tables.options()?).await?.explain_plan().await?,
+        None => {
+            scan.of(&Version { dataset: dataset.unwrap_or_default(), version }.open().await?).explain_plan().await?
+        }
+    };
+    print(plan.as_bytes())
+}
+
+pub(crate) async fn info(version: Version) -> Result<()> {
+    let dataset = version.open().await?;
+    let (rows, fragments) = (HumanCount(dataset.num_rows()), dataset.fragments().len());
+    let mut text =
+        format!("{}\nVersion {}: {rows} rows in {fragments} fragments\nColumns:\n", dataset.uri(), dataset.version());
+    for field in dataset.schema().fields() {
+        _ = writeln!(
+            text,
+            "  {}: {}{}",
+            field.name(),
+            field.data_type(),
+            if field.is_nullable() { "" } else { ", not null" }
+        );
+    }
+    text += if dataset.describe_indices().is_empty() { "No indexes\n" } else { "Indexes:\n" };
+    for index in dataset.describe_indices() {
+        let (size, behind) = (HumanBytes(index.size), HumanCount(index.unindexed_rows));
+        _ = writeln!(text, "  {}: {} on {}, {size}, {behind} rows not covered", index.name, index.kind, index.column);
+    }
+    print(text.as_bytes())
+}
+
+pub(crate) async fn versions(uri: &str, output: Output) -> Result<()> {
+    let dataset = Dataset::open(uri).await?;
+    let versions = dataset.versions().await?;
+    let times = versions.iter().map(|each| DateTime::<Utc>::from(each.timestamp).timestamp_micros());
+    let columns: [(_, ArrayRef); 3] = [
+        ("version", Arc::new(UInt64Array::from_iter_values(versions.iter().map(|each| each.version)))),
+        ("timestamp", Arc::new(TimestampMicrosecondArray::from_iter_values(times).with_timezone_utc())),
+        ("operation", Arc::new(StringArray::from_iter_values(versions.iter().map(|each| &each.operation)))),
+    ];
+    let batch = RecordBatch::try_from_iter(columns)?;
+    output
+        .write(
+            Rows { schema: batch.schema(), batches: futures::stream::iter([Ok(batch)]).boxed(), total: None },
+            &[dataset],
+        )
+        .await
+}

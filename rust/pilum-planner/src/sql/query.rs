@@ -1,0 +1,47 @@
+//! Whole queries, for `pilum-sql`: the same limits, names and meaning as a filter has.
+
+use std::collections::HashMap;
+
+use pilum_core::{Error, Result};
+use sqlparser::ast::Statement;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::syntax;
+
+/// Parses one read-only query on tables whose own, column and field names are `names`.
+pub fn parse_query(text: &str, names: &[String]) -> Result<Statement> {
+    let mut tokens = syntax::tokenize(text)?;
+    match_case(&mut tokens, names);
+    let only_query = |mut statements: Vec<Statement>| match statements.pop() {
+        Some(query @ Statement::Query(_)) if statements.is_empty() => Ok(query),
+        _ => Err(Error::invalid("SQL is read-only here: give exactly one SELECT, WITH or VALUES query")),
+    };
+    syntax::parse(tokens, None, |parser| parser.parse_statements(), only_query)
+}
+
+/// Spells each bare word that is not exactly a name or an alias as the one that differs from it only in case.
+fn match_case(tokens: &mut [TokenWithSpan], names: &[String]) {
+    let word = |token: &TokenWithSpan| if let Token::Word(word) = &token.token { Some(word.clone()) } else { None };
+    let aliases = tokens.windows(2).filter(|pair| word(&pair[0]).is_some_and(|word| word.keyword == Keyword::AS));
+    let mut spellings: HashMap<String, Vec<String>> = HashMap::new();
+    for name in names.iter().cloned().chain(aliases.filter_map(|pair| Some(word(&pair[1])?.value))) {
+        let known = spellings.entry(name.to_lowercase()).or_default();
+        known.extend(Some(name).filter(|name| !known.contains(name)));
+    }
+    for token in tokens {
+        if let Token::Word(word) = &mut token.token
+            && word.quote_style.is_none()
+        {
+            // The parser takes a bare `user` for a function.
+            if word.keyword == Keyword::USER && spellings.contains_key("user") {
+                word.keyword = Keyword::NoKeyword;
+            }
+            // Any other word, such as a table's alias without `AS`, is spelled as it first was.
+            if let [only] = &spellings.entry(word.value.to_lowercase()).or_insert_with(|| vec![word.value.clone()])[..]
+            {
+                word.value.clone_from(only);
+            }
+        }
+    }
+}

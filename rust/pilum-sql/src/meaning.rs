@@ -1,0 +1,40 @@
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+
+/// Gives every expression Pilum's meaning. It runs before DataFusion's coercion, which would round the literals.
+#[derive(Debug)]
+pub(crate) struct PilumMeaning;
+
+impl AnalyzerRule for PilumMeaning {
+    fn name(&self) -> &str {
+        "pilum_meaning"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        Ok(plan.transform_up_with_subqueries(|node| rewrite(node, config).map(Transformed::yes))?.data)
+    }
+}
+
+fn rewrite(node: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+    use LogicalPlan::*;
+    let (schema, names) = (Arc::new(merge_schema(&node.inputs())), NamePreserver::new(&node));
+    let node = node.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(Transformed::yes(name.restore(pilum_planner::rewrite(expr, &schema)?)))
+    })?;
+    // Literals above are fitted to the types of this node's columns, so those must be final.
+    match node.data.recompute_schema()? {
+        node @ (Projection(_) | Aggregate(_) | Window(_) | Union(_) | Distinct(_)) => {
+            TypeCoercion::new().analyze(node, config)
+        }
+        node => Ok(node),
+    }
+}

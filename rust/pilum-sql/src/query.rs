@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::TableReference;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
+use datafusion::prelude::{SQLOptions, SessionContext};
+use datafusion::sql::parser::Statement;
+use futures::{StreamExt, TryStreamExt};
+use pilum::{BatchStream, Dataset, Error, Profile, Result};
+use pilum_core::{FieldTree, pool};
+
+use crate::errors::to_pilum;
+use crate::scan::ScanExec;
+use crate::{DatasetTable, Options, session_builder};
+
+/// A read-only SQL query on some datasets. It can be run any number of times, and runs on Pilum's threads.
+#[derive(Clone)]
+pub struct Query {
+    state: Arc<SessionState>,
+    plan: Arc<LogicalPlan>,
+}
+
+impl Query {
+    /// Parses `sql` and resolves its names among `tables`. It must be one query, and can read nothing else.
+    pub async fn new(
+        sql: &str,
+        tables: impl IntoIterator<Item = (impl Into<String>, Dataset)>,
+        options: &Options,
+    ) -> Result<Self> {
+        let context = SessionContext::new_with_state(session_builder(options)?.build());
+        let mut names = Vec::new();
+        for (name, dataset) in tables {
+            let name = name.into();
+            names.extend(
+                FieldTree::new(dataset.schema().fields())?.nodes().iter().map(|node| node.declared.name().clone()),
+            );
+            context
+                .register_table(TableReference::bare(&name[..]), Arc::new(DatasetTable::new(dataset)))
+                .map_err(to_pilum)?;
+            names.push(name);
+        }
+        let statement = Statement::Statement(Box::new(pilum_planner::parse_query(sql, &names)?));
+        let state = Arc::new(context.state());
+        pool::spawn(async move {
+            let plan = state.statement_to_plan(statement).await.map_err(to_pilum)?;
+            let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+            read_only.verify_plan(&plan).map_err(|_| Error::invalid("SQL is read-only here, and this query writes"))?;
+            let plan = Arc::new(state.optimize(&plan).map_err(to_pilum)?);
+            Ok(Self { state, plan })
+        })
+        .await
+    }
+
+    async fn physical_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        let Self { state, plan } = self.clone();
+        pool::spawn(async move { state.query_planner().create_physical_plan(&plan, &*state).await.map_err(to_pilum) })
+            .await
+    }
+
+    async fn run(&self, plan: Arc<dyn ExecutionPlan>) -> Result<BatchStream> {
+        let context = self.state.task_ctx();
+        let batches = pool::spawn(async move { execute_stream(plan, context) }).await.map_err(to_pilum)?;
+        let step = |mut batches: datafusion::execution::SendableRecordBatchStream| {
+            pool::spawn(async move { Ok(batches.try_next().await.map_err(to_pilum)?.map(|batch| (batch, batches))) })
+        };
+        Ok(futures::stream::try_unfold(batches, step).boxed())
+    }
+
+    /// Runs the query. Returns the schema too, since there may be no batch. Dropping the stream stops the work.
+    pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
+        let plan = self.physical_plan().await?;
+        let schema = plan.schema();
+        // Operators may label a batch with other metadata or nullability than the plan's.
+        let declared = schema.clone();
+        let relabel = move |batch: RecordBatch| {
+            let rows = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(declared.clone(), batch.into_parts().1, &rows)?)
+        };
+        Ok((schema, self.run(plan).await?.map(move |batch| relabel(batch?)).boxed()))
+    }
+
+    /// Runs the query into memory. There is always at least one batch.
+    pub async fn to_batches(&self) -> Result<Vec<RecordBatch>> {
+        let (schema, stream) = self.to_stream().await?;
+        let batches: Vec<_> = stream.try_collect().await?;
+        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+    }
+
+    /// The plan, with the runtime filters that each scan will get, and then each scan's own plan.
+    pub async fn explain_plan(&self) -> Result<String> {
+        let plan = self.physical_plan().await?;
+        let mut text = displayable(&*plan).indent(false).to_string();
+        for scan in scans(&plan) {
+            text += &format!("\n{scan:?}\n{}", scan.explain().await?);
+        }
+        Ok(text)
+    }
+
+    /// Runs the query, and returns its rows and the sum of what its scans counted.
+    pub async fn profile(&self) -> Result<Profile> {
+        let (plan, mut total) = (self.physical_plan().await?, Profile::default());
+        let rows =
+            self.run(plan.clone()).await?.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await?;
+        for scan in scans(&plan) {
+            total += scan.profile().await?;
+        }
+        total.rows = rows;
+        Ok(total)
+    }
+}
+
+fn scans(plan: &Arc<dyn ExecutionPlan>) -> Vec<&ScanExec> {
+    plan.downcast_ref().into_iter().chain(plan.children().into_iter().flat_map(scans)).collect()
+}

@@ -1,0 +1,101 @@
+use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use lance_core::utils::bloomfilter::sbbf::Sbbf;
+use pilum::Error;
+use pilum_core::types::plain_type;
+use pilum_core::value::for_each_key;
+
+use crate::errors::to_datafusion;
+
+/// Once it has seen this many rows, a filter that has passed over three in four of them passes all the rest untested.
+const TRIAL_ROWS: usize = 64 << 10;
+
+/// A join's keys as a bloom filter, which is a function of one column. Clones share the filter.
+#[derive(Clone)]
+pub(super) struct BloomFilter(Arc<Shared>);
+
+struct Shared {
+    filter: Sbbf,
+    signature: Signature,
+    tested: AtomicUsize,
+    passed: AtomicUsize,
+}
+
+impl BloomFilter {
+    /// A filter for a column of `data_type` that passes `keys`, and a share `fpp` of other values.
+    pub fn new(keys: HashSet<ScalarValue>, data_type: &DataType, fpp: f64) -> Result<Self> {
+        let mut filter =
+            Sbbf::with_ndv_fpp(keys.len() as u64, fpp).map_err(|cause| to_datafusion(Error::invalid(cause)))?;
+        // A key that the column's type cannot hold matches nothing, so it may become a null or some other key.
+        let keys = arrow::compute::cast(&ScalarValue::iter_to_array(keys)?, &plain_type(data_type))?;
+        for_each_key(&keys, |key| key.into_iter().for_each(|key| filter.insert(key))).map_err(to_datafusion)?;
+        let signature = Signature::any(1, Volatility::Stable);
+        Ok(Self(Arc::new(Shared { filter, signature, tested: 0.into(), passed: 0.into() })))
+    }
+
+    pub fn test(&self, column: Expr) -> Expr {
+        ScalarUDF::from(self.clone()).call(vec![column])
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.0.tested.load(Relaxed) > 0
+    }
+}
+
+impl ScalarUDFImpl for BloomFilter {
+    fn name(&self) -> &str {
+        "bloom_filter"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Boolean)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let Shared { filter, tested, passed, .. } = &*self.0;
+        if tested.load(Relaxed) >= TRIAL_ROWS && passed.load(Relaxed) > tested.load(Relaxed) / 4 * 3 {
+            return Ok(ColumnarValue::Scalar(true.into()));
+        }
+        let (values, mut found) =
+            (call.args[0].to_array(call.number_rows)?, BooleanBufferBuilder::new(call.number_rows));
+        for_each_key(&values, |key| found.append(key.is_some_and(|key| filter.check(key)))).map_err(to_datafusion)?;
+        let found = BooleanArray::new(found.finish(), None);
+        tested.fetch_add(found.len(), Relaxed);
+        passed.fetch_add(found.true_count(), Relaxed);
+        Ok(ColumnarValue::Array(Arc::new(found)))
+    }
+}
+
+impl PartialEq for BloomFilter {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for BloomFilter {}
+
+impl Hash for BloomFilter {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl std::fmt::Debug for BloomFilter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}

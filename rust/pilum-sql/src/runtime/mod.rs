@@ -1,0 +1,71 @@
+//! Runtime filters: what a join's build side lets its probe side be, as conditions for the scan's planner.
+//!
+//! DataFusion decides where a join's filter is sound, and fills it in. Here it becomes bounds, and with them an `IN` set
+//! or a bloom filter. Each passes at least the rows that DataFusion's does.
+
+mod allowed;
+mod bloom;
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use datafusion::common::Column;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, lit};
+use datafusion::physical_expr::PhysicalExpr;
+
+use self::allowed::{Allowed, Values};
+use self::bloom::BloomFilter;
+use crate::Options;
+
+/// The runtime filters of one scan.
+#[derive(Default)]
+pub(crate) struct RuntimeFilters {
+    conditions: Vec<Expr>,
+    min_max: bool,
+    in_set: bool,
+    blooms: Vec<BloomFilter>,
+}
+
+impl RuntimeFilters {
+    /// Adds what can be used of a join's completed `filter` on the columns of `schema`.
+    pub fn add(&mut self, filter: &Arc<dyn PhysicalExpr>, schema: &Schema, options: &Options) -> Result<()> {
+        let Allowed::Columns(columns) = Allowed::by(filter, schema) else {
+            self.conditions.push(lit(false));
+            return Ok(());
+        };
+        for (column, Values { min, max, keys, null }) in columns {
+            let field = schema.field(column);
+            let subject = Expr::Column(Column::new_unqualified(field.name()));
+            let mut parts = Vec::from_iter(min.map(|min| subject.clone().gt_eq(lit(min))));
+            parts.extend(max.map(|max| subject.clone().lt_eq(lit(max))));
+            self.min_max |= !parts.is_empty();
+            match keys {
+                Some(keys) if keys.len() < options.in_filter_threshold || keys.is_empty() => {
+                    self.in_set = true;
+                    parts.push(subject.clone().in_list(keys.into_iter().map(lit).collect(), false));
+                }
+                Some(keys) => {
+                    let bloom = BloomFilter::new(keys, field.data_type(), options.bloom_filter_fpp)?;
+                    parts.push(bloom.test(subject.clone()));
+                    self.blooms.push(bloom);
+                }
+                None => {}
+            }
+            self.conditions
+                .extend(parts.into_iter().map(|part| if null { part.or(subject.clone().is_null()) } else { part }));
+        }
+        Ok(())
+    }
+
+    pub fn take_conditions(&mut self) -> Vec<Expr> {
+        std::mem::take(&mut self.conditions)
+    }
+
+    /// The kinds that the scan has evaluated. A bloom filter is not, if the rest of the filter left it no rows.
+    pub fn applied(&self) -> Vec<String> {
+        let kinds =
+            [("min_max", self.min_max), ("in", self.in_set), ("bloom", self.blooms.iter().any(BloomFilter::was_used))];
+        kinds.into_iter().filter(|(_, applied)| *applied).map(|(kind, _)| kind.into()).collect()
+    }
+}

@@ -1,0 +1,68 @@
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use pilum::Dataset;
+use pilum::pushdown::Pushdown;
+
+use crate::Options;
+use crate::errors::to_datafusion;
+use crate::scan::ScanExec;
+
+/// One version of a dataset as a DataFusion table.
+///
+/// Projections, filters and limits are pushed down in any session, and a pushed filter has Pilum's meaning. Runtime
+/// filters need a session from [`session_builder`](crate::session_builder).
+#[derive(Debug, Clone)]
+pub struct DatasetTable(Dataset);
+
+impl DatasetTable {
+    /// The table of the version that `dataset` is on.
+    pub fn new(dataset: Dataset) -> Self {
+        Self(dataset)
+    }
+}
+
+#[async_trait]
+impl TableProvider for DatasetTable {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema().clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match Pushdown::accepts(&self.0, filter) {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (schema, config) = (self.0.schema(), state.config());
+        let schema = projection.map_or(Ok(schema.clone()), |columns| schema.project(columns).map(Arc::new))?;
+        let mut scanner =
+            self.0.scan().columns(schema.fields().iter().map(|field| field.name())).batch_size(config.batch_size());
+        if let Some(limit) = limit {
+            scanner = scanner.limit(limit as u64);
+        }
+        let scan = Pushdown::new(scanner).and(filters.iter().cloned());
+        let rows = scan.estimate_rows().await.map_err(to_datafusion)?;
+        // A filter applied under a limit would change which rows the limit takes.
+        let options = config.get_extension::<Options>().filter(|_| limit.is_none());
+        Ok(Arc::new(ScanExec::new(scan, schema, rows, filters.is_empty(), config.target_partitions(), options)))
+    }
+}
