@@ -48,7 +48,7 @@ demo: FEATURES = --no-default-features
 demo: install $(VENV)/examples/requirements.txt
 	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
 
-SUITES ?= events boxes
+SUITES ?= events boxes joins
 bench: install $(VENV)/benches/requirements.txt
 	$(foreach suite,$(SUITES),$(BIN)/python -m benches.$(suite) $(ARGS) &&) true
 

@@ -1,6 +1,6 @@
 """Judges measurements against their targets, and lays them out as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from benches.harness.timing import Measurement
@@ -28,6 +28,10 @@ class Outcome:
     work: str
     target: Target
     measurement: Measurement
+    # Other settings of Pilum. They are shown, and a target can name one, but none is ever the best peer.
+    variants: Sequence[str] = ()
+    # Markdown to go below the table.
+    details: str = ""
 
     @property
     def ours(self) -> float:
@@ -35,7 +39,9 @@ class Outcome:
 
     @property
     def peers(self) -> dict[str, float]:
-        return dict(list(self.measurement.figures.items())[1:])
+        return {
+            name: figure for name, figure in list(self.measurement.figures.items())[1:] if name not in self.variants
+        }
 
     @property
     def rival(self) -> str:
@@ -48,7 +54,7 @@ class Outcome:
         return ratio > self.target.ratio if self.target.strict else ratio >= self.target.ratio
 
     def ratio(self, peer: str) -> float:
-        return self.peers[peer] / self.ours
+        return self.measurement.figures[peer] / self.ours
 
     def __str__(self) -> str:
         return " | ".join(_cells(self))
@@ -56,15 +62,29 @@ class Outcome:
 
 def markdown(outcomes: Sequence[Outcome]) -> str:
     header = ["Work", "Pilum", "Peers", "Repeats", "Ratio", "Target", "Met"]
-    rows = [header, *map(_cells, outcomes)]
+    met = sum(outcome.met for outcome in outcomes)
+    summary = f"{met} of {len(outcomes)} targets met. A ratio is the peer's figure over Pilum's."
+    details = [outcome.details for outcome in outcomes if outcome.details]
+    return "\n\n".join([_table(header, map(_cells, outcomes)), summary, *details])
+
+
+def breakdown(heading: str, parts: Mapping[str, Measurement]) -> str:
+    """A table with a row for each part of some work, and a column for each engine."""
+    first = next(iter(parts.values()))
+    header = [heading, *(f"{name}, {first.unit}" for name in first.figures), "Repeats"]
+    return _table(
+        header, ([name, *map(_figure, part.figures.values()), str(part.repeats)] for name, part in parts.items())
+    )
+
+
+def _table(header: list[str], body: Iterable[list[str]]) -> str:
+    rows = [header, *body]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
 
     def line(cells: Iterable[str]) -> str:
         return "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |"
 
-    met = sum(outcome.met for outcome in outcomes)
-    summary = f"{met} of {len(outcomes)} targets met. A ratio is the peer's figure over Pilum's."
-    return "\n".join([line(header), line("-" * width for width in widths), *map(line, rows[1:]), "", summary])
+    return "\n".join([line(header), line("-" * width for width in widths), *map(line, rows[1:])])
 
 
 def _cells(outcome: Outcome) -> list[str]:
@@ -73,9 +93,10 @@ def _cells(outcome: Outcome) -> list[str]:
     compared = [outcome.rival]
     if outcome.target.peer is None and outcome.rival != _REFERENCE_PEER and _REFERENCE_PEER in outcome.peers:
         compared.append(_REFERENCE_PEER)
+    variants = "".join(f" ({name} {_figure(outcome.measurement.figures[name])})" for name in outcome.variants)
     return [
         outcome.work,
-        f"{_figure(outcome.ours)} {unit}",
+        f"{_figure(outcome.ours)} {unit}{variants}",
         "; ".join(f"{name} {_figure(figure)}" for name, figure in peers),
         str(outcome.measurement.repeats),
         "; ".join(f"{_times(outcome.ratio(peer))} {peer}" for peer in compared),

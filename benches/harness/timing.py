@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from benches.harness.agreement import Answer, DisagreementError, difference
 
 Query = TypeVar("Query")
+Compare = Callable[[Any, Any], str | None]
 
 _WARM_UP_SECONDS = 0.5
 _MAX_QUERIES = 500
@@ -53,12 +54,16 @@ class Measurement:
 
 
 def race(
-    engines: Mapping[str, Callable[[Query], Call]], draw: Callable[[], Query], pace: Pace, budget: float
+    engines: Mapping[str, Callable[[Query], Call]],
+    draw: Callable[[], Query],
+    pace: Pace,
+    budget: float,
+    compare: Compare = difference,
 ) -> Measurement:
     """The median time of each engine over the same freshly drawn queries.
 
     Stops once `budget` seconds have passed and the pace's least number of turns is done. Raises
-    `DisagreementError` if any timed answer differs from the first engine's.
+    `DisagreementError` if any timed answer differs from the first engine's, as `compare` sees it.
     """
     warm_ups = [draw() for _ in range(pace.max_warm_ups)]
     for prepare in engines.values():
@@ -71,7 +76,7 @@ def race(
         repeats < _MAX_QUERIES and time.perf_counter() < deadline
     ):
         queries = [draw() for _ in range(pace.queries_per_turn)]
-        for name, times in _round(engines, queries).items():
+        for name, times in _round(engines, queries, compare).items():
             seconds[name] += times
         repeats += len(queries)
     return Measurement({name: statistics.median(times) * 1e3 for name, times in seconds.items()}, "ms", repeats)
@@ -85,7 +90,9 @@ def _warm_up(prepare: Callable[[Query], Call], queries: list[Query]) -> None:
             return
 
 
-def _round(engines: Mapping[str, Callable[[Query], Call]], queries: list[Query]) -> dict[str, list[float]]:
+def _round(
+    engines: Mapping[str, Callable[[Query], Call]], queries: list[Query], compare: Compare
+) -> dict[str, list[float]]:
     """One turn for each engine."""
     first, *peers = engines
     seconds = {}
@@ -94,7 +101,7 @@ def _round(engines: Mapping[str, Callable[[Query], Call]], queries: list[Query])
         seconds[peer], answers = _turn(engines[peer], queries)
         for query, ours in zip(queries, expected, strict=True):
             # Popped, so that the answer to a scan is freed before the next engine runs.
-            if problem := difference(ours, answers.pop(0)):
+            if problem := compare(ours, answers.pop(0)):
                 raise DisagreementError(f"{first} and {peer} disagree: {problem}, for {str(query)[:300]}")
     return seconds
 

@@ -182,6 +182,12 @@ def test_a_join_past_the_memory_limit_says_so(star):
         query.to_table()
 
 
+@pytest.mark.parametrize("value", ["day_id + 9223372036854775807", "9223372036854775807 * 2"])
+def test_an_integer_overflow_is_an_error(star, value):
+    with pytest.raises(pilum.InvalidInputError, match="verflow"):
+        pilum.sql(f"SELECT {value} FROM days", star[0]).to_table()
+
+
 def test_a_result_streams(star):
     query = pilum.sql("SELECT day FROM sales", star[0])
     assert 0 < query.to_reader().read_next_batch().num_rows < FACTS

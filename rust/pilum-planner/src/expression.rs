@@ -3,11 +3,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{DFSchema, ScalarValue};
 use datafusion_expr::Expr;
 use datafusion_expr::execution_props::ExecutionProps;
-use datafusion_physical_expr::expressions::BinaryExpr;
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 use pilum_core::Result;
 use pilum_core::types::{conform, plain_type};
@@ -56,7 +54,6 @@ impl Expression {
         let schema = DFSchema::try_from(input.clone()).map_err(invalid)?;
         let physical =
             create_physical_expr(&logical, &schema, &ExecutionProps::new(), &Default::default()).map_err(invalid)?;
-        let physical = physical.transform_up(checked).map_err(invalid)?.data;
         let data_type = plain_type(&physical.data_type(&input).map_err(invalid)?);
         Ok(Self { logical, physical, columns, input, data_type })
     }
@@ -86,14 +83,6 @@ impl Expression {
         };
         Ok(conform(&value.and_then(|value| value.into_array(columns.rows)).map_err(invalid)?, &self.data_type)?)
     }
-}
-
-/// DataFusion's integer arithmetic wraps around unless it is told to fail.
-fn checked(expr: Arc<dyn PhysicalExpr>) -> datafusion_common::Result<Transformed<Arc<dyn PhysicalExpr>>> {
-    Ok(match expr.downcast_ref::<BinaryExpr>() {
-        Some(binary) => Transformed::yes(Arc::new(binary.clone().with_fail_on_overflow(true))),
-        None => Transformed::no(expr),
-    })
 }
 
 impl fmt::Display for Expression {

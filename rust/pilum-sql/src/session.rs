@@ -15,7 +15,8 @@ use crate::meaning::PilumMeaning;
 /// A join lists its keys up to these limits, unless the threshold of an `IN` set is higher. Past them it gives only its
 /// bounds: listing the keys would cost more than a filter of so many is likely to save.
 const MOST_LISTED_KEYS: usize = 256 << 10;
-const MOST_LISTED_BYTES: usize = 64 << 20;
+/// The list has a key for each row of the build side, repeats included.
+const MOST_LISTED_BYTES: usize = 4 << 20;
 
 /// A DataFusion session in which a filter means what it does in a [`Scanner`](pilum::Scanner), pushed down or not.
 ///
@@ -31,7 +32,8 @@ pub fn session_builder(options: &Options) -> Result<SessionStateBuilder> {
     optimizer.enable_topk_dynamic_filter_pushdown = false;
     optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     optimizer.hash_join_inlist_pushdown_max_distinct_values = MOST_LISTED_KEYS.max(options.in_filter_threshold);
-    optimizer.hash_join_inlist_pushdown_max_size = MOST_LISTED_BYTES;
+    optimizer.hash_join_inlist_pushdown_max_size =
+        MOST_LISTED_BYTES.max(options.in_filter_threshold.saturating_mul(64));
 
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory::limit())));
     let mut analyzer = Analyzer::new().rules;

@@ -1,12 +1,15 @@
-//! The two functions that the rewrite puts into an expression to give it Pilum's meaning.
+//! The functions that the rewrite puts into an expression to give it Pilum's meaning.
 
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion_common::{DataFusionError, Result};
-use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion_expr::{
+    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 use pilum_core::types::conform;
 use pilum_core::value::KeySet;
 
@@ -106,5 +109,43 @@ impl ScalarUDFImpl for OrderedFloat {
         let ordered = |value: f64| if value.is_nan() { f64::NAN.abs() } else { value + 0.0 };
         let values: ArrayRef = Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(ordered));
         Ok(ColumnarValue::Array(conform(&values, call.return_type())?))
+    }
+}
+
+/// `+`, `-` or `*` on integers, which fails where DataFusion's would wrap around.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct CheckedArithmetic {
+    pub op: Operator,
+    /// The type of the result, to which both operands widen.
+    pub data_type: DataType,
+}
+
+impl ScalarUDFImpl for CheckedArithmetic {
+    fn name(&self) -> &str {
+        match self.op {
+            Operator::Plus => "add",
+            Operator::Minus => "subtract",
+            _ => "multiply",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        static TWO_ARGUMENTS: LazyLock<Signature> = LazyLock::new(|| Signature::any(2, Volatility::Immutable));
+        &TWO_ARGUMENTS
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.data_type.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let operand =
+            |at: usize| -> Result<_> { Ok(conform(&call.args[at].to_array(call.number_rows)?, &self.data_type)?) };
+        let kernel = match self.op {
+            Operator::Plus => numeric::add,
+            Operator::Minus => numeric::sub,
+            _ => numeric::mul,
+        };
+        Ok(ColumnarValue::Array(kernel(&operand(0)?, &operand(1)?)?))
     }
 }

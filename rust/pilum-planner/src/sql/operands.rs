@@ -1,13 +1,13 @@
-//! The part of the rewrite for what is not a comparison with constants: the order of floats, and the type of a number
-//! such as `1.5`.
+//! The part of the rewrite for what is not a comparison with constants: the order of floats, integer overflow, and
+//! the type of a number such as `1.5`.
 
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchemaRef, Result, plan_err};
-use datafusion_expr::{Expr, Operator, lit};
+use datafusion_expr::{BinaryExpr, Expr, Operator, ScalarUDF, lit};
 
 use super::context::type_of;
-use super::functions::OrderedFloat;
+use super::functions::{CheckedArithmetic, OrderedFloat};
 use super::literal::to_float;
 
 /// Functions that compare their arguments, and return one of them.
@@ -44,9 +44,19 @@ pub(super) fn order_floats(comparison: Expr, schema: &DFSchemaRef) -> Result<Exp
     Ok(comparison.map_children(|operand| Ok(Transformed::yes(ordered(operand))))?.data)
 }
 
-/// Any other operator or function, with its literals settled and the floats that it compares ordered.
+/// Any other operator or function, with its literals settled, its overflow checked and the floats that it compares ordered.
 pub(super) fn settle(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     let expr = settle_decimals(expr, schema)?;
+    if let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
+        right,
+    }) = &expr
+        && operand_types(&expr, schema, |_| true)?.iter().all(DataType::is_integer)
+        && let Some(data_type) = Some(type_of(&expr, schema)?).filter(DataType::is_integer)
+    {
+        return Ok(ScalarUDF::from(CheckedArithmetic { op: *op, data_type }).call(vec![*left.clone(), *right.clone()]));
+    }
     if !calls(&expr, &COMPARING) {
         return Ok(expr);
     }

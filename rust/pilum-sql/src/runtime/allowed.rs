@@ -1,6 +1,6 @@
 //! Reads a join's filter as limits on each column apart. What it does not understand allows everything.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::Array;
@@ -26,7 +26,8 @@ pub(super) enum Allowed {
 pub(super) struct Values {
     pub min: Option<ScalarValue>,
     pub max: Option<ScalarValue>,
-    pub keys: Option<HashSet<ScalarValue>>,
+    /// They may repeat.
+    pub keys: Option<Vec<ScalarValue>>,
     pub null: bool,
 }
 
@@ -51,7 +52,7 @@ impl Allowed {
             return Self::by_list(list, schema).unwrap_or(Self::ALL);
         }
         if let Some(test) = filter.downcast_ref::<IsNullExpr>() {
-            return only(test.arg(), Values { keys: Some(HashSet::new()), null: true, ..Values::default() });
+            return only(test.arg(), Values { keys: Some(Vec::new()), null: true, ..Values::default() });
         }
         // A partitioned join has a branch for each partition.
         if let Some(case) = filter.downcast_ref::<CaseExpr>() {
@@ -76,7 +77,7 @@ impl Allowed {
                 key => Some(key.clone()),
             };
             let mut keys =
-                list.list().iter().map(|item| key(item).as_ref().map(unpacked)).collect::<Option<HashSet<_>>>()?;
+                list.list().iter().map(|item| key(item).as_ref().map(unpacked)).collect::<Option<Vec<_>>>()?;
             let listed = keys.len();
             keys.retain(|key| !key.is_null());
             columns.insert(
@@ -117,7 +118,7 @@ impl Allowed {
 impl Values {
     fn or(self, other: Self) -> Self {
         let null = self.null || other.null;
-        let only_null = |values: &Self| values.keys.as_ref().is_some_and(HashSet::is_empty);
+        let only_null = |values: &Self| values.keys.as_ref().is_some_and(Vec::is_empty);
         if only_null(&self) || only_null(&other) {
             return Self { null, ..if only_null(&self) { other } else { self } };
         }

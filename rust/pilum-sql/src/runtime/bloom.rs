@@ -1,4 +1,3 @@
-use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -33,7 +32,7 @@ struct Shared {
 
 impl BloomFilter {
     /// A filter for a column of `data_type` that passes `keys`, and a share `fpp` of other values.
-    pub fn new(keys: HashSet<ScalarValue>, data_type: &DataType, fpp: f64) -> Result<Self> {
+    pub fn new(keys: Vec<ScalarValue>, data_type: &DataType, fpp: f64) -> Result<Self> {
         let mut filter =
             Sbbf::with_ndv_fpp(keys.len() as u64, fpp).map_err(|cause| to_datafusion(Error::invalid(cause)))?;
         // A key that the column's type cannot hold matches nothing, so it may become a null or some other key.

@@ -6,10 +6,11 @@
 mod allowed;
 mod bloom;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use datafusion::common::Column;
+use datafusion::common::{Column, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_expr::PhysicalExpr;
@@ -41,9 +42,9 @@ impl RuntimeFilters {
             parts.extend(max.map(|max| subject.clone().lt_eq(lit(max))));
             self.min_max |= !parts.is_empty();
             match keys {
-                Some(keys) if keys.len() < options.in_filter_threshold || keys.is_empty() => {
+                Some(keys) if let Some(distinct) = distinct_below(&keys, options.in_filter_threshold) => {
                     self.in_set = true;
-                    parts.push(subject.clone().in_list(keys.into_iter().map(lit).collect(), false));
+                    parts.push(subject.clone().in_list(distinct.into_iter().map(lit).collect(), false));
                 }
                 Some(keys) => {
                     let bloom = BloomFilter::new(keys, field.data_type(), options.bloom_filter_fpp)?;
@@ -68,4 +69,12 @@ impl RuntimeFilters {
             [("min_max", self.min_max), ("in", self.in_set), ("bloom", self.blooms.iter().any(BloomFilter::was_used))];
         kinds.into_iter().filter(|(_, applied)| *applied).map(|(kind, _)| kind.into()).collect()
     }
+}
+
+/// The distinct `keys`, unless they reach `threshold`.
+fn distinct_below(keys: &[ScalarValue], threshold: usize) -> Option<Vec<ScalarValue>> {
+    let mut distinct = HashSet::new();
+    keys.iter()
+        .all(|key| !distinct.insert(key) || distinct.len() < threshold)
+        .then(|| distinct.into_iter().cloned().collect())
 }

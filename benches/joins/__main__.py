@@ -1,0 +1,12 @@
+"""The command line of the joins suite."""
+
+from benches.harness.suite import Suite
+from benches.joins.copies import ROWS_PER_SCALE, Copies
+from benches.joins.workloads import WORKLOADS
+
+PACKAGES = ("pilum", "duckdb", "datafusion", "pyarrow", "tpchgen-cli")
+# Scale factor 0.01.
+MIN_ROWS = 60_000
+
+if __name__ == "__main__":
+    Suite("joins", PACKAGES, default_rows=ROWS_PER_SCALE, min_rows=MIN_ROWS, copies=Copies, workloads=WORKLOADS).main()
