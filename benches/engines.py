@@ -61,6 +61,9 @@ class Engine:
     def take(self, positions: list[int]) -> Call:
         raise NotImplementedError
 
+    def upsert(self, rows: pa.Table, key: str) -> Call:
+        raise NotImplementedError
+
     def data_files(self) -> Iterable[Path]:
         """The files that hold the rows, without indexes or manifests."""
         return [self.path]
@@ -88,6 +91,11 @@ class _Dataset(Engine):
 
     def take(self, positions: list[int]) -> Call:
         return Call(lambda: self.dataset.take(positions))
+
+    def upsert(self, rows: pa.Table, key: str) -> Call:
+        return Call(
+            lambda: self.dataset.merge_insert(key).when_matched_update_all().when_not_matched_insert_all().execute(rows)
+        )
 
 
 class Pilum(_Dataset):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from benches.engines import Select
-from benches.events.table import ROWS_PER_USER, START
+from benches.events.table import ROWS_PER_USER, START, TRACE_BYTES, traces
 
 TWO_COLUMNS = ["id", "amount"]
 
@@ -55,6 +55,18 @@ class Queries:
     def positions(self, rows: int) -> list[int]:
         """Distinct, and in no order."""
         return self._rng.choice(self._table.num_rows, rows, replace=False).tolist()
+
+    def changes(self, rows: int) -> pa.Table:
+        """Rows to upsert on `trace`: the first half have a stored one, and the others a new one."""
+        # Slices, since `take` would first join the chunks of the whole table.
+        stored = pa.concat_tables(self._table.slice(position, 1) for position in self.positions(rows))
+        kept = rows // 2
+        new = traces(self._rng.bytes((rows - kept) * TRACE_BYTES))
+        columns = {name: stored[name] for name in stored.column_names} | {
+            "trace": pa.chunked_array([*stored["trace"][:kept].chunks, new]),
+            "amount": self._rng.permutation(stored["amount"].to_numpy()),
+        }
+        return pa.table(columns, schema=stored.schema).combine_chunks()
 
     def _stored(self, column: str) -> object:
         return self._table[column][int(self._rng.integers(self._table.num_rows))].as_py()

@@ -1,5 +1,6 @@
 """The events table: a seeded log of user actions, generated a block of rows at a time."""
 
+import binascii
 import string
 
 import numpy as np
@@ -24,6 +25,7 @@ SCHEMA = pa.schema(
 )
 
 ROWS_PER_USER = 10
+TRACE_BYTES = 16
 START = np.datetime64("2025-01-01T00:00:00", "us")
 
 _SEED = 20250101
@@ -33,7 +35,6 @@ _JITTER_US = 50_000
 _COUNTRIES = 200
 _VOCABULARY = 5_000
 _WORDS_PER_MESSAGE = 6
-_TRACE_DIGITS = 32
 
 
 def generate(rows: int) -> pa.Table:
@@ -48,9 +49,9 @@ def generate(rows: int) -> pa.Table:
         n = len(ids)
         columns = {
             "id": ids,
-            "ts": START + (ids * _STEP_US + rng.integers(0, _JITTER_US, n)).astype("timedelta64[us]"),
+            "ts": timestamps(rng, ids),
             "user_id": rng.integers(0, rows // ROWS_PER_USER, n),
-            "trace": _hex_strings(rng, n),
+            "trace": traces(rng.bytes(n * TRACE_BYTES)),
             "session": rng.integers(0, 1 << 62, n),
             "country": countries.take(_zipf(rng, _COUNTRIES, n)),
             "amount": rng.lognormal(3.0, 1.0, n).round(2),
@@ -63,6 +64,17 @@ def generate(rows: int) -> pa.Table:
     return pa.Table.from_batches([block(first) for first in range(0, rows, _BLOCK_ROWS)], SCHEMA)
 
 
+def timestamps(rng: np.random.Generator, ids: NDArray[np.int64]) -> NDArray[np.datetime64]:
+    return START + (ids * _STEP_US + rng.integers(0, _JITTER_US, len(ids))).view("timedelta64[us]")
+
+
+def traces(raw: bytes) -> pa.Array:
+    """The hex digits of each `TRACE_BYTES` bytes."""
+    n = len(raw) // TRACE_BYTES
+    offsets = np.arange(n + 1, dtype=np.int32) * (2 * TRACE_BYTES)
+    return pa.StringArray.from_buffers(n, pa.py_buffer(offsets), pa.py_buffer(binascii.hexlify(raw)))
+
+
 def _vocabulary(rng: np.random.Generator) -> pa.Array:
     letters = list(string.ascii_lowercase)
     return pa.array(["".join(rng.choice(letters, length)) for length in rng.integers(3, 10, _VOCABULARY)])
@@ -72,9 +84,3 @@ def _zipf(rng: np.random.Generator, values: int, n: int) -> NDArray[np.int64]:
     """Ranks below `values`, each drawn in inverse proportion to its rank."""
     weights = 1 / np.arange(1, values + 1)
     return rng.choice(values, n, p=weights / weights.sum())
-
-
-def _hex_strings(rng: np.random.Generator, n: int) -> pa.Array:
-    digits = rng.bytes(n * _TRACE_DIGITS // 2).hex().encode()
-    offsets = np.arange(n + 1, dtype=np.int32) * _TRACE_DIGITS
-    return pa.StringArray.from_buffers(n, pa.py_buffer(offsets), pa.py_buffer(digits))

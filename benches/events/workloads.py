@@ -3,17 +3,19 @@
 import os
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 
-from benches.engines import Engine, Lance, Pilum, PyArrow, Select
+from benches.engines import Engine, Lance, Pilum, PyArrow, Select, warmed
 from benches.events.copies import INDEXES, Copies
 from benches.events.queries import TWO_COLUMNS, Queries
 from benches.harness.report import Outcome, Target
 from benches.harness.suite import Workload
 from benches.harness.timing import BUILD, LOOKUP, SCAN, Call, Measurement, Pace, race
+
+_UPSERT = Pace(max_warm_ups=1, queries_per_turn=1, min_turns=5)
 
 Measure = Callable[[Copies, Queries, float], Measurement]
 # Picks the engines of a workload, ours first. Only the copies that it touches are built.
@@ -81,6 +83,20 @@ def _build_indexes(copies: Copies, queries: Queries, budget: float) -> Measureme
     return race(engines, queries.one_per_index, BUILD, budget)
 
 
+def _upsert(copies: Copies, queries: Queries, budget: float) -> Measurement:
+    """Each repeat changes the same warm scratch copy further, and is checked by reading its keys back."""
+
+    def upsert(engine: Engine, rows: pa.Table) -> Call:
+        check = Select(f"trace IN ({', '.join(map(repr, rows['trace'].to_pylist()))})")
+        return replace(engine.upsert(rows, "trace"), answer=lambda _: engine.select(check).run())
+
+    def clone(engine: Engine) -> Engine:
+        return warmed(type(engine)(copies.workdir.clone(engine.path, engine.name)))
+
+    engines = {engine.name: partial(upsert, clone(engine)) for engine in (copies.pilum, copies.lance)}
+    return race(engines, lambda: queries.changes(1000), _UPSERT, budget)
+
+
 def _size(copies: Copies, _queries: Queries, _budget: float) -> Measurement:
     sizes = {engine.name: sum(file.stat().st_size for file in engine.data_files()) for engine in _formats(copies)}
     return Measurement({name: size / (1 << 20) for name, size in sizes.items()}, "MiB", repeats=1)
@@ -127,5 +143,6 @@ WORKLOADS = (
     Work("full scan", Target(0.9, "PyArrow"), _select(_formats, Queries.everything, SCAN)),
     Work("write", Target(1, "PyArrow"), _write),
     Work("build the four indexes", Target(1.5, "Lance"), _build_indexes),
+    Work("upsert 1,000 rows, half of them new", Target(2, "Lance"), _upsert),
     Work("size of the data", Target(1, "Lance", strict=True), _size),
 )

@@ -9,6 +9,16 @@ class DisagreementError(Exception):
     """Two engines answered one query differently, so their times mean nothing."""
 
 
+def expect(what: str, found: object, truth: object) -> None:
+    """For work that has a known answer instead of a peer."""
+    if found != truth:
+        raise DisagreementError(f"{what}: {str(found)[:300]}, but should be {str(truth)[:300]}")
+
+
+def unchecked(_ours: object, _theirs: object) -> None:
+    """The comparison for a race in which each answer is checked against the truth instead."""
+
+
 def difference(ours: Answer, theirs: Answer) -> str | None:
     """How two answers differ, if they do. Row order and the Arrow layout of a type do not count."""
     if isinstance(ours, int) or isinstance(theirs, int):

@@ -13,7 +13,7 @@ def describe(packages: Iterable[str]) -> str:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / (1 << 30)
     return (
         f"- Versions: {versions}, Python {platform.python_version()}\n"
-        f"- Hardware: {_processor()}, {_cores()} cores, {memory:.0f} GiB, {platform.system()} {platform.machine()}; "
+        f"- Hardware: {_processor()}, {cores()} cores, {memory:.0f} GiB, {platform.system()} {platform.machine()}; "
         f"load average {os.getloadavg()[0]:.1f} at the start"
     )
 
@@ -25,8 +25,14 @@ def version(package: str) -> str:
         return "unversioned"
 
 
-def _cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def resident_mib(process: int, *, peak: bool = False) -> float:
+    """Linux only. The peak is that of the program, whereas `getrusage` counts the parent that started it too."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{process}/status").read_text().splitlines())
+    return int(status["VmHWM" if peak else "VmRSS"].split()[0]) / 1024
 
 
 def _processor() -> str:

@@ -3,29 +3,39 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from benches.harness import machine, report
 from benches.harness.agreement import DisagreementError
-from benches.harness.report import Outcome
+from benches.harness.report import Row
 from benches.harness.workdir import DEFAULT_ROOT, CachedCopies
 
 Copies = TypeVar("Copies", bound=CachedCopies)
 
-_DESCRIPTION = """Run Pilum beside its peers on the {name} table, check that they agree, and print the ratios.
+_DESCRIPTION = """Run the {name} suite, check the answers, and print each figure against its target.
 The report goes to standard output and progress to standard error. A missed target is reported;
 a disagreement ends the run with a failure."""
 
 
 class Workload(Generic[Copies]):
-    """One row of the report."""
+    """One row of the report, or a few that come from the same work."""
 
     name: str
 
-    def run(self, copies: Copies, budget: float) -> Outcome:
+    def run(self, copies: Copies, budget: float) -> Row | list[Row]:
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The option that gives each workload its seconds."""
+
+    flag: str = "--budget"
+    default: float = 3.0
+    help: str = "stop repeating a workload after this long, once it has its fewest repeats"
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Suite(Generic[Copies]):
     # Takes the work folder, the number of rows and `reuse`.
     copies: Callable[..., Copies]
     workloads: Sequence[Workload[Copies]]
+    budget: Budget = Budget()
 
     def main(self) -> None:
         parser = self._parser()
@@ -50,17 +61,9 @@ class Suite(Generic[Copies]):
 
         setting = machine.describe(self.packages)
         copies = self.copies(args.dir, args.rows, reuse=args.reuse)
-        outcomes = []
-        for workload in chosen:
-            copies.workdir.read_again()
-            try:
-                outcomes.append(workload.run(copies, args.budget))
-            except DisagreementError as error:
-                sys.exit(f"WRONG ANSWER in {workload.name}: {error}")
-            finally:
-                copies.workdir.remove_scratch()
-            print(outcomes[-1], file=sys.stderr)
-        print(f"## {self.name.capitalize()}, {args.rows:,} rows\n\n{setting}\n\n{report.markdown(outcomes)}")
+        with closing(copies):
+            rows = [row for workload in chosen for row in _run(workload, copies, args.budget)]
+        print(f"## {self.name.capitalize()}, {args.rows:,} rows\n\n{setting}\n\n{report.markdown(rows)}")
 
     def _parser(self) -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(
@@ -79,13 +82,27 @@ class Suite(Generic[Copies]):
             help="run only the work whose name holds this; may be repeated",
         )
         parser.add_argument(
-            "--budget",
+            self.budget.flag,
+            dest="budget",
             type=float,
-            default=3.0,
+            default=self.budget.default,
             metavar="SECONDS",
-            help="stop repeating a workload after this long, once it has its fewest repeats (default: %(default)s)",
+            help=f"{self.budget.help} (default: %(default)s)",
         )
         return parser
+
+
+def _run(workload: Workload[Copies], copies: Copies, budget: float) -> list[Row]:
+    copies.workdir.read_again()
+    try:
+        result = workload.run(copies, budget)
+    except DisagreementError as error:
+        sys.exit(f"WRONG ANSWER in {workload.name}: {error}")
+    finally:
+        copies.workdir.remove_scratch()
+    rows = result if isinstance(result, list) else [result]
+    print(*rows, sep="\n", file=sys.stderr)
+    return rows
 
 
 def _label(workload: Workload) -> str:

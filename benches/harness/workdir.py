@@ -11,6 +11,7 @@ from benches.harness.machine import version
 DEFAULT_ROOT = Path.home() / ".cache" / "pilum" / "bench"
 
 _READ_SIZE = 1 << 24
+_LEAST_LINKED_SIZE = 1 << 20
 
 
 class WorkDir:
@@ -46,6 +47,15 @@ class WorkDir:
         os.sync()
         return folder / "copy"
 
+    def clone(self, source: Path, name: str) -> Path:
+        """A scratch copy of a dataset, which can be changed and leaves the source as it was."""
+        path = shutil.copytree(source, self.scratch(name), copy_function=_link_or_copy)
+        os.sync()
+        return path
+
+    def remove(self) -> None:
+        shutil.rmtree(self._root, ignore_errors=True)
+
     def remove_scratch(self) -> None:
         shutil.rmtree(self._root / "scratch", ignore_errors=True)
 
@@ -56,6 +66,9 @@ class CachedCopies:
     def __init__(self, root: Path, *, reuse: bool) -> None:
         self.workdir = WorkDir(root)
         self._reuse = reuse
+
+    def close(self) -> None:
+        """Called when the run ends, however it does."""
 
     def _ours(self, name: str, build: Callable[[Path], object]) -> Path:
         return self.workdir.cached(name, build, rebuild=not self._reuse)
@@ -69,6 +82,11 @@ def _emptied(folder: Path) -> Path:
         shutil.rmtree(folder)
     folder.mkdir(parents=True)
     return folder
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """Data and indexes never change, but a small file, such as a hint of the latest version, might in place."""
+    (os.link if os.path.getsize(source) >= _LEAST_LINKED_SIZE else shutil.copy2)(source, target)
 
 
 def _read_through(folder: Path) -> None:

@@ -9,8 +9,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from benches.harness.agreement import DisagreementError
-from benches.harness.report import Outcome, Target, breakdown
+from benches.harness.agreement import DisagreementError, difference
+from benches.harness.report import Figure, Outcome, Target, breakdown, listed
 from benches.harness.suite import Workload
 from benches.harness.timing import SCAN, Measurement, Pace, race
 from benches.joins import tpch
@@ -22,21 +22,22 @@ _PROFILED_QUERIES = 3
 # The share of a workload's budget that each of the 22 queries gets.
 _BUDGET_SHARE = 1 / 3
 _MOST_SLOWDOWN = 1.1
+_MOST_PERCENT_READ = 10
+
+_LINEITEMS = "SELECT l_orderkey, l_extendedprice, l_comment, p_name FROM lineitem JOIN part ON l_partkey = p_partkey"
+_SUPPLIES = "SELECT ps_suppkey, ps_supplycost, ps_comment, p_name FROM partsupp JOIN part ON ps_partkey = p_partkey"
 
 Draw = Callable[[], str]
 
 
-def _parts(count: int, copies: Copies, rng: np.random.Generator) -> Draw:
+def _parts(count: int, copies: Copies, rng: np.random.Generator, join: str = _LINEITEMS) -> Draw:
     """Names are random words, so the parts in a range of names have keys from all over the table."""
     names = copies.sorted_values("part", "p_name")
     count = min(count, len(names))
 
     def draw() -> str:
         first = rng.integers(len(names) - count + 1)
-        return (
-            "SELECT l_orderkey, l_extendedprice, l_comment, p_name FROM lineitem JOIN part ON l_partkey = p_partkey "
-            f"WHERE p_name BETWEEN '{names[first]}' AND '{names[first + count - 1]}'"
-        )
+        return f"{join} WHERE p_name BETWEEN '{names[first]}' AND '{names[first + count - 1]}'"
 
     return draw
 
@@ -75,6 +76,22 @@ class Join(Workload[Copies]):
         share = sum(map(on.bytes_read, fresh)) / sum(map(off.bytes_read, fresh))
         work = f"{self.name}; median {rows:,.0f} rows; {share:.2%} of the bytes"
         return Outcome(work, self.target, measurement, variants=[off.name])
+
+
+class Unindexed(Workload[Copies]):
+    """`partsupp` is in the order of `ps_partkey` and has no index, so only statistics can skip its pages."""
+
+    name = "`partsupp` join `part`, 4 parts, no index: bytes read, filters on over off"
+
+    def run(self, copies: Copies, budget: float) -> Figure:
+        draw = _parts(4, copies, np.random.default_rng(zlib.crc32(self.name.encode())), _SUPPLIES)
+        texts = [draw() for _ in range(_PROFILED_QUERIES)]
+        for text in texts:
+            if problem := difference(copies.pilum.answer(text), copies.duckdb_parquet.answer(text)):
+                raise DisagreementError(f"{problem}, for {text}")
+        on, off = (statistics.mean(map(ours.bytes_read, texts)) / 1024 for ours in (copies.pilum, copies.filters_off))
+        read = Measurement({"on": on, "off": off}, "KiB", len(texts))
+        return Figure(self.name, 100 * on / off, "%", _MOST_PERCENT_READ, listed(read))
 
 
 @cache
@@ -123,6 +140,7 @@ WORKLOADS = (
     Join("`lineitem` join `orders` join `customer`, one name", Target(2), _customer),
     Join("`lineitem` join `part`, 200 parts", Target(2, "DuckDB/Parquet"), partial(_parts, 200)),
     Join("`lineitem` join `part`, 8,000 parts", Target(1, "DuckDB/Parquet"), partial(_parts, 8000)),
+    Unindexed(),
     Total(),
     WorstForFilters(),
 )
