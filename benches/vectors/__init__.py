@@ -1,0 +1,1 @@
+"""Nearest vectors under a filter, beside Lance and faiss. Run it with `python -m benches.vectors`."""
