@@ -5,17 +5,19 @@ use pilum_core::Predicate;
 use pilum_core::pool::block_on;
 use pilum_core::store::{Counters, File, FileKind, Location};
 use pilum_core::value::{KeyPredicate, KeyRange, for_each_key};
-use pilum_index::{KINDS, Search, Segment, SegmentWriter};
+use pilum_index::{Search, Segment, SegmentWriter, Source};
 
 use crate::ROWS;
 
 /// Times each kind's build, and its search for one key of the column.
 pub fn measure(criterion: &mut Criterion, name: &str, column: &ArrayRef, root: &Location) {
-    for kind in KINDS.into_iter().filter(|kind| kind.fits(column.data_type())) {
+    for kind in ["BTREE", "BITMAP", "BLOOMFILTER", "ZONEMAP"].into_iter().filter_map(pilum_index::kind) {
         let (name, counters) = (format!("{}/{name}", kind.name()), &Counters::default());
         let build = || {
-            let values = futures::stream::iter([Ok(column.clone())]).boxed();
-            block_on(kind.build(values, ROWS, SegmentWriter::new(root.join(&name)))).unwrap()
+            let column = column.clone();
+            let values = Box::new(move || futures::stream::iter([Ok(column.clone())]).boxed());
+            let source = Source { values, rows: ROWS, parameters: Default::default() };
+            block_on(kind.build(source, SegmentWriter::new(root.join(&name)))).unwrap()
         };
         criterion.bench_function(&format!("build/{name}"), |bencher| bencher.iter(build));
         let written = build();

@@ -2,6 +2,7 @@ use std::time::SystemTime;
 
 use pilum::{AdoptBuilder, WriteBuilder, WriteMode};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use pyo3_arrow::{PyRecordBatchReader, PySchema};
 
 use crate::errors::{invalid, to_python};
@@ -85,13 +86,20 @@ impl Dataset {
         self.0.fragments().into_iter().map(|each| (each.id, each.physical_rows, each.deleted_rows)).collect()
     }
 
-    fn indices(&self) -> Vec<(String, String, String, u64, u64, usize, u64)> {
-        let indices = self.0.describe_indices().into_iter();
-        indices
-            .map(|each| {
-                (each.name, each.kind, each.column, each.indexed_rows, each.unindexed_rows, each.segments, each.size)
-            })
-            .collect()
+    fn indices<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        let facts = |each: pilum::IndexInfo| {
+            (
+                each.name,
+                each.kind,
+                [each.column],
+                each.indexed_rows,
+                each.unindexed_rows,
+                each.segments,
+                each.size,
+                each.parameters,
+            )
+        };
+        self.0.describe_indices().into_iter().map(|each| facts(each).into_pyobject(py)).collect()
     }
 
     fn data_files(&self, py: Python<'_>) -> PyResult<Vec<String>> {
@@ -109,12 +117,14 @@ impl Dataset {
         kind: &str,
         name: Option<&str>,
         replace: bool,
+        json_path: Option<&str>,
     ) -> PyResult<Self> {
         let mut dataset = self.0.clone();
         let mut index = dataset.create_index(column, kind).replace(replace);
         if let Some(name) = name {
             index = index.name(name);
         }
+        index = json_path.into_iter().fold(index, pilum::IndexBuilder::json_path);
         run(py, index.execute())?;
         Ok(Self(dataset))
     }

@@ -1,5 +1,6 @@
 """A versioned columnar dataset format with indexed lookups on plain Parquet."""
 
+from . import indices
 from ._dataset import Dataset, dataset
 from ._facts import DatasetStats, Fragment, IndexDescription
 from ._parquet_file import ParquetFile
@@ -43,6 +44,7 @@ __all__ = [
     "adopt",
     "configure",
     "dataset",
+    "indices",
     "sql",
     "write_dataset",
 ]

@@ -10,6 +10,7 @@ from . import _arguments, _pilum
 from ._arguments import PathLike
 from ._facts import DatasetStats, Fragment, IndexDescription, describe_indices
 from ._scanner import Columns, Filter, Scanner, ScanOptions, import_table, native_scanner
+from .indices import IndexConfig
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -131,7 +132,7 @@ class Dataset:
         as_list = getattr(indices, "to_pylist", None) or getattr(indices, "tolist", None)
         return import_table(_pilum.Scanner(self._native, columns=columns).take(as_list() if as_list else indices))
 
-    def create_scalar_index(self, column: str, index_type: str, name: str | None = None, replace: bool = True) -> None:
+    def create_scalar_index(self, column: str, index_type: str | IndexConfig, name: str | None = None, replace: bool = True) -> None:
         """Indexes a column or a struct's field in the latest version, and moves this handle to the result.
 
         Args:
@@ -141,7 +142,8 @@ class Dataset:
             name: By default `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
             replace: Whether it may replace an index of that name.
         """
-        self._native = self._native.create_index(column, index_type, name, replace)
+        kind, path = (index_type if isinstance(index_type, IndexConfig) else IndexConfig(index_type))._kind_and_path()
+        self._native = self._native.create_index(column, kind, name, replace, path)
 
     def describe_indices(self) -> list[IndexDescription]:
         """The indexes."""

@@ -25,10 +25,11 @@ class IndexDescription:
     num_unindexed_rows: int
     num_segments: int
     total_size_bytes: int
+    details: dict[str, str]
 
 
 def describe_indices(dataset: _pilum.Dataset) -> list[IndexDescription]:
-    return [IndexDescription(name, kind, [column], *counts) for name, kind, column, *counts in dataset.indices()]
+    return [IndexDescription(*facts) for facts in dataset.indices()]
 
 
 @dataclass(frozen=True)

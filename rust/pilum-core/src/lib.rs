@@ -12,11 +12,12 @@ pub mod pool;
 mod predicate;
 mod row_ranges;
 pub mod size;
+pub mod sort;
 pub mod store;
 pub mod types;
 pub mod value;
 
 pub use error::{Error, Result};
 pub use fields::{FieldNode, FieldTree, NamePart};
-pub use predicate::Predicate;
+pub use predicate::{LabelPredicate, Predicate};
 pub use row_ranges::{RowRanges, RowRangesBuilder};

@@ -6,14 +6,19 @@
 //!
 //! A new kind is a folder that implements [`IndexKind`], and a line in [`KINDS`].
 
+mod bitmap;
 mod bloom;
 mod btree;
+mod label_list;
+mod ngram;
+mod postings;
 mod rows;
 mod rtree;
 mod segment;
-mod sort;
 mod zone_map;
 mod zones;
+
+use std::collections::BTreeMap;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -21,7 +26,7 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use pilum_core::geo::BoxPredicate;
 use pilum_core::store::Counters;
-use pilum_core::value::{KeyPredicate, KeyType};
+use pilum_core::value::{Key, KeyPredicate, KeyRange, KeyType, for_each_key};
 use pilum_core::{Error, Predicate, Result, RowRanges};
 
 pub use self::segment::{Segment, SegmentWriter, Written};
@@ -31,15 +36,33 @@ mod proto {
 }
 
 /// Every kind of index.
-pub static KINDS: [&dyn IndexKind; 4] = [&btree::Btree, &bloom::BloomFilter, &zone_map::ZoneMap, &rtree::Rtree];
+pub static KINDS: &[&dyn IndexKind] = &[
+    &btree::Btree,
+    &bitmap::Bitmap,
+    &bloom::BloomFilter,
+    &zone_map::ZoneMap,
+    &label_list::LabelList,
+    &ngram::Ngram,
+    &rtree::Rtree,
+];
 
 /// The kind with this name, in any letter case.
 pub fn kind(name: &str) -> Option<&'static dyn IndexKind> {
-    KINDS.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
+    KINDS.iter().copied().find(|kind| kind.name().eq_ignore_ascii_case(name))
 }
 
 /// The values that a segment is built from, in row order and of one plain type.
 pub type Values = BoxStream<'static, Result<ArrayRef>>;
+
+/// What a segment is built from.
+pub struct Source {
+    /// Starts a pass over the values.
+    pub values: Box<dyn Fn() -> Values + Send + Sync>,
+    /// How many values there are.
+    pub rows: u64,
+    /// The settings of the index.
+    pub parameters: BTreeMap<String, String>,
+}
 
 /// How one kind of index is built and searched.
 pub trait IndexKind: Sync {
@@ -54,14 +77,24 @@ pub trait IndexKind: Sync {
     /// How a segment of `rows` rows would serve `predicate`, or `None` if it cannot. This does no I/O.
     fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability>;
 
-    /// Writes a segment over `rows` values, within the process's memory limit.
-    fn build(&self, values: Values, rows: u64, out: SegmentWriter) -> BoxFuture<'static, Result<Written>>;
+    /// Writes a segment, within the process's memory limit.
+    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>>;
 
     /// How many rows a search would give, for a predicate that [`Self::parse`] accepts.
     ///
     /// By default it searches, which suits a kind whose search is cheap however many rows match.
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
         Box::pin(async move { self.search(search).await.map(Estimate::found) })
+    }
+
+    /// A predicate that the one `value` passes, to check the index by; `None` if the index leaves that value out.
+    fn witness(&self, value: &ArrayRef) -> Result<Option<Predicate>> {
+        let mut key = None;
+        for_each_key(value, |found| key = found.map(Key::from))?;
+        Ok(Some(Predicate::Keys(KeyPredicate {
+            null: key.is_none(),
+            keys: key.map(KeyRange::point).into_iter().collect(),
+        })))
     }
 
     /// The rows that pass a predicate that [`Self::parse`] accepts.
@@ -121,11 +154,14 @@ impl Estimate {
 
 impl<'a> Search<'a> {
     fn keys(self) -> Result<&'a KeyPredicate> {
-        self.predicate.keys().ok_or_else(|| Error::invalid("this kind of index serves only comparisons of scalars"))
+        self.predicate.keys().ok_or_else(not_served)
     }
 
     fn boxes(self) -> Result<&'a BoxPredicate> {
-        let positive = self.predicate.boxes().filter(|boxes| boxes.is_positive());
-        positive.ok_or_else(|| Error::invalid("this kind of index serves only box predicates that are not negated"))
+        self.predicate.boxes().filter(|boxes| boxes.is_positive()).ok_or_else(not_served)
     }
+}
+
+fn not_served() -> Error {
+    Error::invalid("this kind of index does not serve this predicate")
 }

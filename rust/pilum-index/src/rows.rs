@@ -1,7 +1,12 @@
 use std::ops::Range;
 
 use arrow::array::BooleanBufferBuilder;
-use pilum_core::RowRanges;
+use bytes::Bytes;
+use pilum_core::cache::Cached;
+use pilum_core::{Error, Result, RowRanges};
+use roaring::RoaringTreemap;
+
+use crate::segment::Page;
 
 /// The rows that a search finds, in any order. A few are sorted; many are marked in a bitmap.
 pub(crate) enum Rows {
@@ -35,5 +40,38 @@ impl Rows {
             Self::Few(rows, _) => rows.into_iter().collect(),
             Self::Many(mut bits) => RowRanges::from_mask(0, &bits.finish()),
         }
+    }
+}
+
+pub(crate) fn to_bitmap(rows: &RowRanges) -> RoaringTreemap {
+    let mut bitmap = RoaringTreemap::new();
+    rows.iter().for_each(|run| _ = bitmap.insert_range(run));
+    bitmap
+}
+
+pub(crate) fn serialize(mut bitmap: RoaringTreemap) -> Result<Vec<u8>> {
+    bitmap.optimize();
+    let mut bytes = Vec::with_capacity(bitmap.serialized_size());
+    bitmap.serialize_into(&mut bytes).map_err(|cause| Error::storage("an index", cause))?;
+    Ok(bytes)
+}
+
+/// A page that holds the null rows of a segment.
+pub(crate) struct Nulls(pub RowRanges);
+
+impl Page for Nulls {
+    fn decode(bytes: Bytes) -> Option<Self> {
+        let bitmap = RoaringTreemap::deserialize_from(&bytes[..]).ok()?;
+        let runs = bitmap.bitmaps().flat_map(|(high, lows)| {
+            let (mut lows, row) = (lows.iter(), move |low: &u32| u64::from(high) << 32 | u64::from(*low));
+            std::iter::from_fn(move || lows.next_range().map(|run| row(run.start())..row(run.end()).saturating_add(1)))
+        });
+        Some(Self(runs.collect()))
+    }
+}
+
+impl Cached for Nulls {
+    fn weight(&self) -> usize {
+        self.0.heap_bytes()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! This crate knows nothing of datasets or indexes.
 
+mod bloom;
 mod chunk;
 mod damage;
 mod dense;

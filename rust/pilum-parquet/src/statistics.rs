@@ -180,7 +180,7 @@ impl Reader {
         RunBounds(stored.into_iter().map(bounds).collect())
     }
 
-    fn to_keys<'a>(
+    pub(crate) fn to_keys<'a>(
         &self,
         column: usize,
         data_type: &DataType,

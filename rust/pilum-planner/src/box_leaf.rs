@@ -59,7 +59,7 @@ fn between((least, most): (f64, f64)) -> KeySet {
 }
 
 fn test(column: usize, keys: KeySet, null: bool, role: Role) -> Filter {
-    Filter::Leaf(Leaf { role, ..Leaf::new(column, KeyPredicate { keys, null }) })
+    Filter::Leaf(Leaf { role, ..Leaf::new(column, Predicate::Keys(KeyPredicate { keys, null }), Source::Column) })
 }
 
 /// A filter on a box's own four leaves that passes exactly the rows that `predicate` does.

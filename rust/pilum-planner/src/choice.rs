@@ -3,6 +3,7 @@
 //! The caller does the I/O: it answers each [`Probe`] with an estimate, counts the rows that statistics leave if
 //! [`Choice::scan_rows_wanted`] asks, and then calls [`Choice::decide`].
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use pilum_core::FieldTree;
@@ -34,6 +35,8 @@ pub struct ChoiceOptions<'a> {
     pub returned: &'a [usize],
     /// The rows that the query ranges over.
     pub rows: u64,
+    /// How many matches the query needs at most, if it stops early.
+    pub limit: Option<u64>,
 }
 
 /// One index with one leaf.
@@ -64,6 +67,8 @@ enum Standing {
 
 struct Candidates<'a> {
     leaf: &'a Leaf,
+    /// Whether no row passes the filter without passing it.
+    required: bool,
     read: ReadCost,
     standings: Vec<(usize, Standing)>,
 }
@@ -86,6 +91,8 @@ pub struct Choice<'a> {
     leaves: Vec<Candidates<'a>>,
     /// The leaves before this one need no more estimates.
     settled: usize,
+    /// The fewest rows that an index leaves for any of those that is required.
+    fewest_rows: Option<u64>,
     chosen: Vec<Probe>,
     scan_won: bool,
 }
@@ -93,6 +100,8 @@ pub struct Choice<'a> {
 impl<'a> Choice<'a> {
     /// Dispatches every leaf of `filter`.
     pub fn new(table: &'a IndexTable, fields: &FieldTree, filter: &'a Filter, options: ChoiceOptions<'a>) -> Self {
+        let number = |part: &Filter| if let Filter::Leaf(leaf) = part { Some(leaf.number) } else { None };
+        let required: HashSet<_> = filter.conjuncts().iter().filter_map(number).collect();
         let candidates = |leaf: &'a Leaf| {
             let read = ReadCost::of(leaf, fields);
             let standing = |index: usize| match table[index].parse(leaf) {
@@ -107,11 +116,13 @@ impl<'a> Choice<'a> {
             Candidates {
                 leaf,
                 read,
-                standings: table.covering(leaf).iter().map(|&index| (index, standing(index))).collect(),
+                required: required.contains(&leaf.number),
+                standings: table.covering(leaf).map(|index| (index, standing(index))).collect(),
             }
         };
         let leaves = filter.leaves().into_iter().map(candidates).collect();
-        let mut choice = Self { table, filter, options, leaves, settled: 0, chosen: Vec::new(), scan_won: false };
+        let mut choice =
+            Self { table, filter, options, leaves, settled: 0, fewest_rows: None, chosen: Vec::new(), scan_won: false };
         choice.set_aside_unneeded(filter);
         choice
     }
@@ -146,14 +157,25 @@ impl<'a> Choice<'a> {
         if self.options.index_use == IndexUse::Always { f64::INFINITY } else { read.scan(self.options.rows) }
     }
 
+    /// For a leaf that must hold, the cost of checking it on the rows that another such leaf's index leaves.
+    fn check_to_beat(&self, candidates: &Candidates<'_>) -> f64 {
+        let left = self.fewest_rows.filter(|_| candidates.required && self.options.index_use == IndexUse::ByCost);
+        left.map_or(f64::INFINITY, |rows| candidates.read.scattered(rows, self.options.rows))
+    }
+
     /// The next index to ask for an estimate. One that cannot beat the best so far, or the scan, is never asked.
     pub fn next_probe(&mut self) -> Option<Probe> {
         while let Some(candidates) = self.leaves.get(self.settled) {
-            let scan = self.scan_to_beat(candidates.read);
+            let scan = self.scan_to_beat(candidates.read).min(self.check_to_beat(candidates));
             let to_beat = candidates.best().map_or(scan, |way| way.cost.min(scan));
             match candidates.cheapest_unestimated() {
                 Some((index, least)) if least < to_beat => return Some(Probe { leaf: self.settled, index }),
-                _ => self.settled += 1,
+                _ => {
+                    let rows =
+                        candidates.best().filter(|way| candidates.required && way.cost < scan).map(|way| way.rows);
+                    self.fewest_rows = self.fewest_rows.into_iter().chain(rows).min();
+                    self.settled += 1;
+                }
             }
         }
         None
@@ -161,13 +183,13 @@ impl<'a> Choice<'a> {
 
     /// Takes in the estimates of each segment for `probe`.
     pub fn record(&mut self, probe: Probe, segments: &[Estimate]) {
-        let Candidates { leaf, read, standings } = &mut self.leaves[probe.leaf];
+        let Candidates { leaf, read, standings, .. } = &mut self.leaves[probe.leaf];
         let Some((_, standing)) = standings.iter_mut().find(|(index, _)| *index == probe.index) else { return };
         let Standing::AtLeast(_, capability) = *standing else { return };
-        let found = segments.iter().map(|segment| segment.rows).sum();
+        let found: u64 = segments.iter().map(|segment| segment.rows).sum();
         let search_ns: f64 = segments.iter().map(|segment| segment.search_ns).sum();
         let read_again = match capability.exact {
-            false => read.scan(found),
+            false => read.scattered(found.div_ceil(capability.granule), self.options.rows).max(read.scan(found)),
             true if leaf.columns().iter().all(|column| self.options.returned.contains(column)) => {
                 read.scattered(found, self.options.rows)
             }
@@ -230,8 +252,11 @@ impl<'a> Choice<'a> {
     /// Decides, given the rows that a scan would check if [`Self::scan_rows_wanted`] asked. Returns what to search.
     pub fn decide(&mut self, scan_rows: Option<u64>) -> &[Probe] {
         if let Some(way) = self.way(self.filter) {
-            self.scan_won = self.options.index_use == IndexUse::ByCost
-                && way.scan(scan_rows.unwrap_or(self.options.rows)) <= way.cost;
+            // A scan stops once it has enough matches, and a search never does.
+            let share = self.options.limit.map_or(1.0, |limit| limit as f64 / way.rows.max(1) as f64);
+            let stops_at = ((share * self.options.rows as f64) as u64).max(cost::LEAST_SCANNED);
+            let scanned = scan_rows.unwrap_or(self.options.rows).min(stops_at);
+            self.scan_won = self.options.index_use == IndexUse::ByCost && way.scan(scanned) <= way.cost;
             self.chosen = if self.scan_won { Vec::new() } else { way.probes };
         }
         &self.chosen

@@ -1,9 +1,12 @@
 //! What reading costs, in nanoseconds of waiting. Reads spread over the pool's threads; index searches do not.
 
 use pilum_core::value::KeyType;
-use pilum_core::{FieldTree, pool};
+use pilum_core::{FieldTree, Predicate, pool};
 
 use crate::Leaf;
+
+/// A scan checks a row group at a time.
+pub(crate) const LEAST_SCANNED: u64 = 128 << 10;
 
 /// The cost of reading what one leaf tests.
 #[derive(Debug, Clone, Copy)]
@@ -18,6 +21,8 @@ impl ReadCost {
     pub fn of(leaf: &Leaf, fields: &FieldTree) -> Self {
         let (row_ns, page_ns) = match KeyType::of(fields[leaf.columns()[0]].plain.data_type()) {
             Some(KeyType::Bytes) if leaf.predicate.boxes().is_some() => (150.0, 10_000.0),
+            _ if leaf.path().is_some() => (250.0, 10_000.0),
+            _ if matches!(leaf.predicate, Predicate::Labels(_) | Predicate::Substrings(_)) => (60.0, 10_000.0),
             Some(KeyType::Bytes | KeyType::Wide) => (30.0, 10_000.0),
             _ => (4.0, 2_500.0),
         };

@@ -1,14 +1,11 @@
 //! Filters as text for people, with their literals as they were fitted.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Decimal256Array, Int64Array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, i256};
+use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
 use pilum_core::geo::{BoxPredicate, Relation};
-use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, KeyType};
-use pilum_core::{FieldTree, Predicate};
+use pilum_core::types::item_type;
+use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, KeyType, value_of};
+use pilum_core::{FieldTree, LabelPredicate, Predicate};
 
 use crate::filter::Source;
 use crate::{Filter, Leaf};
@@ -34,16 +31,21 @@ impl Leaf {
     /// The leaf in the manner of SQL.
     pub fn describe(&self, fields: &FieldTree) -> String {
         let name = &fields[self.column].name;
-        let KeyPredicate { keys, null } = match &self.predicate {
+        let predicate = match &self.predicate {
+            _ if let Source::Json { shown, .. } = &self.source => return shown.clone(),
+            _ if let Source::Expression(expression) = &self.source => return expression.to_string(),
+            Predicate::Substrings(parts) => return format!("{name} holds {parts:?}"),
+            Predicate::Labels(labels) => {
+                return describe_labels(
+                    name,
+                    labels,
+                    item_type(fields[self.column].plain.data_type()).unwrap_or(&DataType::Null),
+                );
+            }
             Predicate::Keys(keys) => keys,
             Predicate::Boxes(boxes) => return self.describe_boxes(boxes, fields),
         };
-        let values = describe_keys(name, keys, fields[self.column].plain.data_type());
-        match (keys.ranges(), null) {
-            ([], _) => format!("{name} IS NULL"),
-            (_, true) => format!("{values} OR {name} IS NULL"),
-            (_, false) => values,
-        }
+        describe_predicate(name, predicate, fields[self.column].plain.data_type())
     }
 
     fn describe_boxes(&self, predicate: &BoxPredicate, fields: &FieldTree) -> String {
@@ -97,6 +99,26 @@ fn outcome(condition: String, predicate: &BoxPredicate) -> String {
     }
 }
 
+pub(crate) fn describe_predicate(
+    name: &str,
+    KeyPredicate { keys, null }: &KeyPredicate,
+    data_type: &DataType,
+) -> String {
+    let values = describe_keys(name, keys, data_type);
+    match (keys.ranges(), null) {
+        ([], _) => format!("{name} IS NULL"),
+        (_, true) => format!("{values} OR {name} IS NULL"),
+        (_, false) => values,
+    }
+}
+
+pub(crate) fn describe_labels(name: &str, labels: &LabelPredicate, item_type: &DataType) -> String {
+    let any = |keys: &KeySet| {
+        format!("array_has_any({name}, [{}])", list(keys.ranges().iter().map(|key| value(&key.start, item_type)), ", "))
+    };
+    list(labels.0.iter().map(any), " AND ")
+}
+
 pub(crate) fn describe_keys(name: &str, keys: &KeySet, data_type: &DataType) -> String {
     let points = |keys: &KeySet| list(keys.ranges().iter().map(|point| value(&point.start, data_type)), ", ");
     // A key that ends in a zero byte stands for "just above" the key before it.
@@ -119,41 +141,22 @@ pub(crate) fn describe_keys(name: &str, keys: &KeySet, data_type: &DataType) -> 
     }
 }
 
-fn list(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
+pub(crate) fn list(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
     let more = (items.len() > SHOWN).then(|| format!("… {} more", items.len() - SHOWN));
     items.take(SHOWN).chain(more).collect::<Vec<_>>().join(separator)
 }
 
 fn value(key: &[u8], data_type: &DataType) -> String {
     use DataType::*;
-    let word = key.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
-    let signed = (word ^ 1 << 63) as i64;
-    let shown = |array: ArrayRef| array_value_to_string(&array, 0).ok();
-    let decimal = |digits: i256, scale: i8| {
-        shown(Arc::new(Decimal256Array::from(vec![digits]).with_precision_and_scale(76, scale).ok()?))
+    // A literal need not be within the range of the column's own type.
+    let widest = match data_type {
+        _ if KeyType::of(data_type) == Some(KeyType::Bytes) => {
+            return format!("'{}'", String::from_utf8_lossy(&key[..key.len().min(64)]).escape_debug());
+        }
+        Float16 | Float32 => &Float64,
+        _ => data_type,
     };
-    let text = match (KeyType::of(data_type), data_type) {
-        (Some(KeyType::Bytes), _) => {
-            Some(format!("'{}'", String::from_utf8_lossy(&key[..key.len().min(64)]).escape_debug()))
-        }
-        (Some(KeyType::Unsigned), _) => Some(word.to_string()),
-        (Some(KeyType::Float), _) => {
-            Some(f64::from_bits(if word >> 63 == 1 { word ^ 1 << 63 } else { !word }).to_string())
-        }
-        (Some(KeyType::Wide), Decimal128(_, scale) | Decimal256(_, scale)) => {
-            key.first_chunk().and_then(|bytes| decimal(i256::from_be_bytes(*bytes) ^ i256::MIN, *scale))
-        }
-        (_, Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale)) => {
-            decimal(signed.into(), *scale)
-        }
-        _ if data_type.is_integer() => None,
-        _ => {
-            let narrow = if data_type.primitive_width() == Some(4) { Int32 } else { Int64 };
-            cast(&Int64Array::from(vec![signed]), &narrow)
-                .and_then(|array| cast(&array, data_type))
-                .ok()
-                .and_then(shown)
-        }
-    };
-    text.unwrap_or_else(|| signed.to_string())
+    let shown = |data_type| array_value_to_string(&value_of(key, data_type)?, 0).ok();
+    let text = shown(widest).or_else(|| shown(&Int64)).unwrap_or_default();
+    text.strip_suffix(".0").filter(|_| *widest == Float64).unwrap_or(&text).into()
 }

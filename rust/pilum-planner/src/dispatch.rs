@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use pilum_index::{Capability, IndexKind};
 
-use crate::Leaf;
+use crate::{JsonPath, Leaf};
 
 /// What the planner knows of one index.
 pub struct IndexEntry {
@@ -17,6 +17,8 @@ pub struct IndexEntry {
     pub kind: &'static dyn IndexKind,
     /// The column that it is on.
     pub column: usize,
+    /// The path in that column, if it indexes JSON.
+    pub path: Option<JsonPath>,
     /// The rows of each of its segments.
     pub segment_rows: Vec<u64>,
     /// The rows of the dataset that no segment covers.
@@ -39,9 +41,10 @@ impl IndexTable {
         Self { entries, by_column }
     }
 
-    /// The reference phase: every index on the column of `leaf`.
-    pub(crate) fn covering(&self, leaf: &Leaf) -> &[usize] {
-        self.by_column.get(&leaf.column).map_or(&[], Vec::as_slice)
+    /// The reference phase: every index on the column of `leaf`, and on its path if it has one.
+    pub(crate) fn covering(&self, leaf: &Leaf) -> impl Iterator<Item = usize> {
+        let on_column = self.by_column.get(&leaf.column).into_iter().flatten().copied();
+        on_column.filter(move |&index| self.entries[index].path.as_ref() == leaf.path())
     }
 }
 

@@ -1,11 +1,10 @@
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use pilum_core::geo::Boxes;
-use pilum_core::value::KeyPredicate;
 use pilum_core::{Predicate, Result};
 
 use crate::sql::boxes_of_geometries;
-use crate::{Columns, Expression};
+use crate::{Columns, Expression, JsonPath};
 
 /// A normalised filter. It has no `NOT`, so all that matters of each part is the rows for which it is true, and no
 /// later step complements a set of rows.
@@ -58,6 +57,10 @@ pub(crate) enum Source {
     Corners([usize; 4]),
     /// The boxes of its column, which has this name.
     Geometry(String),
+    /// The tagged keys at a path in its column. `shown` is the condition as it was written.
+    Json { path: JsonPath, shown: String },
+    /// This decides. The leaf's predicate only follows from it.
+    Expression(Box<Expression>),
 }
 
 /// A condition on scalar columns that follows from a box predicate. Statistics judge it, and nothing evaluates it.
@@ -69,15 +72,13 @@ pub(crate) struct Implied {
 }
 
 impl Leaf {
-    pub(crate) fn new(column: usize, predicate: KeyPredicate) -> Self {
-        Self {
-            number: 0,
-            column,
-            predicate: Predicate::Keys(predicate),
-            role: Role::Own,
-            source: Source::Column,
-            implied: None,
-        }
+    pub(crate) fn new(column: usize, predicate: Predicate, source: Source) -> Self {
+        Self { number: 0, column, predicate, role: Role::Own, source, implied: None }
+    }
+
+    /// The path in its column whose values it tests, if that is JSON.
+    pub fn path(&self) -> Option<&JsonPath> {
+        if let Source::Json { path, .. } = &self.source { Some(path) } else { None }
     }
 
     /// The columns that evaluating it reads.
@@ -93,16 +94,28 @@ impl Leaf {
     /// Which rows pass. For a row that is not `open`, the answer is arbitrary.
     fn evaluate(&self, columns: &Columns, open: &BooleanBuffer) -> Result<BooleanBuffer> {
         Ok(match (&self.predicate, &self.source) {
+            (_, Source::Expression(expression)) => passing(&expression.evaluate(columns, None)?),
+            (Predicate::Keys(keys), Source::Json { path, .. }) => {
+                keys.evaluate(&path.keys(columns.get(self.column))?)?
+            }
             (Predicate::Keys(keys), _) => keys.evaluate(columns.get(self.column))?,
+            (Predicate::Labels(labels), _) => passing(&labels.evaluate(columns.get(self.column))?),
+            (Predicate::Substrings(_), _) => open.clone(),
             (Predicate::Boxes(boxes), Source::Geometry(name)) => {
                 boxes.evaluate(&boxes_of_geometries(name, columns.get(self.column), Some(open))?)
             }
             (Predicate::Boxes(boxes), Source::Corners(corners)) => {
                 boxes.evaluate(&Boxes::from_corners(corners.map(|corner| columns.get(corner)))?)
             }
-            (Predicate::Boxes(boxes), Source::Column) => boxes.evaluate(&Boxes::of(columns.get(self.column))?),
+            (Predicate::Boxes(boxes), _) => boxes.evaluate(&Boxes::of(columns.get(self.column))?),
         })
     }
+}
+
+/// The rows in which an array of booleans is true.
+fn passing(outcomes: &dyn Array) -> BooleanBuffer {
+    let values = outcomes.as_boolean().values();
+    outcomes.nulls().map_or_else(|| values.clone(), |valid| values & valid.inner())
 }
 
 impl Filter {
@@ -182,9 +195,7 @@ impl Filter {
             Self::Constant(false) => BooleanBuffer::new_unset(open.len()),
             Self::Leaf(leaf) => open & &leaf.evaluate(columns, open)?,
             Self::Residual(expression) => {
-                let value = expression.evaluate(columns, Some(&BooleanArray::new(open.clone(), None)))?;
-                let passing = open & value.as_boolean().values();
-                value.nulls().map_or_else(|| passing.clone(), |valid| &passing & valid.inner())
+                open & &passing(&expression.evaluate(columns, Some(&BooleanArray::new(open.clone(), None)))?)
             }
             Self::And(parts) => {
                 parts.iter().try_fold(open.clone(), |open, part| part.evaluate_among(columns, &open))?

@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
-use datafusion_expr::{BinaryExpr, Expr, Operator};
+use datafusion_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, KeyType};
 use pilum_core::{Error, Predicate, Result};
 
 use crate::box_leaf::box_leaf;
+use crate::describe::{describe_predicate, list};
 use crate::filter::Source;
-use crate::sql::KeyTest;
-use crate::{Expression, Filter, Leaf, Planner};
+use crate::json::{Getter, as_keys};
+use crate::sql::{JsonFunction, KeyTest, LabelTest};
+use crate::text_leaf::substrings;
+use crate::{Expression, Filter, JsonPath, Leaf, Planner};
 
 /// The outcomes of a condition that count as passing: true or false, and perhaps null as well.
 #[derive(Clone, Copy)]
@@ -40,9 +43,7 @@ pub(crate) fn normalise(planner: &Planner, expr: Expr) -> Result<Filter> {
 }
 
 fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
-    let scalar = |expr: &Expr| {
-        planner.column(expr).filter(|&column| KeyType::of(planner.fields[column].plain.data_type()).is_some())
-    };
+    let (scalar, positive) = (|expr: &Expr| Scalar::of(planner, expr), want.value && !want.or_null);
     match expr {
         Expr::Not(inner) => convert(planner, *inner, Want { value: !want.value, ..want }),
         Expr::IsTrue(inner) => convert(planner, *inner, want.through_is(true, false)),
@@ -53,18 +54,15 @@ fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
             let parts = chain(expr, op).into_iter().map(|part| convert(planner, part, want));
             Ok(join(parts.collect::<Result<_>>()?, (op == Operator::And) == want.value))
         }
-        Expr::IsNull(ref inner) | Expr::IsNotNull(ref inner) if let Some(column) = scalar(inner) => {
+        Expr::IsNull(ref inner) | Expr::IsNotNull(ref inner) if let Some(subject) = scalar(inner) => {
             let null = matches!(expr, Expr::IsNull(_)) == want.value;
-            Ok(leaf(column, if null { KeySet::default() } else { KeySet::all() }, null))
+            Ok(subject.test(if null { KeySet::default() } else { KeySet::all() }, null))
         }
-        Expr::Column(_)
-            if let Some(column) =
-                scalar(&expr).filter(|&column| *planner.fields[column].plain.data_type() == DataType::Boolean) =>
-        {
-            Ok(leaf(column, KeySet::from_iter([KeyRange::point(Key::signed(want.value.into()))]), want.or_null))
+        _ if let Some(subject) = scalar(&expr).filter(|subject| subject.data_type == DataType::Boolean) => {
+            Ok(subject.test(KeySet::from_iter([KeyRange::point(Key::signed(want.value.into()))]), want.or_null))
         }
         _ if let Some((test, subject)) = KeyTest::of(&expr)
-            && let Some(column) = scalar(subject) =>
+            && let Some(subject) = scalar(subject) =>
         {
             let keys = match (want.accepts(test.inside), want.accepts(test.outside)) {
                 (true, true) => KeySet::all(),
@@ -72,9 +70,18 @@ fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
                 (false, true) => test.keys.complement(),
                 (false, false) => KeySet::default(),
             };
-            Ok(leaf(column, keys, want.or_null))
+            Ok(subject.test(keys, want.or_null))
         }
         _ if let Some(leaf) = box_leaf(planner, &expr, !want.value, want.or_null) => Ok(Filter::Leaf(leaf)),
+        _ if let Some((test, lists)) = LabelTest::of(&expr).filter(|_| positive)
+            && let Some(column) = planner.column(lists) =>
+        {
+            Ok(Filter::Leaf(Leaf::new(column, Predicate::Labels(test.labels.clone()), Source::Column)))
+        }
+        _ if positive && let Some((column, parts)) = substrings(planner, &expr) => {
+            let source = Source::Expression(Box::new(Expression::new(planner, expr)?));
+            Ok(Filter::Leaf(Leaf::new(column, Predicate::Substrings(parts), source)))
+        }
         _ => residual(planner, expr, want),
     }
 }
@@ -91,11 +98,42 @@ fn chain(expr: Expr, op: Operator) -> Vec<Expr> {
     operands
 }
 
-fn leaf(column: usize, keys: KeySet, null: bool) -> Filter {
-    match keys.ranges() {
-        [] if !null => Filter::Constant(false),
-        [KeyRange { start, end: None }] if null && start.is_empty() => Filter::Constant(true),
-        _ => Filter::Leaf(Leaf::new(column, KeyPredicate { keys, null })),
+/// What a leaf can compare with constants: a scalar column, or a JSON function of a column.
+struct Scalar {
+    column: usize,
+    data_type: DataType,
+    /// The function, its path, and the call as text.
+    json: Option<(Getter, JsonPath, String)>,
+}
+
+impl Scalar {
+    fn of(planner: &Planner, expr: &Expr) -> Option<Self> {
+        if let Some((getter, document, path)) = JsonFunction::parts(expr) {
+            let json = Some((getter, path, expr.human_display().to_string()));
+            return Some(Self {
+                column: planner.column(document)?,
+                data_type: expr.get_type(&*planner.schema).ok()?,
+                json,
+            });
+        }
+        let column = planner.column(expr)?;
+        let data_type = planner.fields[column].plain.data_type();
+        KeyType::of(data_type).map(|_| Self { column, data_type: data_type.clone(), json: None })
+    }
+
+    fn test(self, keys: KeySet, null: bool) -> Filter {
+        let predicate = KeyPredicate { keys, null };
+        let Some((getter, path, call)) = self.json else { return leaf(self.column, predicate, Source::Column) };
+        let shown = describe_predicate(&call, &predicate, &self.data_type);
+        leaf(self.column, as_keys(getter, &predicate), Source::Json { path, shown })
+    }
+}
+
+fn leaf(column: usize, predicate: KeyPredicate, source: Source) -> Filter {
+    match predicate.keys.ranges() {
+        [] if !predicate.null => Filter::Constant(false),
+        [KeyRange { start, end: None }] if predicate.null && start.is_empty() => Filter::Constant(true),
+        _ => Filter::Leaf(Leaf::new(column, Predicate::Keys(predicate), source)),
     }
 }
 
@@ -117,7 +155,7 @@ fn residual(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
 
 /// The `AND` of `parts` if `all`, and otherwise their `OR`.
 fn join(parts: Vec<Filter>, all: bool) -> Filter {
-    let (mut by_column, mut others) = (BTreeMap::<usize, (usize, Vec<KeyPredicate>)>::new(), Vec::new());
+    let (mut by_subject, mut others) = (BTreeMap::<_, Group>::new(), Vec::new());
     let flat = parts.into_iter().flat_map(|part| match part {
         Filter::And(inner) if all => inner,
         Filter::Or(inner) if !all => inner,
@@ -125,26 +163,21 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
     });
     for (position, part) in flat.enumerate() {
         match part {
-            Filter::Leaf(Leaf { column, predicate: Predicate::Keys(keys), .. }) => {
-                by_column.entry(column).or_insert((position, Vec::new())).1.push(keys)
+            Filter::Leaf(Leaf { column, predicate: Predicate::Keys(keys), source, .. }) => {
+                let (path, shown) =
+                    if let Source::Json { path, shown } = source { Some((path, shown)) } else { None }.unzip();
+                let group = by_subject.entry((column, path)).or_insert_with(|| Group { position, ..Group::default() });
+                group.predicates.push(keys);
+                group.shown.extend(shown);
             }
             other => others.push(other),
         }
     }
-    // What can fail on a value goes after what cannot.
-    others.sort_by_key(|part| !matches!(part, Filter::Leaf(Leaf { source: Source::Corners(_), .. })));
-    let mut by_column: Vec<_> = by_column.into_iter().collect();
-    by_column.sort_by_key(|(_, (first, _))| *first);
-    let leaves = by_column.into_iter().map(|(column, (_, predicates))| {
-        let (nulls, mut keys): (Vec<_>, Vec<_>) =
-            predicates.into_iter().map(|predicate| (predicate.null, predicate.keys)).unzip();
-        let keys = match keys.len() {
-            1 => keys.remove(0),
-            _ if all => KeySet::intersection(keys),
-            _ => KeySet::union(keys),
-        };
-        leaf(column, keys, if all { !nulls.contains(&false) } else { nulls.contains(&true) })
-    });
+    // What can fail on a value goes after what cannot, and so does what costs much to evaluate.
+    others.sort_by_key(|part| !matches!(part, Filter::Leaf(leaf) if !leaf.is_on_geometry()));
+    let mut groups = Vec::from_iter(by_subject);
+    groups.sort_by_key(|((_, path), group)| (path.is_some(), group.position));
+    let leaves = groups.into_iter().map(|((column, path), group)| group.join(column, path, all));
     let mut parts: Vec<_> =
         leaves.chain(others).filter(|part| !matches!(part, Filter::Constant(value) if *value == all)).collect();
     match parts.len() {
@@ -153,5 +186,31 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
         1 => parts.remove(0),
         _ if all => Filter::And(parts),
         _ => Filter::Or(parts),
+    }
+}
+
+/// The leaves of one chain that test the same values.
+#[derive(Default)]
+struct Group {
+    /// Of the first of them.
+    position: usize,
+    predicates: Vec<KeyPredicate>,
+    shown: Vec<String>,
+}
+
+impl Group {
+    fn join(self, column: usize, path: Option<JsonPath>, all: bool) -> Filter {
+        let (nulls, mut keys): (Vec<_>, Vec<_>) =
+            self.predicates.into_iter().map(|each| (each.null, each.keys)).unzip();
+        let keys = match keys.len() {
+            1 => keys.remove(0),
+            _ if all => KeySet::intersection(keys),
+            _ => KeySet::union(keys),
+        };
+        let null = if all { !nulls.contains(&false) } else { nulls.contains(&true) };
+        let nested = self.shown.len() > 1;
+        let each = self.shown.into_iter().map(|one| if nested { format!("({one})") } else { one });
+        let shown = list(each, if all { " AND " } else { " OR " });
+        leaf(column, KeyPredicate { keys, null }, path.map_or(Source::Column, |path| Source::Json { path, shown }))
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -21,7 +21,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 use futures::TryStreamExt;
-use pilum::pushdown::{Pushdown, Run};
+use pilum::pushdown::{ColumnFacts, Pushdown, Run};
 use pilum::{BatchStream, Profile};
 use tokio::sync::{Mutex, OnceCell};
 
@@ -40,6 +40,8 @@ pub(crate) struct ScanExec {
     scan: Pushdown,
     properties: Arc<PlanProperties>,
     rows: Precision<usize>,
+    /// Of the whole dataset. They settle `min`, `max` and `count`, and let joins be estimated.
+    columns: Arc<[ColumnStatistics]>,
     /// `None` if it takes no runtime filters.
     options: Option<Arc<Options>>,
     /// Filters that joins above complete once they have their build side.
@@ -57,6 +59,13 @@ fn as_dynamic(filter: &Arc<dyn PhysicalExpr>) -> Option<&DynamicFilterPhysicalEx
     filter.downcast_ref()
 }
 
+fn column_statistics(facts: ColumnFacts) -> ColumnStatistics {
+    let known = |value| ScalarValue::try_from_array(&value, 0).map_or(Precision::Absent, Precision::Exact);
+    let (min_value, max_value) = facts.extremes.map(|(min, max)| (known(min), known(max))).unwrap_or_default();
+    let null_count = if facts.never_null { Precision::Exact(0) } else { Precision::Absent };
+    ColumnStatistics { min_value, max_value, null_count, ..ColumnStatistics::new_unknown() }
+}
+
 impl ScanExec {
     pub fn new(
         scan: Pushdown,
@@ -66,6 +75,7 @@ impl ScanExec {
         most_partitions: usize,
         options: Option<Arc<Options>>,
     ) -> Self {
+        let columns = schema.fields().iter().map(|field| column_statistics(scan.column_facts(field.name()))).collect();
         let partitioning =
             Partitioning::UnknownPartitioning(((rows / PARTITION_ROWS) as usize).clamp(1, most_partitions.max(1)));
         let properties = PlanProperties::new(
@@ -77,7 +87,7 @@ impl ScanExec {
         let rows = if exact { Precision::Exact(rows as usize) } else { Precision::Inexact(rows as usize) };
         // It waits for its jobs on Pilum's threads, and so yields to the runtime.
         let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
-        Self { scan, properties, rows, options, join_filters: Vec::new(), started: Arc::default() }
+        Self { scan, properties, rows, columns, options, join_filters: Vec::new(), started: Arc::default() }
     }
 
     async fn start(&self) -> Result<Started> {
@@ -147,7 +157,14 @@ impl ExecutionPlan for ScanExec {
         let width: usize =
             schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(GUESSED_WIDTH)).sum();
         let bytes = rows.to_inexact().map(|rows| rows.saturating_mul(width.max(1)));
-        Ok(Arc::new(Statistics::new_unknown(&schema).with_num_rows(rows).with_total_byte_size(bytes)))
+        let exact = rows.is_exact() == Some(true) && self.scan.is_whole();
+        let column_statistics =
+            self.columns.iter().cloned().map(|column| if exact { column } else { column.to_inexact() });
+        Ok(Arc::new(Statistics {
+            num_rows: rows,
+            total_byte_size: bytes,
+            column_statistics: column_statistics.collect(),
+        }))
     }
 
     /// Takes joins' filters, but promises nothing of them: the joins still compare the keys themselves.

@@ -14,9 +14,9 @@ use crate::meaning::PilumMeaning;
 
 /// A join lists its keys up to these limits, unless the threshold of an `IN` set is higher. Past them it gives only its
 /// bounds: listing the keys would cost more than a filter of so many is likely to save.
-const MOST_LISTED_KEYS: usize = 256 << 10;
+const MOST_LISTED_KEYS: usize = 64 << 10;
 /// The list has a key for each row of the build side, repeats included.
-const MOST_LISTED_BYTES: usize = 4 << 20;
+const MOST_LISTED_BYTES: usize = 2 << 20;
 
 /// A DataFusion session in which a filter means what it does in a [`Scanner`](pilum::Scanner), pushed down or not.
 ///

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use arrow::datatypes::DataType;
 
 use crate::{FieldId, FragmentId, StoredFile};
@@ -11,8 +13,20 @@ pub struct Index {
     pub kind: String,
     /// The column or struct field.
     pub field: FieldId,
+    /// What else its segments are built by, such as a path in JSON.
+    pub parameters: BTreeMap<String, String>,
     /// No two cover the same fragment.
     pub segments: Vec<Segment>,
+}
+
+impl Index {
+    /// The parameter that holds a path in JSON.
+    pub const PATH: &str = "path";
+
+    /// The path in its column, if it indexes JSON.
+    pub fn path(&self) -> Option<&str> {
+        self.parameters.get(Self::PATH).map(String::as_str)
+    }
 }
 
 /// One immutable index file.

@@ -174,9 +174,15 @@ fn create_index(base: &Snapshot, index: &Index, replace: bool) -> Result<Snapsho
         [node.ok_or_else(|| Error::Conflict("the indexed column was replaced meanwhile".into()))?]
     .name;
     let holder = |name: &str| base.indices.iter().find(|other| other.name == name);
-    let is_twin = |other: &Index| other.field == index.field && other.kind == index.kind;
+    let is_twin =
+        |other: &Index| other.field == index.field && other.kind == index.kind && other.path() == index.path();
     let name = if index.name.is_empty() {
-        let column = column.replace('"', "");
+        let steps = index
+            .path()
+            .into_iter()
+            .flat_map(|path| path.split(['$', '.', '[', ']', '"']))
+            .filter(|step| !step.is_empty());
+        let column = steps.fold(column.replace('"', ""), |name, step| format!("{name}_{step}"));
         let [short, long] = [format!("{column}_idx"), format!("{column}_{}_idx", index.kind.to_lowercase())];
         if holder(&long).is_some_and(is_twin) || holder(&short).is_some_and(|other| !is_twin(other)) {
             long
@@ -187,7 +193,11 @@ fn create_index(base: &Snapshot, index: &Index, replace: bool) -> Result<Snapsho
         index.name.clone()
     };
     match holder(&name) {
-        Some(other) if other.field != index.field || index.name.is_empty() && !is_twin(other) => {
+        Some(other)
+            if other.field != index.field
+                || other.path() != index.path()
+                || index.name.is_empty() && !is_twin(other) =>
+        {
             return Err(Error::invalid(format!("another index is already named {name:?}; give this one another name")));
         }
         Some(_) if !replace => {

@@ -1,6 +1,6 @@
 //! What a dataset tells of itself.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pilum_core::{Error, Result};
@@ -44,6 +44,8 @@ pub struct IndexInfo {
     pub kind: String,
     /// The column or struct field that it is on.
     pub column: String,
+    /// Its settings: `path` for JSON, and `metric` and `num_partitions` for vectors.
+    pub parameters: BTreeMap<String, String>,
     /// The rows that it covers.
     pub indexed_rows: u64,
     /// The rows that it does not cover, which a query scans.
@@ -92,6 +94,7 @@ pub(crate) fn indices(version: &Version) -> Vec<IndexInfo> {
             name: index.name.clone(),
             kind: index.kind.clone(),
             column: schema.fields()[schema.node(index.field)?].name.clone(),
+            parameters: index.parameters.clone(),
             indexed_rows,
             unindexed_rows: version.live_rows - indexed_rows,
             segments: index.segments.len(),

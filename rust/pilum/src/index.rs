@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::{Error, Result, pool};
-use pilum_index::{IndexKind, KINDS, SegmentWriter};
+use pilum_index::{IndexKind, KINDS, SegmentWriter, Source, Values};
+use pilum_planner::JsonPath;
 use pilum_table::{Folder, Fragment, Index, Operation, Segment, Snapshot, StoredFile};
 
 use crate::staging::Staging;
@@ -22,11 +23,12 @@ pub struct IndexBuilder<'a> {
     kind: String,
     name: Option<String>,
     replace: bool,
+    json_path: Option<String>,
 }
 
 impl<'a> IndexBuilder<'a> {
     pub(crate) fn new(dataset: &'a mut Dataset, column: &str, kind: &str) -> Self {
-        Self { dataset, column: column.into(), kind: kind.into(), name: None, replace: true }
+        Self { dataset, column: column.into(), kind: kind.into(), name: None, replace: true, json_path: None }
     }
 
     /// Names the index. The default is `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
@@ -37,6 +39,11 @@ impl<'a> IndexBuilder<'a> {
     /// Whether it may replace an index of the same name. It may by default.
     pub fn replace(self, replace: bool) -> Self {
         Self { replace, ..self }
+    }
+
+    /// Indexes the values at a path, such as `a.b[0]`, in a column of JSON text.
+    pub fn json_path(self, path: &str) -> Self {
+        Self { json_path: Some(path.into()), ..self }
     }
 
     /// Builds the index over the latest version, commits it, and moves the handle to the result.
@@ -55,7 +62,8 @@ impl<'a> IndexBuilder<'a> {
         let Version { table, snapshot, .. } = &*latest.version;
         let column = snapshot.schema.fields().resolve_name(&self.column)?;
         let node = &snapshot.schema.fields()[column];
-        if !kind.fits(node.plain.data_type()) {
+        let path = self.json_path.as_deref().map(JsonPath::parse).transpose()?;
+        if path.is_none() && !kind.fits(node.plain.data_type()) {
             let fitting = names(&mut KINDS.iter().filter(|kind| kind.fits(node.plain.data_type())));
             let remedy = if fitting.is_empty() {
                 "index a scalar, a geometry, or a box with the float fields xmin, ymin, xmax and ymax".into()
@@ -73,6 +81,7 @@ impl<'a> IndexBuilder<'a> {
             name: self.name.unwrap_or_default(),
             kind: kind.name().into(),
             field: snapshot.schema.ids()[column],
+            parameters: path.map(|path| (Index::PATH.into(), path.to_string())).into_iter().collect(),
             segments: Vec::new(),
         };
         let create =
@@ -80,7 +89,7 @@ impl<'a> IndexBuilder<'a> {
         // A name that is taken is refused before the work, as well as at the commit.
         create(Vec::new()).apply(Some(snapshot))?;
         let staging = Staging::new(table.clone(), Some(snapshot.clone()));
-        let segments = build(&staging, &latest.version, kind, column).await;
+        let segments = build(&staging, &latest.version, &index, kind, column).await;
         *self.dataset = staging.commit(segments.map(create)).await?;
         Ok(())
     }
@@ -97,7 +106,7 @@ pub(crate) async fn cover(staging: &Staging, base: &Snapshot, fragments: &[Fragm
     let mut indexed = Vec::new();
     for index in &base.indices {
         if let Some((kind, column)) = pilum_index::kind(&index.kind).zip(base.schema.node(index.field)) {
-            indexed.push(Index { segments: build(staging, &version, kind, column).await?, ..index.clone() });
+            indexed.push(Index { segments: build(staging, &version, index, kind, column).await?, ..index.clone() });
         }
     }
     Ok(indexed)
@@ -107,6 +116,7 @@ pub(crate) async fn cover(staging: &Staging, base: &Snapshot, fragments: &[Fragm
 async fn build(
     staging: &Staging,
     version: &Arc<Version>,
+    index: &Index,
     kind: &'static dyn IndexKind,
     column: usize,
 ) -> Result<Vec<Segment>> {
@@ -115,17 +125,16 @@ async fn build(
     if rows == 0 {
         return Ok(Vec::new());
     }
-    let (_, batches) = Scanner::new(version.clone()).physical_column(column).to_stream().await?;
+    let (scanner, json) =
+        (Scanner::new(version.clone()).physical_column(column), index.path().map(JsonPath::parse).transpose()?);
+    let values = Box::new(move || values(scanner.clone(), json.clone()));
     let (path, location) = staging.new_file(Folder::Indices);
-    let values = batches.map_ok(|batch| batch.column(0).clone()).boxed();
+    let source = Source { values, rows, parameters: index.parameters.clone() };
     let node = &version.snapshot.schema.fields()[column];
-    let written =
-        pool::spawn(kind.build(values, rows, SegmentWriter::new(location))).await.map_err(|error| match error {
-            Error::InvalidInput(cause) => {
-                Error::invalid(format!("{} cannot index {:?}: {cause}", kind.name(), node.name))
-            }
-            other => other,
-        })?;
+    let written = pool::spawn(kind.build(source, SegmentWriter::new(location))).await.map_err(|error| match error {
+        Error::InvalidInput(cause) => Error::invalid(format!("{} cannot index {:?}: {cause}", kind.name(), node.name)),
+        other => other,
+    })?;
     let key_type = node.plain.data_type().clone();
     Ok(vec![Segment {
         file: StoredFile { path, size: written.size },
@@ -133,4 +142,17 @@ async fn build(
         key_type,
         fragments,
     }])
+}
+
+/// The one column of `scanner`, or the keys at a path in it.
+fn values(scanner: Scanner, path: Option<JsonPath>) -> Values {
+    let batches =
+        futures::stream::once(async move { scanner.to_stream().await.map(|(_, batches)| batches) }).try_flatten();
+    let arrays = batches.map_ok(|batch| batch.column(0).clone());
+    let Some(path) = path else { return arrays.boxed() };
+    let keys = move |documents: arrow::array::ArrayRef| {
+        let path = path.clone();
+        pool::spawn(async move { path.keys(&documents) })
+    };
+    arrays.map_ok(keys).try_buffered(pool::threads()).boxed()
 }

@@ -37,6 +37,7 @@ mod facts;
 mod fragment;
 mod index;
 mod parquet_file;
+mod progress;
 mod scan;
 mod staging;
 mod take;
@@ -56,6 +57,7 @@ pub use self::dataset::Dataset;
 pub use self::facts::{FragmentInfo, IndexInfo, VersionInfo};
 pub use self::index::IndexBuilder;
 pub use self::parquet_file::ParquetFile;
+pub use self::progress::Progress;
 #[doc(hidden)]
 pub use self::scan::pushdown;
 pub use self::scan::{BatchStream, Profile, Scanner};

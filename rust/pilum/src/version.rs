@@ -5,7 +5,7 @@ use pilum_core::Result;
 use pilum_core::store::FileKind;
 use pilum_core::value::KeyType;
 use pilum_index::Segment;
-use pilum_planner::{IndexEntry, IndexTable, Planner};
+use pilum_planner::{IndexEntry, IndexTable, JsonPath, Planner};
 use pilum_table::{FragmentId, Index, Snapshot, Table};
 
 use crate::fragment::FragmentFiles;
@@ -68,6 +68,7 @@ fn open_index(table: &Table, snapshot: &Snapshot, index: &Index) -> Option<(Inde
         name: index.name.clone(),
         kind,
         column,
+        path: index.path().map(JsonPath::parse).transpose().ok()?,
         segment_rows: files.segments.iter().map(Segment::rows).collect(),
         uncovered_rows: uncovered.map(|fragment| fragment.rows).sum(),
     };

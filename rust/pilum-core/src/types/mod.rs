@@ -1,6 +1,7 @@
 //! The forms that one logical Arrow type takes, and the conversions between them.
 
 mod dictionary;
+mod lists;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use arrow::error::ArrowError;
 
 pub use self::dictionary::Categories;
+pub use self::lists::{Lists, item_type};
 
 /// `data_type` with `change` applied to it and to every type inside it, innermost first.
 pub fn map_type(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -> DataType {

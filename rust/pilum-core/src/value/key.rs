@@ -1,9 +1,11 @@
 use std::ops::Deref;
+use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal256Array, Float64Array, Int32Array, Int64Array, UInt64Array};
 use arrow::datatypes::*;
 use smallvec::SmallVec;
 
+use crate::types::item_type;
 use crate::{Error, Result};
 
 const SIGN: u64 = 1 << 63;
@@ -38,6 +40,32 @@ impl KeyType {
             _ => return None,
         })
     }
+}
+
+/// Whether what was made of the keys of one plain type holds for the same values as another.
+pub fn same_keys(a: &DataType, b: &DataType) -> bool {
+    use DataType::*;
+    let scale = |data_type: &DataType| match data_type {
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => Some(*scale),
+        _ => data_type.is_integer().then_some(0),
+    };
+    match (KeyType::of(a), KeyType::of(b), item_type(a).zip(item_type(b))) {
+        (_, _, Some((a, b))) => same_keys(a, b),
+        (from, to, _) if from != to => false,
+        // What is left without keys is boxes, which are compared as doubles.
+        (None | Some(KeyType::Float | KeyType::Bytes), ..) => true,
+        _ => a == b || scale(a).is_some() && scale(a) == scale(b),
+    }
+}
+
+/// Appends `key` to `out` so that what follows it does not change the order: each zero is followed by a one, and two
+/// zeros end it.
+pub fn push_terminated(key: &[u8], out: &mut Vec<u8>) {
+    for part in key.split_inclusive(|&byte| byte == 0) {
+        out.extend_from_slice(part);
+        out.extend(part.ends_with(&[0]).then_some(1));
+    }
+    out.extend([0, 0]);
 }
 
 /// Bytes that sort as a value does. The empty key is below or equal to every other.
@@ -177,4 +205,26 @@ pub fn for_each_key(array: &dyn Array, mut visit: impl FnMut(Option<&[u8]>)) -> 
         other => return Err(Error::invalid(format!("values of type {other} have no order"))),
     }
     Ok(())
+}
+
+/// The value of a type of fixed width whose key is `key`, as an array of one.
+pub fn value_of(key: &[u8], data_type: &DataType) -> Option<ArrayRef> {
+    use DataType::*;
+    let word = leading_word(key);
+    let signed = (word ^ SIGN) as i64;
+    let raw: ArrayRef = match (KeyType::of(data_type)?, data_type) {
+        (KeyType::Bytes, _) => return None,
+        (KeyType::Unsigned, _) => Arc::new(UInt64Array::from(vec![word])),
+        (KeyType::Float, _) => {
+            Arc::new(Float64Array::from(vec![f64::from_bits(if word >= SIGN { word ^ SIGN } else { !word })]))
+        }
+        (keys, Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale)) => {
+            let wide = || Some(i256::from_be_bytes(*key.first_chunk()?) ^ i256::MIN);
+            let digits = if keys == KeyType::Wide { wide()? } else { signed.into() };
+            Arc::new(Decimal256Array::from(vec![digits]).with_precision_and_scale(76, *scale).ok()?)
+        }
+        (_, Date32 | Time32(_)) => Arc::new(Int32Array::from(vec![i32::try_from(signed).ok()?])),
+        _ => Arc::new(Int64Array::from(vec![signed])),
+    };
+    crate::types::conform(&raw, data_type).ok()
 }

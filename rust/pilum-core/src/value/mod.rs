@@ -9,6 +9,6 @@ mod key_set;
 mod predicate;
 
 pub use bounds::{Bounds, Extent, StoredBounds, Verdict};
-pub use key::{Key, KeyType, for_each_key, leading_word, words};
+pub use key::{Key, KeyType, for_each_key, leading_word, push_terminated, same_keys, value_of, words};
 pub use key_set::{KeyRange, KeySet};
 pub use predicate::KeyPredicate;

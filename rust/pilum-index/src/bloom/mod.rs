@@ -16,7 +16,7 @@ use twox_hash::XxHash64;
 use crate::proto::BloomFooter;
 use crate::segment::{Page, Raw};
 use crate::zones::{Zones, rows_of};
-use crate::{Capability, IndexKind, Matches, Search, SegmentWriter, Values, Written};
+use crate::{Capability, IndexKind, Matches, Search, SegmentWriter, Source, Written};
 
 const ZONE_ROWS: u64 = 4096;
 /// At 32 bits a row, about one zone in 25,000 matches falsely.
@@ -46,13 +46,17 @@ impl IndexKind for BloomFilter {
         })
     }
 
-    fn build(&self, values: Values, rows: u64, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(
+        &self,
+        Source { values, rows, .. }: Source,
+        mut out: SegmentWriter,
+    ) -> BoxFuture<'static, Result<Written>> {
         Box::pin(async move {
             let blocks = rows.clamp(1, ZONE_ROWS).div_ceil(ROWS_PER_BLOCK).next_power_of_two();
             let mut footer =
                 BloomFooter { zone_rows: ZONE_ROWS, blocks, stripe_zones: STRIPE_ZONES, null_zones: Vec::new() };
             let mut pages = vec![Vec::new(); blocks as usize];
-            let (mut zones, mut zone) = (Zones::new(values, ZONE_ROWS), 0);
+            let (mut zones, mut zone) = (Zones::new(values(), ZONE_ROWS), 0);
             while let Some(pieces) = zones.next().await? {
                 let (mut filter, mut has_null) = (empty_filter(blocks), false);
                 for piece in pieces {

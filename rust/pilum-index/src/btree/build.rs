@@ -1,13 +1,13 @@
 //! Writes the leaves in key order, and then each level of branches over the one below.
 
+use pilum_core::Result;
 use pilum_core::value::Key;
-use pilum_core::{Error, Result, RowRanges};
-use roaring::RoaringTreemap;
 
 use super::node::NodeBuilder;
 use crate::proto::{BtreeFooter, Place};
-use crate::sort::{Merge, common_prefix, sort};
+use crate::rows::{serialize, to_bitmap};
 use crate::{SegmentWriter, Values, Written};
+use pilum_core::sort::{Merge, common_prefix, sort};
 
 /// A lookup reads one leaf, so leaves are small. Branches stay cached, so they are wide and the tree is shallow.
 const LEAF_BYTES: usize = 4 << 10;
@@ -31,7 +31,7 @@ pub(super) async fn build(values: Values, mut out: SegmentWriter) -> Result<Writ
     }
     (footer.entries, footer.root) = (node.entries(), node.finish());
     if !nulls.is_empty() {
-        footer.nulls = Some(out.write_page(serialize(&nulls)?).await?);
+        footer.nulls = Some(out.write_page(serialize(to_bitmap(&nulls))?).await?);
     }
     out.finish(footer).await
 }
@@ -72,12 +72,4 @@ async fn write_node(node: &mut NodeBuilder, next: Option<&[u8]>, out: &mut Segme
     let short = next.map(|next| (next, common_prefix(last, next) + 1)).filter(|(next, len)| *len < next.len());
     let (separator, entries) = (short.map_or(last, |(next, len)| &next[..len]).into(), node.entries());
     Ok(Child { separator, entries, place: out.write_page(node.finish()).await? })
-}
-
-fn serialize(rows: &RowRanges) -> Result<Vec<u8>> {
-    let (mut bitmap, mut bytes) = (RoaringTreemap::new(), Vec::new());
-    rows.iter().for_each(|run| _ = bitmap.insert_range(run));
-    bitmap.optimize();
-    bitmap.serialize_into(&mut bytes).map_err(|cause| Error::storage("an index", cause))?;
-    Ok(bytes)
 }

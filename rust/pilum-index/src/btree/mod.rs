@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use pilum_core::{Predicate, Result};
 
 use self::search::Tree;
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Values, Written};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written};
 
 /// The time to find the two ends of a range.
 const RANGE_NS: f64 = 1_500.0;
@@ -33,8 +33,8 @@ impl IndexKind for Btree {
         })
     }
 
-    fn build(&self, values: Values, _: u64, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
-        Box::pin(build::build(values, out))
+    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+        Box::pin(build::build((source.values)(), out))
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::sort::common_prefix;
+use pilum_core::sort::common_prefix;
 
 /// A list of integers, each `base + stride * index` and a remainder of `width` bytes. So keys of one length, unique
 /// keys and consecutive rows take no room for their offsets, counts and rows.

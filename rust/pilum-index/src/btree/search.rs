@@ -9,11 +9,10 @@ use pilum_core::store::Counters;
 use pilum_core::value::KeySet;
 use pilum_core::{Result, RowRanges};
 use prost::Message;
-use roaring::RoaringTreemap;
 
 use super::node::Node;
 use crate::proto::BtreeFooter;
-use crate::rows::Rows;
+use crate::rows::{Nulls, Rows};
 use crate::segment::{MAX_HEIGHT, PAGES_AT_ONCE, Page, Raw};
 use crate::{Matches, Search, Segment};
 
@@ -129,25 +128,6 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(())
-    }
-}
-
-struct Nulls(RowRanges);
-
-impl Page for Nulls {
-    fn decode(bytes: Bytes) -> Option<Self> {
-        let bitmap = RoaringTreemap::deserialize_from(&bytes[..]).ok()?;
-        let runs = bitmap.bitmaps().flat_map(|(high, lows)| {
-            let (mut lows, row) = (lows.iter(), move |low: &u32| u64::from(high) << 32 | u64::from(*low));
-            std::iter::from_fn(move || lows.next_range().map(|run| row(run.start())..row(run.end()).saturating_add(1)))
-        });
-        Some(Self(runs.collect()))
-    }
-}
-
-impl Cached for Nulls {
-    fn weight(&self) -> usize {
-        self.0.heap_bytes()
     }
 }
 

@@ -9,8 +9,8 @@ use pilum_core::{Result, pool};
 
 use super::node::{BOX_LEN, FAN_OUT, NodeBuilder, box_bytes, read_box};
 use crate::proto::{Place, RtreeFooter};
-use crate::sort::{Merge, sort};
 use crate::{SegmentWriter, Values, Written};
+use pilum_core::sort::{Merge, sort};
 
 /// A sort key is whether the box is inverted, its position on the curve, and then the box itself.
 const BOX_AT: usize = 1 + CURVE_KEY_LEN;

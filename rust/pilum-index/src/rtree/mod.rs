@@ -8,11 +8,12 @@ mod node;
 
 use std::ops::Range;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use pilum_core::cache::Cached;
-use pilum_core::geo::{BoxPredicate, Relation, corner_fields, is_geometry};
+use pilum_core::geo::{BoxPredicate, Boxes, Relation, corner_fields, is_geometry};
 use pilum_core::{Predicate, Result};
 use prost::Message;
 
@@ -20,7 +21,7 @@ use self::node::{FAN_OUT, children, entries};
 use crate::proto::{Place, RtreeFooter};
 use crate::rows::Rows;
 use crate::segment::{MAX_HEIGHT, PAGES_AT_ONCE, Page, Raw};
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Values, Written};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written};
 
 /// The time to fetch and test one node.
 const NODE_NS: f64 = 1_500.0;
@@ -43,8 +44,8 @@ impl IndexKind for Rtree {
         predicate.boxes()?.is_positive().then_some(Capability { exact: true, counts: false, estimate_ns, granule: 1 })
     }
 
-    fn build(&self, values: Values, _: u64, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
-        Box::pin(build::build(values, out))
+    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+        Box::pin(build::build((source.values)(), out))
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
@@ -56,6 +57,11 @@ impl IndexKind for Rtree {
             let rows = ((leaves.len() * FAN_OUT) as u64).min(search.segment.rows());
             Ok(Estimate { rows, search_ns: leaves.len() as f64 * NODE_NS, matches: None })
         })
+    }
+
+    fn witness(&self, value: &ArrayRef) -> Result<Option<Predicate>> {
+        let around = |window| BoxPredicate { relation: Relation::Within, window, negated: false, null: false };
+        Ok(Boxes::of(value)?.comparable().next().flatten().map(around).map(Predicate::Boxes))
     }
 
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {

@@ -10,7 +10,7 @@ use prost::Message;
 use crate::proto::{ZoneMapFooter, ZoneMapPage};
 use crate::segment::Page;
 use crate::zones::{Zones, rows_of};
-use crate::{Capability, IndexKind, Matches, Search, SegmentWriter, Values, Written};
+use crate::{Capability, IndexKind, Matches, Search, SegmentWriter, Source, Written};
 
 const ZONE_ROWS: u64 = 1024;
 const PAGE_ZONES: u64 = 128;
@@ -39,10 +39,10 @@ impl IndexKind for ZoneMap {
         })
     }
 
-    fn build(&self, values: Values, _: u64, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: Source, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(async move {
             let mut footer = ZoneMapFooter { zone_rows: ZONE_ROWS, page_zones: PAGE_ZONES, ..Default::default() };
-            let mut zones = Zones::new(values, ZONE_ROWS);
+            let mut zones = Zones::new((source.values)(), ZONE_ROWS);
             loop {
                 let mut page = Vec::new();
                 while page.len() < PAGE_ZONES as usize

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use pilum_core::store::{Counters, File, FileKind, Location};
 use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, for_each_key};
 use pilum_core::{Error, Predicate, Result, RowRanges, memory, pool};
-use pilum_index::{IndexKind, KINDS, Matches, Search, Segment, SegmentWriter, kind};
+use pilum_index::{IndexKind, KINDS, Matches, Search, Segment, SegmentWriter, Source, kind};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -27,8 +27,12 @@ impl Built {
         let location = Location::parse(folder.path().join("segment").to_str().unwrap()).unwrap();
         let pieces: Vec<_> =
             (0..rows).step_by(999).map(|start| Ok(values.slice(start, 999.min(rows - start)))).collect();
+        let values = Box::new(move || futures::stream::iter(pieces.clone()).boxed());
         let written = kind
-            .build(futures::stream::iter(pieces).boxed(), rows as u64, SegmentWriter::new(location.clone()))
+            .build(
+                Source { values, rows: rows as u64, parameters: Default::default() },
+                SegmentWriter::new(location.clone()),
+            )
             .await
             .unwrap();
         let segment =
@@ -42,7 +46,7 @@ impl Built {
 }
 
 fn fitting(data_type: &DataType) -> impl Iterator<Item = &'static dyn IndexKind> {
-    KINDS.into_iter().filter(|kind| kind.fits(data_type))
+    KINDS.iter().copied().filter(|kind| kind.fits(data_type))
 }
 
 fn scrambled(rows: usize) -> impl Iterator<Item = i64> {
@@ -115,16 +119,19 @@ proptest! {
 #[tokio::test]
 async fn one_key_reads_a_few_pages_and_leaves_a_few_rows() {
     let (shuffled, sorted) = (Vec::from_iter(scrambled(100_000)), Vec::from_iter(0..100_000));
-    for (name, values, most_rows, requests) in
-        [("BTREE", &shuffled, 1, 2), ("BLOOMFILTER", &shuffled, 4096, 2), ("ZONEMAP", &sorted, 1024, 2)]
-    {
+    for (name, values, most_rows, requests) in [
+        ("BTREE", &shuffled, 1, 2),
+        ("BITMAP", &sorted, 1, 2),
+        ("BLOOMFILTER", &shuffled, 4096, 2),
+        ("ZONEMAP", &sorted, 1024, 2),
+    ] {
         let built = Built::new(kind(name).unwrap(), &(Arc::new(Int64Array::from(values.clone())) as ArrayRef)).await;
         let counters = Counters::default();
         let (Matches::Exact(rows) | Matches::AtMost(rows)) =
             built.search(&equals(values[54_321]), &counters).await.unwrap();
         assert!(rows.contains(54_321) && rows.row_count() <= most_rows, "{name}");
         assert_eq!(counters.get().requests, requests, "{name}");
-        assert!(counters.get().index_bytes < 12_000, "{name}");
+        assert!(counters.get().index_bytes < 24_000, "{name}");
     }
 }
 

@@ -79,6 +79,13 @@ impl Header {
     }
 }
 
+/// The length of a bloom filter with its header, which is at the front of `bytes`.
+pub(crate) fn bloom_filter_len(bytes: &[u8]) -> Decoded<usize> {
+    let mut rest = bytes;
+    let header = Numbers::parse(&mut rest, &mut |rest| skip(rest, STRUCT, 0))?;
+    Ok(bytes.len() - rest.len() + header.size(1)?)
+}
+
 impl Numbers {
     /// Parses one struct, and hands each struct inside it to `nested`.
     fn parse(rest: &mut &[u8], nested: &mut impl FnMut(&mut &[u8]) -> Decoded<()>) -> Decoded<Self> {

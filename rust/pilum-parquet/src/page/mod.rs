@@ -10,7 +10,7 @@ use parquet::basic::{Compression, Encoding};
 use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-pub(crate) use self::header::{Header, Kind};
+pub(crate) use self::header::{Header, Kind, bloom_filter_len};
 pub(crate) use self::map::{PageMap, StoredMaps};
 pub(crate) use self::walk::walk;
 use crate::damage::{Damage, Decoded};

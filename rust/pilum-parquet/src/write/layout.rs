@@ -123,7 +123,12 @@ struct Trial {
 }
 
 fn without_dictionary(plain: &Trial, delta: &Trial) -> Trial {
-    let share = if plain.text || plain.layout.zstd { 1.0 } else { DELTA_NUMBER_SHARE };
+    let share = match (plain.layout.zstd, delta.layout.zstd) {
+        _ if plain.text => 1.0,
+        (true, false) => 1.0 / ZSTD_NUMBER_SHARE,
+        (true, true) => 1.0,
+        (false, _) => DELTA_NUMBER_SHARE,
+    };
     if delta.size < plain.size * share { *delta } else { *plain }
 }
 

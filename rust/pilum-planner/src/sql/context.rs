@@ -18,7 +18,7 @@ use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use pilum_core::types::plain_type;
 
-use super::BoxFunction;
+use super::{BoxFunction, JsonFunction};
 
 static CONFIG: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
     let mut config = ConfigOptions::default();
@@ -36,13 +36,14 @@ pub fn sql_config() -> ConfigOptions {
     ConfigOptions::clone(&CONFIG)
 }
 
-/// Every scalar function: DataFusion's, and those on boxes.
+/// Every scalar function: DataFusion's, and those on boxes and on JSON.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         let all = [
             datafusion_functions::all_default_functions(),
             datafusion_functions_nested::all_default_nested_functions(),
             BoxFunction::all(),
+            JsonFunction::all(),
         ];
         all.into_iter()
             .flatten()

@@ -15,7 +15,7 @@ use pilum_core::value::KeySet;
 
 use crate::describe::describe_keys;
 
-static ONE_ARGUMENT: LazyLock<Signature> = LazyLock::new(|| Signature::any(1, Volatility::Immutable));
+pub(super) static ONE_ARGUMENT: LazyLock<Signature> = LazyLock::new(|| Signature::any(1, Volatility::Immutable));
 
 /// Any comparison of a value with constants. It is null for a null value.
 #[derive(Debug, PartialEq, Eq, Hash)]

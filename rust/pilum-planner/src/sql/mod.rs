@@ -3,6 +3,8 @@
 mod bind;
 mod context;
 mod functions;
+mod json;
+mod labels;
 mod literal;
 mod operands;
 mod query;
@@ -10,14 +12,18 @@ mod rewrite;
 mod spatial;
 mod syntax;
 
+use arrow::array::ArrayRef;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{Column, DataFusionError, plan_datafusion_err};
 use datafusion_expr::Expr;
+use pilum_core::types::{conform, plain_type};
 use pilum_core::{Error, Result};
 
 pub(crate) use self::context::simplify;
 pub use self::context::{scalar_functions, sql_config};
 pub(crate) use self::functions::KeyTest;
+pub(crate) use self::json::JsonFunction;
+pub(crate) use self::labels::LabelTest;
 pub use self::query::parse_query;
 pub use self::rewrite::rewrite;
 pub(crate) use self::spatial::{BoxFunction, box_value, boxes_of_geometries, window_of};
@@ -59,4 +65,13 @@ pub(crate) fn from_pushed(planner: &Planner, condition: Expr) -> Result<Expr> {
 /// DataFusion fails here only on what the user wrote.
 pub(crate) fn invalid(error: DataFusionError) -> Error {
     Error::invalid(error.find_root().message())
+}
+
+/// Inside a function, Pilum too fails only on what it was given.
+fn external(error: Error) -> DataFusionError {
+    DataFusionError::Plan(error.to_string())
+}
+
+fn plain(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(conform(array, &plain_type(array.data_type()))?)
 }

@@ -14,6 +14,8 @@ use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
 
 use super::context::{is_constant, simplify, type_of};
 use super::functions::KeyTest;
+use super::json::{self, JsonFunction};
+use super::labels;
 use super::literal::{Fit, fit};
 use super::operands::{check_growth, order_floats, settle};
 use super::spatial::{self, BoxFunction};
@@ -23,6 +25,17 @@ pub fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     check_growth(&expr)?;
     let rewriter = Rewriter { schema };
     Ok(expr.transform_up(|expr| rewriter.node(expr).map(Transformed::yes))?.data)
+}
+
+/// The keys of `data_type` that equal `constant`, or `None` if that is null. An error names `subject`.
+pub(super) fn equal_keys(
+    subject: &Expr,
+    data_type: &DataType,
+    constant: &Expr,
+    schema: &DFSchemaRef,
+) -> Result<Option<KeySet>> {
+    let fitted = Rewriter { schema }.fit(constant, &Subject { expr: subject.clone(), data_type: data_type.clone() })?;
+    Ok(fitted.map(|Fit { from, past }| range(from, past).into_iter().collect()))
 }
 
 struct Rewriter<'a> {
@@ -61,6 +74,13 @@ impl Rewriter<'_> {
                 .flatten(),
             _ if let Some((function, args)) = BoxFunction::of(&expr) => {
                 Some(spatial::rewrite(function, args, self.schema)?)
+            }
+            _ if let Some((getter, args)) = JsonFunction::of(&expr) => Some(json::rewrite(getter, args, self.schema)?),
+            Expr::ScalarFunction(call)
+                if matches!(call.name(), "array_has" | "array_has_any" | "array_has_all")
+                    && let Some(test) = labels::rewrite(call, self.schema)? =>
+            {
+                Some(test)
             }
             _ => return settle(expr, self.schema),
         };

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType;
-use datafusion_common::{DFSchemaRef, DataFusionError, Result, ScalarValue, plan_err};
+use datafusion_common::{DFSchemaRef, Result, ScalarValue, plan_err};
 use datafusion_expr::expr::ScalarFunction;
 use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit};
 use pilum_core::Error;
@@ -13,6 +13,7 @@ use pilum_core::geo::{Box2D, Boxes, Relation, corner_fields, is_geometry};
 
 use super::context::{is_constant, simplify, type_of};
 use super::literal::to_float;
+use super::{external, plain};
 
 /// One of the box functions.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -58,10 +59,6 @@ impl BoxFunction {
     }
 }
 
-fn plain(array: &ArrayRef) -> pilum_core::Result<ArrayRef> {
-    Ok(pilum_core::types::conform(array, &pilum_core::types::plain_type(array.data_type()))?)
-}
-
 /// As [`Boxes::of_geometries`], with an error that names the column.
 pub(crate) fn boxes_of_geometries(
     name: &str,
@@ -100,10 +97,6 @@ impl ScalarUDFImpl for BoxFunction {
         let args = call.args.iter().map(|arg| arg.to_array(call.number_rows)).collect::<Result<Vec<_>>>()?;
         self.evaluate(&args).map(ColumnarValue::Array).map_err(external)
     }
-}
-
-fn external(error: Error) -> DataFusionError {
-    DataFusionError::Plan(error.to_string())
 }
 
 /// A box as a literal.

@@ -2,17 +2,18 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::array::{Array, BooleanArray};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use lance_core::utils::bloomfilter::sbbf::Sbbf;
+use parquet::bloom_filter::Sbbf;
 use pilum::Error;
 use pilum_core::types::plain_type;
-use pilum_core::value::for_each_key;
+use pilum_core::value::{for_each_key, words};
+use twox_hash::XxHash3_64;
 
 use crate::errors::to_datafusion;
 
@@ -34,10 +35,10 @@ impl BloomFilter {
     /// A filter for a column of `data_type` that passes `keys`, and a share `fpp` of other values.
     pub fn new(keys: Vec<ScalarValue>, data_type: &DataType, fpp: f64) -> Result<Self> {
         let mut filter =
-            Sbbf::with_ndv_fpp(keys.len() as u64, fpp).map_err(|cause| to_datafusion(Error::invalid(cause)))?;
+            Sbbf::new_with_ndv_fpp(keys.len() as u64, fpp).map_err(|cause| to_datafusion(Error::invalid(cause)))?;
         // A key that the column's type cannot hold matches nothing, so it may become a null or some other key.
         let keys = arrow::compute::cast(&ScalarValue::iter_to_array(keys)?, &plain_type(data_type))?;
-        for_each_key(&keys, |key| key.into_iter().for_each(|key| filter.insert(key))).map_err(to_datafusion)?;
+        hashes(&keys)?.into_iter().for_each(|hash| filter.insert_hash(hash));
         let signature = Signature::any(1, Volatility::Stable);
         Ok(Self(Arc::new(Shared { filter, signature, tested: 0.into(), passed: 0.into() })))
     }
@@ -49,6 +50,16 @@ impl BloomFilter {
     pub fn was_used(&self) -> bool {
         self.0.tested.load(Relaxed) > 0
     }
+}
+
+/// A hash of each value's key. That of a null is arbitrary.
+fn hashes(values: &dyn Array) -> Result<Vec<u64>> {
+    if let Some(words) = words(values) {
+        return Ok(words.into_iter().map(|word| XxHash3_64::oneshot(&word.to_le_bytes())).collect());
+    }
+    let mut hashes = Vec::with_capacity(values.len());
+    for_each_key(values, |key| hashes.push(XxHash3_64::oneshot(key.unwrap_or_default()))).map_err(to_datafusion)?;
+    Ok(hashes)
 }
 
 impl ScalarUDFImpl for BloomFilter {
@@ -69,10 +80,8 @@ impl ScalarUDFImpl for BloomFilter {
         if tested.load(Relaxed) >= TRIAL_ROWS && passed.load(Relaxed) > tested.load(Relaxed) / 4 * 3 {
             return Ok(ColumnarValue::Scalar(true.into()));
         }
-        let (values, mut found) =
-            (call.args[0].to_array(call.number_rows)?, BooleanBufferBuilder::new(call.number_rows));
-        for_each_key(&values, |key| found.append(key.is_some_and(|key| filter.check(key)))).map_err(to_datafusion)?;
-        let found = BooleanArray::new(found.finish(), None);
+        let values = call.args[0].to_array(call.number_rows)?;
+        let found = BooleanArray::new(filter.check_hashes(&hashes(&values)?), values.logical_nulls());
         tested.fetch_add(found.len(), Relaxed);
         passed.fetch_add(found.true_count(), Relaxed);
         Ok(ColumnarValue::Array(Arc::new(found)))

@@ -123,7 +123,13 @@ fn stored_file(file: proto::StoredFile) -> StoredFile {
 
 fn index(stored: proto::Index) -> Result<Index> {
     let segments = stored.segments.into_iter().map(segment).collect::<Result<_>>()?;
-    Ok(Index { name: stored.name, kind: stored.kind, field: stored.field_id, segments })
+    Ok(Index {
+        name: stored.name,
+        kind: stored.kind,
+        field: stored.field_id,
+        parameters: stored.parameters.into_iter().collect(),
+        segments,
+    })
 }
 
 fn segment(stored: proto::Segment) -> Result<Segment> {

@@ -120,7 +120,13 @@ fn stored_file(file: &StoredFile) -> proto::StoredFile {
 
 fn index(index: &Index) -> Result<proto::Index> {
     let segments = index.segments.iter().map(segment).collect::<Result<_>>()?;
-    Ok(proto::Index { name: index.name.clone(), kind: index.kind.clone(), field_id: index.field, segments })
+    Ok(proto::Index {
+        name: index.name.clone(),
+        kind: index.kind.clone(),
+        field_id: index.field,
+        parameters: index.parameters.clone().into_iter().collect(),
+        segments,
+    })
 }
 
 fn segment(segment: &Segment) -> Result<proto::Segment> {

@@ -17,7 +17,7 @@ fn in_memory() -> Table {
 }
 
 fn index(name: &str, segments: Vec<Segment>) -> Index {
-    Index { name: name.into(), kind: "BTREE".into(), field: 0, segments }
+    Index { name: name.into(), kind: "BTREE".into(), field: 0, parameters: Default::default(), segments }
 }
 
 /// Adds one fragment of `rows` rows to a table with this one column.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, ArrayRef, LargeBinaryArray};
 use pilum_core::geo::{Boxes, GeoMetadata, corner_fields, curve_key, is_geometry};
 use pilum_core::types::field_at;
-use pilum_core::value::{KeyType, for_each_key};
+use pilum_core::value::{KeyType, for_each_key, push_terminated};
 use pilum_core::{Error, Result};
 use pilum_table::Schema;
 
@@ -75,11 +75,7 @@ impl KeyColumn {
             };
             key.reserve(value.len() + 3);
             key.push(PRESENT);
-            // A value of any length ends with two zeros, and a zero within it is followed by a one.
-            for &byte in value {
-                key.extend_from_slice(&[byte, 1][..1 + usize::from(escaped && byte == 0)]);
-            }
-            key.extend_from_slice(if escaped { &[0, 0] } else { &[] });
+            if escaped { push_terminated(value, key) } else { key.extend_from_slice(value) }
         };
         if first.is_none() {
             (0..array.len()).for_each(|_| append(None));

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use datafusion_expr::Expr;
+use pilum_core::value::{Bounds, Extent, value_of};
 use pilum_core::{Result, RowRanges};
 use pilum_planner::Filter;
+use pilum_table::Snapshot;
 
 use super::{BatchStream, Plan, Profile, Scanner, report, search};
 use crate::Dataset;
@@ -15,6 +18,15 @@ const SAMPLE: (u64, u64) = (8, 128);
 /// A scan with further conditions.
 #[derive(Clone)]
 pub struct Pushdown(Scanner);
+
+/// What the manifest tells of one column.
+#[derive(Default)]
+pub struct ColumnFacts {
+    /// A least and a greatest value, each as an array of one. Unless rows are deleted, both occur.
+    pub extremes: Option<(ArrayRef, ArrayRef)>,
+    /// Whether it is known to have no null.
+    pub never_null: bool,
+}
 
 /// A scan that has searched its indexes.
 pub struct Run(Arc<Plan>);
@@ -62,6 +74,29 @@ impl Pushdown {
             }
         };
         Ok(rows.min(plan.limit.unwrap_or(u64::MAX)))
+    }
+
+    /// Whether it returns every row that the dataset's files hold.
+    pub fn is_whole(&self) -> bool {
+        let no_deletions = self.0.version.snapshot.fragments.iter().all(|fragment| fragment.deletions.is_none());
+        no_deletions && self.0.conditions.is_empty() && !self.0.narrows_rows()
+    }
+
+    /// What is known of a top-level column in the whole dataset.
+    pub fn column_facts(&self, name: &str) -> ColumnFacts {
+        let Snapshot { schema, fragments, .. } = &*self.0.version.snapshot;
+        let Some(column) = schema.fields().child(None, name) else { return ColumnFacts::default() };
+        let each = fragments.iter().map(|fragment| fragment.bounds.get(&schema.ids()[column]));
+        let bounds = each.fold(Bounds::EMPTY, |all, one| all.merge(one.unwrap_or(&Bounds::UNKNOWN)));
+        let data_type = schema.fields()[column].declared.data_type();
+        // Bounds of text may be shortened, and those of floats leave out NaN and the sign of zero.
+        let extremes = match &bounds.extent {
+            Extent::Between(min, max) if !data_type.is_floating() => {
+                value_of(min, data_type).zip(value_of(max, data_type))
+            }
+            _ => None,
+        };
+        ColumnFacts { extremes, never_null: !bounds.maybe_null }
     }
 
     /// Validates the scan, and searches the indexes that it chooses.

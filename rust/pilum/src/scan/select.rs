@@ -60,7 +60,8 @@ impl Selector {
 fn exempt_rows<'a>(plan: &Plan, leaf: &Leaf, fragment: &'a Fragment) -> Option<&'a RowRanges> {
     static NONE: RowRanges = RowRanges::EMPTY;
     match (leaf.role, &leaf.predicate) {
-        (Role::Own, Predicate::Keys(_)) => plan.use_stats.then_some(&NONE),
+        (Role::Own, Predicate::Keys(_)) => (plan.use_stats && leaf.path().is_none()).then_some(&NONE),
+        (_, Predicate::Labels(_) | Predicate::Substrings(_)) => None,
         _ if !plan.use_spatial_stats => None,
         (Role::Covering(geometry), _) => fragment.coverings.get(&plan.version.snapshot.schema.ids()[geometry]),
         (Role::Inequality, _) => Some(&NONE),
@@ -111,7 +112,7 @@ async fn prune(
     Ok(selection)
 }
 
-/// Adds the verdicts on `leaf` of each row group, or else of each page in the groups that hold any of `pages_of`.
+/// Adds the verdicts on `leaf` of each row group, or else of the bloom filter and of each page in the groups that hold any of `pages_of`.
 async fn judge(
     plan: &Plan,
     leaf: &Leaf,
@@ -124,6 +125,9 @@ async fn judge(
     let (predicate, runs) = match (&leaf.predicate, pages_of) {
         (Predicate::Keys(keys), None) => (keys, vec![Some(reader.group_bounds(column, data_type))]),
         (Predicate::Keys(keys), Some(open)) => {
+            let excluded = reader.excluded_by_bloom_filters(column, data_type, keys, open, &plan.counters).await?;
+            known.learn_verdicts(excluded.into_iter().map(|rows| (rows, Verdict::None)));
+            let open = known.open_among(open);
             let groups = reader.row_groups().enumerate().filter(|(_, rows)| !open.within(rows.clone()).is_empty());
             (
                 keys,
@@ -135,6 +139,7 @@ async fn judge(
             known.learn_verdicts(reader.judge_geometries(column, *boxes).filter(|_| pages_of.is_none()));
             return Ok(());
         }
+        (Predicate::Labels(_) | Predicate::Substrings(_), _) => return Ok(()),
     };
     let runs = runs.iter().flatten().flat_map(|runs| runs.iter());
     known.learn_verdicts(runs.map(|(rows, bounds)| (rows.clone(), predicate.judge(bounds))));

@@ -15,7 +15,7 @@ proptest! {
     fn any_filter_gives_the_models_rows_with_any_indexes_and_with_or_without_statistics(
         rows in rows(),
         foreign in prop::option::of(select(&[EnabledStatistics::None, EnabledStatistics::Chunk, EnabledStatistics::Page])),
-        indexes in prop::collection::vec((select(&COLUMNS), select(&["BTREE", "BLOOMFILTER", "ZONEMAP"])), 0..14),
+        indexes in prop::collection::vec(prop_oneof![9 => (select(&COLUMNS), select(&["BTREE", "BITMAP", "BLOOMFILTER", "ZONEMAP"])), 1 => (select(&["text", "tag"]), Just("NGRAM"))], 0..14),
         rows_follow_the_indexes: bool,
         conditions in prop::collection::vec(condition(), 25),
     ) {

@@ -132,7 +132,7 @@ pub fn condition() -> impl Strategy<Value = Condition> {
             1 => Just(IsNull(column)),
         ]
     });
-    let like = (select(&TEXT_COLUMNS), select(&WORDS), select(&["", "", "c"]))
+    let like = (select(&TEXT_COLUMNS), select(&WORDS), select(&["", "", "c", "abc"]))
         .prop_map(|(column, start, end)| Like(column, start, end));
     prop_oneof![10 => on_column, 1 => like, 1 => operator().prop_map(CompareColumns)].prop_recursive(3, 8, 2, |inner| {
         let inner = inner.prop_map(Box::new);

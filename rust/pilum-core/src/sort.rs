@@ -9,12 +9,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use crate::value::{for_each_key, leading_word};
+use crate::{Error, Result, RowRanges, memory, pool};
 use arrow::array::{ArrayRef, BooleanBufferBuilder};
 use futures::TryStreamExt;
-use pilum_core::value::{for_each_key, leading_word};
-use pilum_core::{Error, Result, RowRanges, memory, pool};
-
-use crate::Values;
+use futures::stream::BoxStream;
 
 const RUN_ROWS: usize = 1 << 20;
 /// A record is the key's length, the row within its run, and the key.
@@ -22,10 +21,10 @@ const RECORD_HEADER: usize = 8;
 const READ_AHEAD: usize = 64 << 10;
 
 /// Every key of `values` in order, and the rows that are null.
-pub(crate) async fn sort(mut values: Values) -> Result<(Merge, RowRanges)> {
-    // A run being sorted is held about four times over. Half of the limit is for the sorted runs.
-    let run_bytes = memory::limit() / (8 * (pool::threads() + 1));
-    let mut runs = Runs { cursors: Vec::new(), room: memory::limit() / 2, spill: None };
+pub async fn sort(mut values: BoxStream<'_, Result<ArrayRef>>) -> Result<(Merge, RowRanges)> {
+    // A run being sorted is held about four times over. A quarter of the limit is for the sorted runs.
+    let run_bytes = memory::limit() / (12 * (pool::threads() + 1));
+    let mut runs = Runs { cursors: Vec::new(), room: memory::limit() / 4, spill: None };
     let (mut sorting, mut nulls) = (VecDeque::new(), BooleanBufferBuilder::new(0));
     let (mut arrays, mut first_row, mut bytes) = (Vec::new(), 0, 0);
     loop {
@@ -55,7 +54,8 @@ pub(crate) async fn sort(mut values: Values) -> Result<(Merge, RowRanges)> {
     }
 }
 
-pub(crate) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+/// How many bytes `a` and `b` start with in common.
+pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
@@ -177,13 +177,15 @@ impl PartialEq for Cursor {
 impl Eq for Cursor {}
 
 /// The entries of all runs, in order.
-pub(crate) struct Merge(BinaryHeap<Reverse<Box<Cursor>>>);
+pub struct Merge(BinaryHeap<Reverse<Box<Cursor>>>);
 
 impl Merge {
+    /// The current key and its row; `None` at the end.
     pub fn peek(&self) -> Option<(&[u8], u64)> {
         self.0.peek().map(|Reverse(cursor)| (cursor.key(), cursor.row))
     }
 
+    /// Moves to the next entry.
     pub fn advance(&mut self) -> Result<()> {
         if let Some(mut top) = self.0.peek_mut()
             && !top.0.advance().map_err(Error::spill_failed)?

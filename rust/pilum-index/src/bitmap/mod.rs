@@ -1,0 +1,48 @@
+//! `BITMAP`: a bitmap of rows for each value. It serves what a btree does, and suits a column of few values.
+
+use arrow::array::Array;
+use futures::future::BoxFuture;
+use pilum_core::value::for_each_key;
+use pilum_core::{Predicate, Result};
+
+use crate::postings::{self, Gatherer, Postings, RANGE_NS};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written};
+
+pub(crate) struct Bitmap;
+
+impl IndexKind for Bitmap {
+    fn name(&self) -> &'static str {
+        "BITMAP"
+    }
+
+    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
+        let estimate_ns = predicate.keys()?.keys.ranges().len() as f64 * RANGE_NS;
+        Some(Capability { exact: true, counts: true, estimate_ns, granule: 1 })
+    }
+
+    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+        Box::pin(postings::build((source.values)(), values, Default::default(), out))
+    }
+
+    fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
+        Box::pin(async move {
+            let (postings, predicate) = (Postings::open(search).await?, search.keys()?);
+            let nulls = if predicate.null { postings.footer.null_count.min(search.segment.rows()) } else { 0 };
+            let rows = postings.count(&predicate.keys).await? + nulls;
+            Ok(Estimate { rows, search_ns: postings.search_ns(&predicate.keys, rows), matches: None })
+        })
+    }
+
+    fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
+        Box::pin(async move {
+            let (postings, predicate) = (Postings::open(search).await?, search.keys()?);
+            let rows = postings.rows(&predicate.keys).await?;
+            Ok(Matches::Exact(if predicate.null { &rows | &postings.null_rows().await? } else { rows }))
+        })
+    }
+}
+
+fn values(array: &dyn Array, gatherer: &mut Gatherer) -> Result<()> {
+    let mut rows = 0..;
+    for_each_key(array, |key| gatherer.add(rows.next().unwrap_or_default(), key))
+}
