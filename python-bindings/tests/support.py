@@ -6,7 +6,10 @@ import numpy as np
 import pilum
 import pyarrow as pa
 
-INDEX_KINDS = ["BTREE", "BLOOMFILTER", "ZONEMAP"]
+INDEX_KINDS = ["BTREE", "BITMAP", "BLOOMFILTER", "ZONEMAP"]
+# Options under which every index that can serve is searched, and nothing else skips rows.
+BY_INDEX = {"use_scalar_index": "always", "use_stats": False}
+BY_SCAN = {"use_scalar_index": False, "use_stats": False}
 
 
 def rows_of(rows):
@@ -20,6 +23,16 @@ def rows_of(rows):
 def ids(dataset, where, **options):
     """The `id` of each row that a filter selects, in the order of the scan."""
     return dataset.to_table(columns=["id"], filter=where, **options)["id"].to_pylist()
+
+
+def searched(dataset, where, **options):
+    """The names of the indexes that a filter searches, sorted."""
+    return sorted(dataset.scanner(columns=["id"], filter=where, **options).profile()["indexes_used"])
+
+
+def json_index(kind, path):
+    """The `index_type` of an index of `kind` on a JSON path."""
+    return pilum.indices.IndexConfig("json", {"target_index_type": kind, "path": path})
 
 
 def numbered(values):

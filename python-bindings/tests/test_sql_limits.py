@@ -1,0 +1,35 @@
+"""A long query is answered or refused, and never overflows the stack. Each runs in a process of its own."""
+
+import subprocess
+import sys
+
+import pilum
+import pytest
+
+HANG_SECONDS = 30
+
+
+def run(uri, sql):
+    pilum.write_dataset({"id": [1, -1]}, uri)
+    program = (
+        "import pilum, sys\n"
+        "try: print(pilum.sql(sys.stdin.read(), {'t': pilum.dataset(sys.argv[1])}).to_table().num_rows)\n"
+        "except pilum.InvalidInputError: print('refused')"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, uri], input=sql, capture_output=True, text=True, timeout=HANG_SECONDS
+    )
+    return done.returncode, done.stdout.strip()
+
+
+def test_a_long_chain_of_ors_works(uri):
+    assert run(uri, "SELECT id FROM t WHERE " + " OR ".join(f"id = {n}" for n in range(5000))) == (0, "1")
+
+
+def test_a_long_chain_of_unions_works_or_is_refused(uri):
+    assert run(uri, " UNION ALL ".join(["SELECT id FROM t"] * 3000)) in [(0, "6000"), (0, "refused")]
+
+
+@pytest.mark.parametrize("deep", ["(" * 300 + "id" + ")" * 300, "id" + " + 1" * 3000], ids=["brackets", "sums"])
+def test_deep_nesting_is_refused(uri, deep):
+    assert run(uri, f"SELECT {deep} FROM t") == (0, "refused")
