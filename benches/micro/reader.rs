@@ -12,7 +12,7 @@ pub fn measure(criterion: &mut Criterion, name: &str, column: &ArrayRef, root: &
     let (location, batch) = (root.join(name), RecordBatch::try_from_iter([(name, column.clone())]).unwrap());
     let mut writer = Writer::new(location.clone(), batch.schema(), DEFAULT_PAGE_SIZE).unwrap();
     block_on(writer.write(batch)).unwrap();
-    let file = File::new(location, block_on(writer.finish()).unwrap(), FileKind::Data, &[]);
+    let file = File::new(location, block_on(writer.finish()).unwrap().size, FileKind::Data, &[]);
     let reader = block_on(Reader::open(file, None, None, &Counters::default())).unwrap();
     for count in [1, 100, 10_000, 100_000, ROWS] {
         let rows = || match count {

@@ -1,63 +1,32 @@
-use std::time::SystemTime;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
-use pilum::{AdoptBuilder, WriteBuilder, WriteMode};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use pyo3_arrow::{PyRecordBatchReader, PySchema};
+use pyo3_arrow::PySchema;
 
-use crate::errors::{invalid, to_python};
+use crate::arguments::{Place, Version};
+use crate::errors::to_python;
 use crate::run::run;
 
 /// One version. A change returns the next, so the Python handle needs no lock.
 #[pyclass(frozen, module = "pilum._pilum")]
 pub struct Dataset(pub pilum::Dataset);
 
-fn write_mode(mode: &str) -> PyResult<WriteMode> {
-    match mode {
-        "create" => Ok(WriteMode::Create),
-        "append" => Ok(WriteMode::Append),
-        "overwrite" => Ok(WriteMode::Overwrite),
-        _ => Err(invalid(format!("mode must be \"create\", \"append\" or \"overwrite\", not {mode:?}"))),
+impl From<pilum::Dataset> for Dataset {
+    fn from(dataset: pilum::Dataset) -> Self {
+        Self(dataset.without_progress())
     }
 }
 
 #[pymethods]
 impl Dataset {
     #[staticmethod]
-    fn open(py: Python<'_>, uri: &str, version: Option<u64>) -> PyResult<Self> {
+    fn open(py: Python<'_>, place: Place, version: Option<Version>) -> PyResult<Self> {
         match version {
-            Some(version) => run(py, pilum::Dataset::open_version(uri, version)).map(Self),
-            None => run(py, pilum::Dataset::open(uri)).map(Self),
+            Some(version) => run(py, pilum::Dataset::open_version(place, version)).map(Self),
+            None => run(py, pilum::Dataset::open(place)).map(Self),
         }
-    }
-
-    #[staticmethod]
-    fn write(
-        py: Python<'_>,
-        data: &Bound<'_, PyAny>,
-        uri: &str,
-        mode: &str,
-        max_rows_per_file: u64,
-        page_size: Option<usize>,
-        cluster_by: Vec<String>,
-    ) -> PyResult<Self> {
-        let mut write =
-            WriteBuilder::new(uri).mode(write_mode(mode)?).max_rows_per_file(max_rows_per_file).cluster_by(cluster_by);
-        if let Some(bytes) = page_size {
-            write = write.page_size(bytes);
-        }
-        let data = data.extract().and_then(PyRecordBatchReader::into_reader);
-        run(
-            py,
-            write
-                .execute(data.map_err(|cause| invalid(format!("cannot take the data's schema: {}", cause.value(py))))?),
-        )
-        .map(Self)
-    }
-
-    #[staticmethod]
-    fn adopt(py: Python<'_>, sources: Vec<String>, uri: &str, mode: &str) -> PyResult<Self> {
-        run(py, AdoptBuilder::new(uri).mode(write_mode(mode)?).execute(&sources)).map(Self)
     }
 
     fn latest(&self, py: Python<'_>) -> PyResult<Self> {
@@ -110,28 +79,44 @@ impl Dataset {
         self.0.sample_positions(count).map_err(to_python)
     }
 
-    fn create_index(
-        &self,
-        py: Python<'_>,
-        column: &str,
-        kind: &str,
-        name: Option<&str>,
-        replace: bool,
-        json_path: Option<&str>,
-    ) -> PyResult<Self> {
-        let mut dataset = self.0.clone();
-        let mut index = dataset.create_index(column, kind).replace(replace);
-        if let Some(name) = name {
-            index = index.name(name);
-        }
-        index = json_path.into_iter().fold(index, pilum::IndexBuilder::json_path);
-        run(py, index.execute())?;
-        Ok(Self(dataset))
+    fn tags(&self, py: Python<'_>) -> PyResult<BTreeMap<String, u64>> {
+        run(py, self.0.tags())
     }
 
-    fn drop_index(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
-        let mut dataset = self.0.clone();
-        run(py, dataset.drop_index(name))?;
-        Ok(Self(dataset))
+    fn create_tag(&self, py: Python<'_>, tag: &str, version: u64) -> PyResult<()> {
+        run(py, self.0.create_tag(tag, version))
+    }
+
+    fn update_tag(&self, py: Python<'_>, tag: &str, version: u64) -> PyResult<()> {
+        run(py, self.0.update_tag(tag, version))
+    }
+
+    fn delete_tag(&self, py: Python<'_>, tag: &str) -> PyResult<()> {
+        run(py, self.0.delete_tag(tag))
+    }
+
+    /// Returns the bytes, versions, data files, index files and deletion files.
+    fn clean_up(
+        &self,
+        py: Python<'_>,
+        older_than: Duration,
+        retain: u64,
+        unverified: bool,
+        dry_run: bool,
+    ) -> PyResult<[u64; 5]> {
+        let cleanup = self
+            .0
+            .cleanup_old_versions(older_than)
+            .retain_versions(retain)
+            .delete_unverified(unverified)
+            .dry_run(dry_run);
+        let gone = run(py, cleanup.execute())?;
+        Ok([
+            gone.bytes_removed,
+            gone.old_versions,
+            gone.data_files_removed,
+            gone.index_files_removed,
+            gone.deletion_files_removed,
+        ])
     }
 }

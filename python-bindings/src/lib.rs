@@ -1,8 +1,11 @@
 //! The native half of the Python package. It converts arguments and results, and holds no query logic.
 
+mod arguments;
 mod box2d;
+mod change;
 mod dataset;
 mod errors;
+mod params;
 mod parquet_file;
 #[cfg(feature = "sql")]
 mod query;
@@ -10,6 +13,7 @@ mod results;
 mod row_ranges;
 mod run;
 mod scanner;
+mod write;
 
 use pyo3::prelude::*;
 
@@ -35,12 +39,14 @@ mod _pilum {
     #[pymodule_export]
     use super::{
         box2d::Box2D,
+        change::Change,
         configure,
         dataset::Dataset,
         parquet_file::ParquetFile,
         results::Batches,
         row_ranges::{RowRanges, RowRangesBuilder},
         scanner::Scanner,
+        write::{Write, adopt},
     };
 
     #[cfg(feature = "sql")]

@@ -12,8 +12,8 @@ pub struct ParquetFile(pilum::ParquetFile);
 #[pymethods]
 impl ParquetFile {
     #[new]
-    fn open(py: Python<'_>, uri: &str) -> PyResult<Self> {
-        run(py, pilum::ParquetFile::open(uri)).map(Self)
+    fn open(py: Python<'_>, place: crate::arguments::Place) -> PyResult<Self> {
+        run(py, pilum::ParquetFile::open(place)).map(Self)
     }
 
     fn select(&self, columns: Vec<String>) -> PyResult<Self> {

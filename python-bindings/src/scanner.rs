@@ -1,16 +1,14 @@
-use pilum::{IndexUse, Param};
+use pilum::{IndexUse, Nearest};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyRange, PySet, PyString, PyTuple};
-use pyo3_arrow::{PyArray, PySchema, PyTable};
+use pyo3::types::{PyBool, PyDict};
+use pyo3_arrow::{PySchema, PyTable};
 
-use crate::box2d::Box2D;
 use crate::dataset::Dataset;
 use crate::errors::{invalid, out_of_range, to_python};
+use crate::params::params;
 use crate::results::{Batches, profile_dict, table};
 use crate::row_ranges::RowRanges;
 use crate::run::run;
-
-const MAX_PARAM_DEPTH: usize = 16;
 
 #[pyclass(frozen, module = "pilum._pilum")]
 pub struct Scanner(pilum::Scanner);
@@ -77,14 +75,8 @@ fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) ->
         "columns" => scanner.columns(names()?),
         "filter" => scanner.filter(value.extract().map_err(wrong("SQL text or a PyArrow expression"))?),
         "params" => {
-            let params = value.cast::<PyDict>().map_err(|cause| wrong("a dict")(cause.into()))?;
-            params.iter().try_fold(scanner, |scanner, (key, value)| {
-                let key = key.str()?;
-                let param = to_param(&value, 0).map_err(|cause| {
-                    invalid(format!("cannot use the parameter ${key}: {}", cause.value(value.py())))
-                })?;
-                PyResult::Ok(scanner.param(key.to_str()?, param))
-            })?
+            let values = params(value.cast::<PyDict>().map_err(|cause| wrong("a dict")(cause.into()))?)?;
+            values.into_iter().fold(scanner, |scanner, (name, value)| scanner.param(&name, value))
         }
         "limit" => scanner.limit(count()?),
         "offset" => scanner.offset(count()?),
@@ -99,38 +91,28 @@ fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) ->
             scanner.use_scalar_index(if by_cost { IndexUse::ByCost } else { IndexUse::Never })
         }
         "ignored_scalar_indices" => scanner.ignored_scalar_indices(names()?),
+        "nearest" => scanner.nearest(nearest(value.extract()?)?),
+        "prefilter" => scanner.prefilter(flag()?),
         "use_stats" => scanner.use_stats(flag()?),
         "use_spatial_stats" => scanner.use_spatial_stats(flag()?),
         _ => return Err(invalid(format!("no scan option {name:?}"))),
     })
 }
 
-/// Python's own types convert here, and the rest through PyArrow.
-fn to_param(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Param> {
-    let is_collection = value.is_instance_of::<PyList>()
-        || value.is_instance_of::<PyTuple>()
-        || value.is_instance_of::<PySet>()
-        || value.is_instance_of::<PyFrozenSet>()
-        || value.is_instance_of::<PyRange>();
-    Ok(match value {
-        _ if depth > MAX_PARAM_DEPTH => return Err(invalid(format!("it is nested more than {MAX_PARAM_DEPTH} deep"))),
-        _ if value.is_none() => None::<bool>.into(),
-        _ if let Ok(flag) = value.cast::<PyBool>() => flag.is_true().into(),
-        _ if value.is_instance_of::<PyInt>()
-            && let Ok(number) = value.extract::<i64>() =>
-        {
-            number.into()
-        }
-        _ if let Ok(number) = value.cast::<PyFloat>() => number.value().into(),
-        _ if let Ok(text) = value.cast::<PyString>() => text.to_str()?.into(),
-        _ if let Ok(bytes) = value.cast::<PyBytes>() => bytes.as_bytes().into(),
-        _ if let Ok(window) = value.cast::<Box2D>() => window.get().0.into(),
-        _ if is_collection => {
-            value.try_iter()?.map(|item| to_param(&item?, depth + 1)).collect::<PyResult<Vec<_>>>()?.into()
-        }
-        _ => {
-            let array: PyArray = value.py().import("pilum._params")?.call_method1("to_array", (value,))?.extract()?;
-            Param::from_array(array.array()).map_err(to_python)?
-        }
-    })
+/// A column, the queries, whether they are a batch, `k`, a metric, `nprobes`, `refine_factor` and `use_index`.
+#[derive(FromPyObject)]
+struct Search(String, Vec<Vec<f32>>, bool, usize, Option<String>, Option<usize>, Option<usize>, bool);
+
+fn nearest(
+    Search(column, mut queries, is_batch, k, metric, nprobes, refine_factor, use_index): Search,
+) -> PyResult<Nearest> {
+    let mut nearest = if is_batch {
+        Nearest::batch(&column, queries, k)
+    } else {
+        Nearest::new(&column, queries.pop().unwrap_or_default(), k)
+    };
+    nearest =
+        metric.map(|name| name.parse()).transpose().map_err(to_python)?.into_iter().fold(nearest, Nearest::metric);
+    nearest = nprobes.into_iter().fold(nearest, Nearest::nprobes);
+    Ok(refine_factor.into_iter().fold(nearest, Nearest::refine_factor).use_index(use_index))
 }

@@ -1,15 +1,18 @@
 """A versioned columnar dataset format with indexed lookups on plain Parquet."""
 
 from . import indices
+from ._changes import MergeInsertBuilder
 from ._dataset import Dataset, dataset
 from ._facts import DatasetStats, Fragment, IndexDescription
+from ._maintenance import CleanupStats, CompactionMetrics, Optimizer, Tags
 from ._parquet_file import ParquetFile
 from ._pilum import VERSION as __version__
 from ._pilum import Box2D, RowRanges, RowRangesBuilder
+from ._progress import Progress
 from ._scanner import Scanner
 from ._settings import configure
 from ._sql import Query, sql
-from ._write import adopt, write_dataset
+from ._write import adopt, commit_fragments, write_dataset, write_fragments
 from .errors import (
     ConflictError,
     CorruptDataError,
@@ -23,6 +26,8 @@ from .errors import (
 
 __all__ = [
     "Box2D",
+    "CleanupStats",
+    "CompactionMetrics",
     "ConflictError",
     "CorruptDataError",
     "Dataset",
@@ -30,21 +35,27 @@ __all__ = [
     "Fragment",
     "IndexDescription",
     "InvalidInputError",
+    "MergeInsertBuilder",
     "NotFoundError",
+    "Optimizer",
     "OutOfRangeError",
     "ParquetFile",
     "PilumError",
+    "Progress",
     "Query",
     "RowRanges",
     "RowRangesBuilder",
     "Scanner",
     "StorageError",
+    "Tags",
     "UnsupportedError",
     "__version__",
     "adopt",
+    "commit_fragments",
     "configure",
     "dataset",
     "indices",
     "sql",
     "write_dataset",
+    "write_fragments",
 ]

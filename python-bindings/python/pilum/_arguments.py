@@ -2,11 +2,13 @@
 
 import operator
 import os
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from .errors import InvalidInputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, str | int | bool] | None
 
 
 def path(name: str, value: PathLike) -> str:
@@ -30,4 +32,34 @@ def names(name: str, value: Any) -> list[str]:
     given = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
     if not all(isinstance(each, str) for each in given):
         raise InvalidInputError(f"{name} must be a column's name or a list of names, not {value!r}")
+    return given
+
+
+def storage_options(value: StorageOptions) -> dict[str, str]:
+    if value is not None and not isinstance(value, Mapping):
+        raise InvalidInputError(f"storage_options must be a dict, not {type(value).__name__}")
+    texts = {name: str(each).lower() if isinstance(each, bool) else each for name, each in (value or {}).items()}
+    return {str(name): str(each) for name, each in texts.items() if each is not None}
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"{name} must be text, not {value!r}")
+    return value
+
+
+def optional_text(name: str, value: Any) -> str | None:
+    return None if value is None else text(name, value)
+
+
+def expressions(name: str, value: Any) -> list[tuple[str, str]]:
+    if not isinstance(value, Mapping) or not all(isinstance(each, str) for each in (*value, *value.values())):
+        raise InvalidInputError(f"{name} must map names to SQL text, such as {{'x': 'x + 1'}}, not {value!r}")
+    return list(value.items())
+
+
+def parts(value: Any) -> list[bytes]:
+    given = [value] if isinstance(value, bytes) else list(value)
+    if not all(isinstance(each, bytes) for each in given):
+        raise InvalidInputError("each part must be the bytes that writing it returned")
     return given

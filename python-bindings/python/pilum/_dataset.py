@@ -1,16 +1,20 @@
 """A handle on one version of a dataset."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import pyarrow as pa
 
 from . import _arguments, _pilum
-from ._arguments import PathLike
-from ._facts import DatasetStats, Fragment, IndexDescription, describe_indices
+from ._arguments import PathLike, StorageOptions
+from ._changes import Changes
+from ._facts import DatasetStats, Fragment
+from ._indexing import Indexing
+from ._maintenance import CleanupStats, Optimizer, Tags
+from ._progress import ProgressOption
 from ._scanner import Columns, Filter, Scanner, ScanOptions, import_table, native_scanner
-from .indices import IndexConfig
+from .errors import InvalidInputError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -24,37 +28,68 @@ class Version(TypedDict):
     metadata: dict[str, str]
 
 
-def dataset(uri: PathLike, version: int | None = None) -> "Dataset":
-    """Opens the dataset at a path: its latest version, or the given one."""
-    return Dataset(_pilum.Dataset.open(_arguments.path("uri", uri), _arguments.optional_count("version", version)))
+def dataset(
+    uri: PathLike,
+    version: int | str | None = None,
+    asof: datetime | str | None = None,
+    *,
+    storage_options: StorageOptions = None,
+    auto_optimize: bool = True,
+) -> "Dataset":
+    """Opens a dataset at its latest version, or at another.
+
+    Args:
+        uri: A path, or a URL that starts with `s3://`, `gs://` or `az://`.
+        version: A version's number or tag.
+        asof: A time, for the version that was the latest then. One with no zone is local.
+        storage_options: The settings of an object store, such as `endpoint` and `region`, beside those in the
+            environment. One named `bucket.name` is for that bucket alone.
+        auto_optimize: Whether writes through this handle also merge the small fragments and index segments that
+            earlier ones left.
+    """
+    options = _arguments.storage_options(storage_options)
+    return Dataset(
+        _pilum.Dataset.open((_arguments.path("uri", uri), options), _at(version, asof)), options, auto_optimize
+    )
 
 
-class Dataset:
+def _at(version: int | str | None, asof: datetime | str | None) -> int | str | tuple[int] | None:
+    if asof is None:
+        return version if isinstance(version, str) else _arguments.optional_count("version", version)
+    if version is not None:
+        raise InvalidInputError("give a version or a time, not both")
+    try:
+        time = datetime.fromisoformat(asof.replace("Z", "+00:00")) if isinstance(asof, str) else asof
+        # pandas cannot take a time with no zone for a local one.
+        since_epoch = datetime.combine(time.date(), time.timetz()).astimezone() - datetime.fromtimestamp(
+            0, timezone.utc
+        )
+    except (ValueError, AttributeError, OverflowError):
+        raise InvalidInputError(
+            f"asof must be a datetime, or text such as '2024-12-31 23:59:00'; not {asof!r}"
+        ) from None
+    return (max(0, since_epoch // timedelta(microseconds=1)),)
+
+
+class Dataset(Changes, Indexing):
     """A handle on one version of a dataset, from `dataset`, `write_dataset` or `adopt`.
 
-    It stays on its version whatever other writers do. A change made through it moves it to the new version.
+    It stays on its version whatever other writers do. A change made through it is applied to the latest version, and
+    moves it to the result.
     """
-
-    def __init__(self, native: _pilum.Dataset) -> None:
-        self._native = native
 
     def __repr__(self) -> str:
         return f"Dataset(uri={self.uri!r}, version={self.version})"
 
     @property
-    def uri(self) -> str:
-        """The dataset's absolute path."""
-        return self._native.uri()
+    def tags(self) -> Tags:
+        """Names for versions."""
+        return Tags(self)
 
     @property
-    def version(self) -> int:
-        """The number of this version. The first is 1."""
-        return self._native.version()
-
-    @property
-    def schema(self) -> pa.Schema:
-        """The columns."""
-        return pa.schema(self._native.schema())
+    def optimize(self) -> Optimizer:
+        """Compaction, clustering, and bringing indexes up to date."""
+        return Optimizer(self)
 
     @property
     def stats(self) -> DatasetStats:
@@ -71,6 +106,46 @@ class Dataset:
     def checkout_latest(self) -> None:
         """Moves this handle to the latest version."""
         self._native = self._native.latest()
+
+    def checkout_version(self, version: int | str) -> "Dataset":
+        """A new handle, on the version with this number or tag."""
+        return dataset(self.uri, version, storage_options=self._storage_options, auto_optimize=self._auto_optimize)
+
+    def restore(self) -> None:
+        """Commits a new version with the rows, columns and indexes of this handle's, and moves the handle to it."""
+        with self._change() as change:
+            self._advance(change.restore())
+
+    def cleanup_old_versions(
+        self,
+        older_than: timedelta | None = None,
+        retain_versions: int | None = None,
+        *,
+        delete_unverified: bool = False,
+        dry_run: bool = False,
+    ) -> CleanupStats:
+        """Removes old versions, and the files that only they need. The latest, tagged ones and adopted files stay.
+
+        Args:
+            older_than: The age past which a version goes: two weeks by default, or none with `retain_versions`.
+            retain_versions: How many of the newest versions stay, however old.
+            delete_unverified: Also remove files under a week old that no version names. This is safe only while no
+                one writes.
+            dry_run: Only count what would go.
+        """
+        age = timedelta(days=14 if retain_versions is None else 0) if older_than is None else older_than
+        if not isinstance(age, timedelta) or age < timedelta(0):
+            raise InvalidInputError(f"older_than must be a timedelta that is not negative, not {older_than!r}")
+        kept = _arguments.optional_count("retain_versions", retain_versions) or 1
+        return CleanupStats(*self._native.clean_up(age, kept, bool(delete_unverified), bool(dry_run)))
+
+    def validate(self, *, progress: ProgressOption = None) -> list[str]:
+        """Checks this version's files, checksums, deletions and indexes. Damage is a `CorruptDataError`.
+
+        Returns remarks on what is legal but likely a mistake, as an inverted box is.
+        """
+        with self._change(progress) as change:
+            return change.validate()
 
     def get_fragments(self) -> list[Fragment]:
         """The fragments, in dataset order."""
@@ -96,6 +171,9 @@ class Dataset:
             row_ranges: Read only the rows at these positions, counted before the filter.
             batch_size: The most rows in a batch.
             with_row_address: Add the column `_rowaddr`.
+            nearest: A vector search: the `column`, the query `q` or several, and perhaps `k` (10), `metric`,
+                `nprobes`, `refine_factor` and `use_index`. Rows then come nearest first, with their `_distance`.
+            prefilter: False filters the neighbours that were found, instead of searching the rows that pass.
             use_scalar_index: True searches indexes when that costs less than a scan, False never, and "always"
                 whenever one can serve.
             ignored_scalar_indices: The names of indexes to leave out.
@@ -131,24 +209,3 @@ class Dataset:
         """The rows at these positions, in that order and with repeats. One past the end is an `IndexError`."""
         as_list = getattr(indices, "to_pylist", None) or getattr(indices, "tolist", None)
         return import_table(_pilum.Scanner(self._native, columns=columns).take(as_list() if as_list else indices))
-
-    def create_scalar_index(self, column: str, index_type: str | IndexConfig, name: str | None = None, replace: bool = True) -> None:
-        """Indexes a column or a struct's field in the latest version, and moves this handle to the result.
-
-        Args:
-            column: Its name, such as `user_id` or `s.v`.
-            index_type: `BTREE`, `BLOOMFILTER` or `ZONEMAP`; or `RTREE`, for a box or a geometry. A column can carry
-                any number of indexes.
-            name: By default `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
-            replace: Whether it may replace an index of that name.
-        """
-        kind, path = (index_type if isinstance(index_type, IndexConfig) else IndexConfig(index_type))._kind_and_path()
-        self._native = self._native.create_index(column, kind, name, replace, path)
-
-    def describe_indices(self) -> list[IndexDescription]:
-        """The indexes."""
-        return describe_indices(self._native)
-
-    def drop_index(self, name: str) -> None:
-        """Removes an index, and moves this handle to the result."""
-        self._native = self._native.drop_index(name)

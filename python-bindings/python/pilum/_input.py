@@ -3,18 +3,47 @@
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from ._casts import to_column
-from .errors import InvalidInputError
+from .errors import InvalidInputError, PilumError
 
 ROWS_PER_BATCH = 65_536
 
 
-class Input:
+@contextmanager
+def streaming(
+    data: Any, schema: pa.Schema | None, appended_to: Callable[[], pa.Schema | None]
+) -> Iterator[pa.RecordBatchReader]:
+    """`data` as a reader. If pulling from it fails the work within, that is raised with its own cause."""
+    if schema is not None and not isinstance(schema, pa.Schema):
+        raise InvalidInputError(f"schema must be a pyarrow.Schema, not {type(schema).__name__}")
+    try:
+        source = _Input(data, schema, appended_to)
+    except PilumError:
+        raise
+    except Exception as failure:
+        raise _input_failed(failure) from failure
+    try:
+        yield source.reader
+        return
+    except InvalidInputError:
+        if source.failure is None:
+            raise
+    if isinstance(source.failure, Exception) and not isinstance(source.failure, PilumError):
+        raise _input_failed(source.failure) from source.failure
+    raise source.failure
+
+
+def _input_failed(failure: Exception) -> InvalidInputError:
+    return InvalidInputError(f"the input failed, so nothing was written: {type(failure).__name__}: {failure}")
+
+
+class _Input:
     """A stream of batches that remembers why it failed, since only text crosses Arrow's C interface."""
 
     def __init__(self, data: Any, schema: pa.Schema | None, appended_to: Callable[[], pa.Schema | None]) -> None:

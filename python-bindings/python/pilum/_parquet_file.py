@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from . import _arguments, _pilum
-from ._arguments import PathLike
+from ._arguments import PathLike, StorageOptions
 from ._pilum import RowRanges
 from ._scanner import import_table
 
@@ -17,8 +17,8 @@ class ParquetFile:
     good. If the file changes after it is opened, reading it is a `CorruptDataError`.
     """
 
-    def __init__(self, path: PathLike) -> None:
-        self._native = _pilum.ParquetFile(_arguments.path("path", path))
+    def __init__(self, path: PathLike, *, storage_options: StorageOptions = None) -> None:
+        self._native = _pilum.ParquetFile((_arguments.path("path", path), _arguments.storage_options(storage_options)))
 
     @property
     def schema(self) -> pa.Schema:

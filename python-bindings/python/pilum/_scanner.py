@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import pyarrow as pa
 
-from . import _pilum
+from . import _nearest, _pilum
 from .errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ class ScanOptions(TypedDict, total=False):
     row_ranges: _pilum.RowRanges | None
     batch_size: int | None
     with_row_address: bool
+    nearest: _nearest.Nearest | None
+    prefilter: bool
     use_scalar_index: bool | Literal["always"]
     ignored_scalar_indices: Sequence[str] | None
     use_stats: bool
@@ -50,21 +52,33 @@ def import_table(exported: object) -> pa.Table:
     return pa.RecordBatchReader.from_stream(exported).read_all()
 
 
+def as_sql(
+    dataset: _pilum.Dataset, filter: Filter, params: Mapping[str, Any] | None
+) -> tuple[str | None, Mapping[str, Any] | None]:
+    """`filter` as SQL text, and `params` with those that it then needs."""
+    if filter is None or isinstance(filter, str):
+        return filter, params
+    # Importing pyarrow.compute takes longer than a hundred lookups.
+    import pyarrow.compute as pc
+
+    from ._expression import to_sql
+
+    if not isinstance(filter, pc.Expression):
+        raise InvalidInputError(f"filter must be SQL text or a PyArrow expression, not {type(filter).__name__}")
+    text, literals = to_sql(filter, pa.schema(dataset.schema()))
+    if taken := literals.keys() & (params or {}).keys():
+        raise InvalidInputError(f"beside a PyArrow expression, no parameter can be named {min(taken)!r}")
+    return text, {**(params or {}), **literals}
+
+
 def native_scanner(
     dataset: _pilum.Dataset, columns: Columns, filter: Filter, options: Mapping[str, Any]
 ) -> _pilum.Scanner:
     if filter is not None and not isinstance(filter, str):
-        # Importing pyarrow.compute takes longer than a hundred lookups.
-        import pyarrow.compute as pc
-
-        from ._expression import to_sql
-
-        if not isinstance(filter, pc.Expression):
-            raise InvalidInputError(f"filter must be SQL text or a PyArrow expression, not {type(filter).__name__}")
-        filter, literals = to_sql(filter, pa.schema(dataset.schema()))
-        if taken := literals.keys() & (options.get("params") or {}).keys():
-            raise InvalidInputError(f"beside a PyArrow expression, no parameter can be named {min(taken)!r}")
-        options = {**options, "params": {**(options.get("params") or {}), **literals}}
+        filter, params = as_sql(dataset, filter, options.get("params"))
+        options = {**options, "params": params}
+    if options.get("nearest") is not None:
+        options = {**options, "nearest": _nearest.to_native(options["nearest"])}
     return _pilum.Scanner(dataset, columns=columns, filter=filter, **options)
 
 

@@ -7,10 +7,11 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from . import _arguments, _pilum
-from ._arguments import PathLike
-from ._dataset import Dataset, dataset
-from ._input import Input
-from .errors import InvalidInputError, NotFoundError, PilumError
+from ._arguments import PathLike, StorageOptions
+from ._dataset import Dataset
+from ._input import streaming
+from ._progress import ProgressOption, reporting
+from .errors import NotFoundError
 
 Mode = Literal["create", "append", "overwrite"]
 
@@ -23,12 +24,16 @@ def write_dataset(
     max_rows_per_file: int = 1 << 20,
     page_size: int | None = None,
     cluster_by: str | Sequence[str] | None = None,
+    auto_optimize: bool = True,
+    *,
+    storage_options: StorageOptions = None,
+    progress: ProgressOption = None,
 ) -> Dataset:
     """Writes rows as Parquet laid out for random access. They are streamed, and committed whole or not at all.
 
     Args:
         data: Anything with the Arrow stream interface, a pandas frame, a list of dicts, or an iterator of batches.
-        uri: The dataset's path; or a handle, which then moves to the new version.
+        uri: The dataset's path or URL; or a handle, which then moves to the new version.
         schema: The columns, to which the data is cast. By default, the data's own.
         mode: What to do if the dataset exists: "create" fails, "append" adds the rows and matches columns by name,
             and "overwrite" makes a version with only the new rows.
@@ -37,59 +42,102 @@ def write_dataset(
             engines too, and lookups slower.
         cluster_by: One or more columns by which to order the rows of this write, so that statistics can prune on
             them. A scalar sorts ascending with nulls last, and a box or a geometry along a Hilbert curve.
+        auto_optimize: Whether an append, and later changes through the handle that is returned, also merge the small
+            fragments and index segments that earlier writes left.
+        storage_options: The settings of an object store, as in `dataset`.
+        progress: True to show progress, False not to, or a function to call with a `Progress`. By default, long work
+            shows on a terminal and in a notebook.
     """
-    path = _path(uri)
-    sizes = _arguments.count("max_rows_per_file", max_rows_per_file), _arguments.optional_count("page_size", page_size)
-    order = _arguments.names("cluster_by", cluster_by)
-    if schema is not None and not isinstance(schema, pa.Schema):
-        raise InvalidInputError(f"schema must be a pyarrow.Schema, not {type(schema).__name__}")
-    try:
-        source = Input(data, schema, lambda: _schema_at(path) if mode == "append" else None)
-    except PilumError:
-        raise
-    except Exception as failure:
-        raise _input_failed(failure) from failure
-    try:
-        return _handle(uri, _pilum.Dataset.write(source.reader, path, mode, *sizes, order))
-    except InvalidInputError:
-        if source.failure is None:
-            raise
-    if isinstance(source.failure, Exception) and not isinstance(source.failure, PilumError):
-        raise _input_failed(source.failure) from source.failure
-    raise source.failure
+    place = _place(uri, storage_options)
+    auto_optimize = auto_optimize and (not isinstance(uri, Dataset) or uri._auto_optimize)
+    write = _write(place, mode, max_rows_per_file, page_size, cluster_by, auto_optimize)
+    with streaming(data, schema, lambda: _schema_at(place, mode)) as reader, reporting(progress) as report:
+        return _handle(uri, write.execute(reader, report), place, auto_optimize)
 
 
-def adopt(source: PathLike | Iterable[PathLike], uri: PathLike | Dataset, mode: Mode = "create") -> Dataset:
+def write_fragments(
+    data: Any,
+    uri: PathLike | Dataset,
+    schema: pa.Schema | None = None,
+    mode: Mode = "append",
+    max_rows_per_file: int = 1 << 20,
+    page_size: int | None = None,
+    cluster_by: str | Sequence[str] | None = None,
+    *,
+    storage_options: StorageOptions = None,
+) -> bytes:
+    """Writes rows into a dataset's folder as `write_dataset` does, but commits nothing.
+
+    Returns a part for `commit_fragments`, which any process may call. A part that is never committed is harmless.
+    """
+    place = _place(uri, storage_options)
+    with streaming(data, schema, lambda: _schema_at(place, mode)) as reader:
+        return _write(place, mode, max_rows_per_file, page_size, cluster_by, False).stage(reader)
+
+
+def commit_fragments(
+    parts: Iterable[bytes],
+    uri: PathLike | Dataset,
+    mode: Mode = "append",
+    auto_optimize: bool = True,
+    *,
+    storage_options: StorageOptions = None,
+) -> Dataset:
+    """Commits parts from `write_fragments`, in their order, as one version. Give the `mode` that wrote them."""
+    place = _place(uri, storage_options)
+    committed = _write(place, mode, 1 << 20, None, None, auto_optimize).commit(_arguments.parts(parts))
+    return _handle(uri, committed, place, auto_optimize)
+
+
+def adopt(
+    source: PathLike | Iterable[PathLike],
+    uri: PathLike | Dataset,
+    mode: Mode | Literal["sync"] = "create",
+    *,
+    storage_options: StorageOptions = None,
+    progress: ProgressOption = None,
+) -> Dataset:
     """Makes a dataset of existing Parquet files, or adds them to one, without copying them.
 
     Pilum never writes to, moves or deletes an adopted file. If one changes, reading it is a `CorruptDataError`.
 
     Args:
         source: A file, a folder, a glob, or a list of those. The files of a folder or glob are taken in the order of
-            their paths, passing over names that start with `.` or `_`. All must have the same columns, in any order.
-        uri: The dataset's path; or a handle, which then moves to the new version.
-        mode: What to do if the dataset exists, as in `write_dataset`.
+            their paths, passing over names that start with `.` or `_`. Their columns are unified by name, and folders
+            named `column=value` add columns.
+        uri: The dataset's path or URL; or a handle, which then moves to the new version.
+        mode: What to do if the dataset exists, as in `write_dataset`; or "sync", which takes up the files that were
+            added, changed or removed since.
+        storage_options: The settings of the dataset's store and of the sources', as in `dataset`.
+        progress: As in `write_dataset`.
     """
     sources = source if isinstance(source, Iterable) and not isinstance(source, str | os.PathLike) else [source]
-    return _handle(uri, _pilum.Dataset.adopt([_arguments.path("source", each) for each in sources], _path(uri), mode))
+    paths, place = [_arguments.path("source", each) for each in sources], _place(uri, storage_options)
+    with reporting(progress) as report:
+        return _handle(uri, _pilum.adopt(paths, place, mode, report), place, True)
 
 
-def _path(uri: PathLike | Dataset) -> str:
-    return uri.uri if isinstance(uri, Dataset) else _arguments.path("uri", uri)
+_Place = tuple[str, dict[str, str]]
 
 
-def _handle(uri: PathLike | Dataset, written: _pilum.Dataset) -> Dataset:
+def _place(uri: PathLike | Dataset, storage_options: StorageOptions) -> _Place:
+    path, own = (uri.uri, uri._storage_options) if isinstance(uri, Dataset) else (_arguments.path("uri", uri), {})
+    return path, {**own, **_arguments.storage_options(storage_options)}
+
+
+def _write(place: _Place, mode: str, rows: int, page_size: int | None, cluster_by: Any, tidy: bool) -> _pilum.Write:
+    sizes = _arguments.count("max_rows_per_file", rows), _arguments.optional_count("page_size", page_size)
+    return _pilum.Write(place, mode, *sizes, _arguments.names("cluster_by", cluster_by), bool(tidy))
+
+
+def _handle(uri: PathLike | Dataset, written: _pilum.Dataset, place: _Place, auto_optimize: bool) -> Dataset:
     if isinstance(uri, Dataset):
-        uri._native = written
-    return Dataset(written)
+        uri._advance(written)
+    return Dataset(written, place[1], auto_optimize)
 
 
-def _schema_at(path: str) -> pa.Schema | None:
+def _schema_at(place: _Place, mode: str) -> pa.Schema | None:
     try:
-        return dataset(path).schema
+        return pa.schema(_pilum.Dataset.open(place, None).schema()) if mode == "append" else None
     except NotFoundError:
         return None
-
-
-def _input_failed(failure: Exception) -> InvalidInputError:
-    return InvalidInputError(f"the input failed, so nothing was written: {type(failure).__name__}: {failure}")

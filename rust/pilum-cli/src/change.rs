@@ -1,51 +1,112 @@
-//! The verbs that make a new version.
+//! The verbs that change rows, columns or indexes.
 
-use pilum::{AdoptBuilder, Dataset, Error, Result, WriteBuilder, WriteMode};
+use pilum::{
+    AdoptBuilder, Alteration, Error, IndexBuilder, NewColumns, Result, UpdateBuilder, WriteBuilder, WriteMode,
+};
 
-use crate::arguments::{Files, Import, Index, Mode};
-use crate::output::print;
-use crate::progress;
+use crate::arguments::{Adopt, AdoptMode, Alter, Import, Index, Merge, Mode, Update};
+use crate::context::Context;
 
-impl From<Mode> for WriteMode {
-    fn from(mode: Mode) -> Self {
-        match mode {
-            Mode::Create => Self::Create,
-            Mode::Append => Self::Append,
-            Mode::Overwrite => Self::Overwrite,
-        }
-    }
+pub(crate) async fn adopt(context: &Context, Adopt { sources, dataset, mode }: Adopt) -> Result<()> {
+    let adoption = AdoptBuilder::new(context.uri(&dataset)).progress(context.bar.reporter());
+    let adoption = match mode {
+        AdoptMode::Create => adoption,
+        AdoptMode::Append => adoption.mode(WriteMode::Append),
+        AdoptMode::Overwrite => adoption.mode(WriteMode::Overwrite),
+        AdoptMode::Sync => adoption.sync(),
+    };
+    context.report("", &adoption.execute(&sources).await?)
 }
 
-fn report(dataset: &Dataset) -> Result<()> {
-    print(
-        format!("{} is at version {}, with {} rows\n", dataset.uri(), dataset.version(), dataset.num_rows()).as_bytes(),
+pub(crate) async fn import(context: &Context, import: Import) -> Result<()> {
+    let (mode, existing) = match import.mode {
+        Mode::Create => (WriteMode::Create, None),
+        Mode::Overwrite => (WriteMode::Overwrite, None),
+        Mode::Append => match context.open(&import.dataset).await {
+            Err(Error::NotFound(_)) => (WriteMode::Append, None),
+            opened => (WriteMode::Append, Some(opened?.schema().clone())),
+        },
+    };
+    let mut write = WriteBuilder::new(context.uri(&import.dataset))
+        .mode(mode)
+        .cluster_by(import.cluster_by)
+        .auto_optimize(!import.no_auto_optimize);
+    write = import.page_size.into_iter().fold(write, WriteBuilder::page_size);
+    write = import.max_rows_per_file.into_iter().fold(write, WriteBuilder::max_rows_per_file);
+    let rows = import.input.read(context, import.sources, existing).await?;
+    context.report(
+        "",
+        &write.execute_stream(rows.schema, context.bar.counting(rows.batches, rows.total, "importing rows")).await?,
     )
 }
 
-async fn adopted(sources: &[String], adoption: AdoptBuilder) -> Result<Dataset> {
-    let _busy = progress::busy("reading footers");
-    adoption.execute(sources).await
+pub(crate) async fn index(
+    context: &Context,
+    Index { dataset, column, kind, name, path, metric, partitions }: Index,
+) -> Result<()> {
+    let mut dataset = context.open(&dataset).await?;
+    let mut index = name.iter().fold(dataset.create_index(&column, &kind), |index, name| index.name(name));
+    index = path.iter().fold(index, |index, path| index.json_path(path));
+    index = metric.map(|name| name.parse()).transpose()?.into_iter().fold(index, IndexBuilder::metric);
+    partitions.into_iter().fold(index, IndexBuilder::num_partitions).execute().await?;
+    context.report("", &dataset)
 }
 
-pub(crate) async fn adopt(Files { sources, dataset, mode }: Files) -> Result<()> {
-    report(&adopted(&sources, AdoptBuilder::new(&dataset).mode(mode.into())).await?)
+pub(crate) async fn delete(
+    context: &Context,
+    dataset: &str,
+    filter: &str,
+    params: Vec<(String, String)>,
+) -> Result<()> {
+    let mut dataset = context.open(dataset).await?;
+    let rows = dataset.delete_with(filter, params).await?;
+    context.report(&format!("Deleted {rows} rows\n"), &dataset)
 }
 
-/// Reads the files through a dataset that adopts them for the time being.
-pub(crate) async fn import(Import { files, cluster_by, page_size, max_rows_per_file }: Import) -> Result<()> {
-    let scratch = tempfile::tempdir().map_err(Error::spill_failed)?;
-    let source = adopted(&files.sources, AdoptBuilder::new(&scratch.path().to_string_lossy())).await?;
-    let mut write = WriteBuilder::new(&files.dataset).mode(files.mode.into()).cluster_by(cluster_by);
-    write = page_size.into_iter().fold(write, WriteBuilder::page_size);
-    write = max_rows_per_file.into_iter().fold(write, WriteBuilder::max_rows_per_file);
-    let (schema, batches) = source.scan().to_stream().await?;
-    report(&write.execute_stream(schema, progress::counting(batches, Some(source.num_rows()), "importing")).await?)
+pub(crate) async fn update(
+    context: &Context,
+    Update { dataset, values, filter, params, no_auto_optimize }: Update,
+) -> Result<()> {
+    let mut dataset = context.open(&dataset).await?.auto_optimize(!no_auto_optimize);
+    let mut update = values.iter().fold(dataset.update(), |update, (column, sql)| update.set(column.trim(), sql));
+    update = params.into_iter().fold(update, |update, (name, value)| update.param(&name, value));
+    let rows = filter.as_deref().into_iter().fold(update, UpdateBuilder::filter).execute().await?;
+    context.report(&format!("Updated {rows} rows\n"), &dataset)
 }
 
-pub(crate) async fn index(Index { dataset, column, kind, name }: Index) -> Result<()> {
-    let (mut dataset, busy) = (Dataset::open(&dataset).await?, progress::busy("indexing"));
-    let index = dataset.create_index(&column, &kind);
-    name.iter().fold(index, |index, name| index.name(name)).execute().await?;
-    drop(busy);
-    report(&dataset)
+pub(crate) async fn merge(context: &Context, merge: Merge) -> Result<()> {
+    let mut dataset = context.open(&merge.dataset).await?.auto_optimize(!merge.no_auto_optimize);
+    let rows = merge.input.read(context, merge.sources, Some(dataset.schema().clone())).await?;
+    let upsert = dataset
+        .merge_insert(merge.on)
+        .when_matched_update_all(merge.update_if.as_deref())
+        .when_not_matched_insert_all(merge.insert_if.as_deref());
+    let upsert = merge
+        .delete_missing_if
+        .iter()
+        .fold(upsert, |upsert, condition| upsert.when_not_matched_by_source_delete(Some(condition)));
+    let stats = upsert.execute_stream(rows.schema, rows.batches).await?;
+    context.report(
+        &format!("Inserted {} rows, updated {} and deleted {}\n", stats.inserted, stats.updated, stats.deleted),
+        &dataset,
+    )
+}
+
+pub(crate) async fn alter(context: &Context, Alter { dataset, add, rename, widen, drop }: Alter) -> Result<()> {
+    let (mut dataset, mut changes) = (context.open(&dataset).await?, std::collections::BTreeMap::new());
+    for (column, name) in &rename {
+        changes.insert(column, Alteration::new(column).rename(name));
+    }
+    for (column, data_type) in &widen {
+        let change = changes.remove(column).unwrap_or_else(|| Alteration::new(column));
+        changes.insert(column, change.widen(data_type.clone()));
+    }
+    if !add.is_empty() {
+        dataset.add_columns(NewColumns::sql(add.iter().map(|(name, sql)| (name.trim(), sql)))).await?;
+    } else if !drop.is_empty() {
+        dataset.drop_columns(drop).await?;
+    } else {
+        dataset.alter_columns(changes.into_values()).await?;
+    }
+    context.report("", &dataset)
 }

@@ -2,9 +2,13 @@
 
 mod arguments;
 mod change;
+mod context;
+mod input;
+mod maintain;
 mod output;
 mod progress;
 mod read;
+mod serve;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -13,17 +17,18 @@ use clap::Parser;
 use pilum::Error;
 
 use self::arguments::{Arguments, Verb};
+use self::context::Context;
 
 /// Runs the command with `arguments`, of which the first is its own name. Returns its exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let verb = match Arguments::try_parse_from(arguments) {
-        Ok(arguments) => arguments.verb,
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
         Err(usage) => {
             _ = usage.print();
             return usage.exit_code() as u8;
         }
     };
-    match pilum_core::pool::block_on(dispatch(verb)) {
+    match pilum_core::pool::block_on(dispatch(arguments)) {
         Ok(()) => 0,
         // The reader has all that it wants, as `head` does.
         Err(Error::Storage { source, .. })
@@ -38,18 +43,37 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     }
 }
 
-async fn dispatch(verb: Verb) -> pilum::Result<()> {
+async fn dispatch(Arguments { verb, settings }: Arguments) -> pilum::Result<()> {
+    let context = &Context::new(settings)?;
     match verb {
-        Verb::Adopt(files) => change::adopt(files).await,
-        Verb::Import(import) => change::import(import).await,
-        Verb::Index(index) => change::index(index).await,
-        Verb::Query { dataset, scan, output } => read::query(dataset, scan, output).await,
-        Verb::Sql { query, tables, output } => read::sql(&query, tables, output).await,
-        Verb::Explain(explain) => read::explain(explain).await,
-        Verb::Info { dataset } => read::info(dataset).await,
-        Verb::Versions { dataset, output } => read::versions(&dataset, output).await,
+        Verb::Adopt(adopt) => change::adopt(context, adopt).await,
+        Verb::Import(import) => change::import(context, import).await,
+        Verb::Index(index) => change::index(context, index).await,
+        Verb::Delete { dataset, filter, params } => change::delete(context, &dataset, &filter, params).await,
+        Verb::Update(update) => change::update(context, update).await,
+        Verb::Merge(merge) => change::merge(context, merge).await,
+        Verb::Alter(alter) => change::alter(context, alter).await,
+        Verb::Query { dataset, scan, output } => read::query(context, dataset, scan, output).await,
+        Verb::Sql { query, tables, output } => read::sql(context, &query, tables, output).await,
+        Verb::Explain(explain) => read::explain(context, explain).await,
+        Verb::Info { dataset } => read::info(context, dataset).await,
+        Verb::Versions { dataset, output } => read::versions(context, &dataset, output).await,
         Verb::Export { dataset, file, scan, format, overwrite } => {
-            read::query(dataset, scan, arguments::Output { format, output: Some(file), overwrite }).await
+            read::query(context, dataset, scan, arguments::Output { format, output: Some(file), overwrite }).await
         }
+        Verb::Compact { dataset, cluster_by, target_rows } => {
+            maintain::compact(context, &dataset, cluster_by, target_rows).await
+        }
+        Verb::OptimizeIndices { dataset, retrain } => maintain::optimize_indices(context, &dataset, retrain).await,
+        Verb::DropIndex { dataset, name } => maintain::drop_index(context, &dataset, &name).await,
+        Verb::Restore { dataset } => maintain::restore(context, dataset).await,
+        Verb::Tag(tag) => maintain::tag(context, tag).await,
+        Verb::Cleanup { dataset, older_than, retain_versions, delete_unverified, dry_run } => {
+            let cleanup = context.open(&dataset).await?.cleanup_old_versions(older_than);
+            maintain::clean_up(cleanup.retain_versions(retain_versions).delete_unverified(delete_unverified), dry_run)
+                .await
+        }
+        Verb::Validate { dataset } => maintain::validate(context, dataset).await,
+        Verb::Serve(options) => serve::serve(context, options).await,
     }
 }

@@ -14,7 +14,7 @@ use pilum::{BatchStream, Dataset, Error, Result};
 use pilum_core::store::Location;
 
 use crate::arguments::{Format, Output};
-use crate::progress;
+use crate::progress::Bar;
 
 /// A table is for people, and is laid out whole in memory.
 const TABLE_ROWS: usize = 1000;
@@ -51,7 +51,7 @@ impl Output {
             || Error::invalid(format!("cannot tell the format of {} from its name; give --format", path.display()));
         let format = self.format.or(by_extension).ok_or_else(unknown)?;
         self.check_may_write(path, sources)?;
-        rows.batches = progress::counting(rows.batches, rows.total, "writing");
+        rows.batches = Bar::default().counting(rows.batches, rows.total, "writing rows");
         if format == Format::Parquet {
             write_parquet(rows, path).await
         } else {

@@ -7,20 +7,12 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use indicatif::{HumanBytes, HumanCount};
-use pilum::{Dataset, Result, Scanner};
+use pilum::{Dataset, Nearest, Result, Scanner};
 use pilum_sql::{Options, Query};
 
 use crate::arguments::{Explain, Output, Scan, Tables, Version};
+use crate::context::Context;
 use crate::output::{Rows, print};
-
-impl Version {
-    async fn open(&self) -> Result<Dataset> {
-        match self.version {
-            Some(version) => Dataset::open_version(&self.dataset, version).await,
-            None => Dataset::open(&self.dataset).await,
-        }
-    }
-}
 
 impl Scan {
     fn of(self, dataset: &Dataset) -> Scanner {
@@ -30,15 +22,19 @@ impl Scan {
             scanner = scanner.columns(self.columns);
         }
         scanner = self.filter.iter().fold(scanner, |scanner, filter| scanner.filter(filter));
+        if let Some(column) = self.nearest {
+            let k = self.limit.unwrap_or(10).saturating_add(self.offset);
+            scanner = scanner.nearest(Nearest::new(&column, self.vector, k as usize));
+        }
         self.limit.into_iter().fold(scanner, Scanner::limit).offset(self.offset)
     }
 }
 
 impl Tables {
-    async fn open(&self) -> Result<Vec<(String, Dataset)>> {
+    async fn open(&self, context: &Context) -> Result<Vec<(String, Dataset)>> {
         let mut tables = Vec::new();
         for (name, uri) in &self.tables {
-            tables.push((name.clone(), Dataset::open(uri).await?));
+            tables.push((name.clone(), context.open(uri).await?));
         }
         Ok(tables)
     }
@@ -48,34 +44,36 @@ impl Tables {
     }
 }
 
-pub(crate) async fn query(version: Version, scan: Scan, output: Output) -> Result<()> {
-    let (dataset, unfiltered) = (version.open().await?, scan.filter.is_none());
+pub(crate) async fn query(context: &Context, version: Version, scan: Scan, output: Output) -> Result<()> {
+    let (dataset, unfiltered) = (context.open_at(version).await?, scan.filter.is_none() && scan.nearest.is_none());
     let scanner = scan.of(&dataset);
     let total = if unfiltered { Some(scanner.count_rows().await?) } else { None };
     let (schema, batches) = scanner.to_stream().await?;
     output.write(Rows { schema, batches, total }, &[dataset]).await
 }
 
-pub(crate) async fn sql(query: &str, tables: Tables, output: Output) -> Result<()> {
-    let opened = tables.open().await?;
+pub(crate) async fn sql(context: &Context, query: &str, tables: Tables, output: Output) -> Result<()> {
+    let opened = tables.open(context).await?;
     let (schema, batches) = Query::new(query, opened.clone(), &tables.options()?).await?.to_stream().await?;
     output
         .write(Rows { schema, batches, total: None }, &Vec::from_iter(opened.into_iter().map(|(_, dataset)| dataset)))
         .await
 }
 
-pub(crate) async fn explain(Explain { dataset, version, scan, sql, tables }: Explain) -> Result<()> {
+pub(crate) async fn explain(context: &Context, Explain { dataset, version, scan, sql, tables }: Explain) -> Result<()> {
     let plan = match sql {
-        Some(sql) => Query::new(&sql, tables.open().await?, &tables.options()?).await?.explain_plan().await?,
+        Some(sql) => Query::new(&sql, tables.open(context).await?, &tables.options()?).await?.explain_plan().await?,
         None => {
-            scan.of(&Version { dataset: dataset.unwrap_or_default(), version }.open().await?).explain_plan().await?
+            scan.of(&context.open_at(Version { dataset: dataset.unwrap_or_default(), version, asof: None }).await?)
+                .explain_plan()
+                .await?
         }
     };
     print(plan.as_bytes())
 }
 
-pub(crate) async fn info(version: Version) -> Result<()> {
-    let dataset = version.open().await?;
+pub(crate) async fn info(context: &Context, version: Version) -> Result<()> {
+    let dataset = context.open_at(version).await?;
     let (rows, fragments) = (HumanCount(dataset.num_rows()), dataset.fragments().len());
     let mut text =
         format!("{}\nVersion {}: {rows} rows in {fragments} fragments\nColumns:\n", dataset.uri(), dataset.version());
@@ -96,8 +94,8 @@ pub(crate) async fn info(version: Version) -> Result<()> {
     print(text.as_bytes())
 }
 
-pub(crate) async fn versions(uri: &str, output: Output) -> Result<()> {
-    let dataset = Dataset::open(uri).await?;
+pub(crate) async fn versions(context: &Context, uri: &str, output: Output) -> Result<()> {
+    let dataset = context.open(uri).await?;
     let versions = dataset.versions().await?;
     let times = versions.iter().map(|each| DateTime::<Utc>::from(each.timestamp).timestamp_micros());
     let columns: [(_, ArrayRef); 3] = [

@@ -57,6 +57,9 @@ impl FieldTree {
             if self.by_name.insert(name.clone(), number).is_some() {
                 return Err(Error::invalid(format!("there are two columns named {name:?}; rename one")));
             }
+            if name.contains('\0') {
+                return Err(Error::invalid("a column's name cannot hold a zero byte"));
+            }
             let above = parent.map(|parent| &self.nodes[parent]);
             let nullable = field.is_nullable() || above.is_some_and(|above| above.plain.is_nullable());
             let plain = Arc::new(plain_field(field).with_nullable(nullable));

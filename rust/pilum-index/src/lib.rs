@@ -9,12 +9,14 @@
 mod bitmap;
 mod bloom;
 mod btree;
+mod ivf;
 mod label_list;
 mod ngram;
 mod postings;
 mod rows;
 mod rtree;
 mod segment;
+pub mod vector;
 mod zone_map;
 mod zones;
 
@@ -44,6 +46,8 @@ pub static KINDS: &[&dyn IndexKind] = &[
     &label_list::LabelList,
     &ngram::Ngram,
     &rtree::Rtree,
+    &ivf::Ivf { quantized: true },
+    &ivf::Ivf { quantized: false },
 ];
 
 /// The kind with this name, in any letter case.
@@ -74,6 +78,11 @@ pub trait IndexKind: Sync {
         KeyType::of(data_type).is_some()
     }
 
+    /// Checks the settings of a new index, and fills in those that were left out.
+    fn settle(&self, parameters: &mut BTreeMap<String, String>) -> Result<()> {
+        parameters.keys().next().map_or(Ok(()), |name| Err(Error::invalid(format!("{} takes no {name}", self.name()))))
+    }
+
     /// How a segment of `rows` rows would serve `predicate`, or `None` if it cannot. This does no I/O.
     fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability>;
 
@@ -95,6 +104,16 @@ pub trait IndexKind: Sync {
             null: key.is_none(),
             keys: key.map(KeyRange::point).into_iter().collect(),
         })))
+    }
+
+    /// Whether a search of `segment` finds `row`, which has the one `value`.
+    fn finds<'a>(&'a self, segment: &'a Segment, value: &'a ArrayRef, row: u64) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            let Some(predicate) = self.witness(value)? else { return Ok(true) };
+            let search = Search { segment, predicate: &predicate, counters: &Counters::default() };
+            let (Matches::Exact(rows) | Matches::AtMost(rows)) = self.search(search).await?;
+            Ok(rows.contains(row))
+        })
     }
 
     /// The rows that pass a predicate that [`Self::parse`] accepts.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use pilum_core::cache::{self, Cached};
-use pilum_core::store::{Counters, File, Location, Upload};
+use pilum_core::store::{Counters, File, Location, Upload, Uploaded};
 use pilum_core::{Error, Result, checksum};
 
 use crate::proto::Place;
@@ -99,6 +99,8 @@ pub struct SegmentWriter {
 pub struct Written {
     /// The length of the file.
     pub size: u64,
+    /// The CRC-32 of the file.
+    pub checksum: u32,
     /// The length of its footer.
     pub footer_len: u64,
 }
@@ -125,6 +127,7 @@ impl SegmentWriter {
     pub(crate) async fn finish(mut self, footer: impl prost::Message) -> Result<Written> {
         let footer_len = self.write_page(footer.encode_to_vec()).await?.len;
         self.upload.write(self.gathered.into()).await?;
-        Ok(Written { size: self.upload.finish().await?, footer_len })
+        let Uploaded { size, checksum } = self.upload.finish().await?;
+        Ok(Written { size, checksum, footer_len })
     }
 }

@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use futures::future::join;
 use parquet::file::metadata::ColumnChunkMetaData;
 use pilum_core::cache::{self, Part};
 use pilum_core::store::{Counters, File};
@@ -50,23 +51,18 @@ impl<'a> Chunk<'a> {
     pub async fn page_map(&self, counters: &Counters) -> Result<Arc<PageMap>> {
         let load = || async {
             if let Some(range) = self.metadata.offset_index_range() {
-                return self
-                    .decoded(PageMap::from_offset_index(&self.file().read(range, counters).await?, self.rows()));
+                return self.decoded(match self.reader.footer.held(&range) {
+                    Some(index) => PageMap::from_offset_index(index, self.rows()),
+                    None => PageMap::from_offset_index(&self.file().read(range, counters).await?, self.rows()),
+                });
             }
-            let stored = self.stored_maps(counters).await?;
+            let stored = stored_maps(self.reader.page_maps.as_ref(), counters).await?;
             self.decoded(match stored.as_ref().and_then(|maps| maps.find(self.group, self.leaf)) {
                 Some(walked) => PageMap::from_walk(walked, self.rows()),
                 None => PageMap::from_walk(&walk(self, counters).await?, self.rows()),
             })
         };
         cache::get_or_load(self.file().id(), self.part(), load).await
-    }
-
-    async fn stored_maps(&self, counters: &Counters) -> Result<Option<Arc<StoredMaps>>> {
-        let Some(file) = &self.reader.page_maps else { return Ok(None) };
-        let load =
-            || async { checksum::unseal_message(file.read(0..file.size(), counters).await?, file).map(StoredMaps) };
-        cache::get_or_load(file.id(), [0, 0], load).await.map(Some)
     }
 
     /// The bytes of the dictionary page; empty if there is none.
@@ -90,14 +86,32 @@ impl<'a> Chunk<'a> {
     pub async fn fetch(&self, map: &PageMap, entries: &[usize], counters: &Counters) -> Result<Fetched> {
         let ranges: Vec<_> = entries.iter().map(|&entry| map.bytes(entry)).collect();
         let (mut pages, mut ends) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
-        for bytes in self.file().read_ranges(&ranges, counters).await? {
+        let (read, early) = if self.file().is_remote() && !self.dictionary_bytes(map).is_empty() {
+            // Waiting to see whether the pages need it would take a further round trip.
+            let (read, dictionary) =
+                Box::pin(join(self.file().read_ranges(&ranges, counters), self.dictionary(map, counters))).await;
+            (read, Some(dictionary))
+        } else {
+            (self.file().read_ranges(&ranges, counters).await, None)
+        };
+        for bytes in read? {
             self.decoded(RawPage::take_data_pages(bytes, &mut pages))?;
             ends.push(pages.len());
         }
         let needs_dictionary = pages.iter().any(|page| page.header.uses_dictionary());
-        let dictionary = if needs_dictionary { Some(self.dictionary(map, counters).await?) } else { None };
+        let dictionary = match early {
+            _ if !needs_dictionary => None,
+            Some(early) => Some(early?),
+            None => Some(self.dictionary(map, counters).await?),
+        };
         Ok(Fetched { pages, ends, dictionary })
     }
+}
+
+pub(crate) async fn stored_maps(file: Option<&File>, counters: &Counters) -> Result<Option<Arc<StoredMaps>>> {
+    let Some(file) = file else { return Ok(None) };
+    let load = || async { checksum::unseal_message(file.read(0..file.size(), counters).await?, file).map(StoredMaps) };
+    cache::get_or_load(file.id(), [0, 0], load).await.map(Some)
 }
 
 /// The data pages of some entries of a page map.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
-use parquet::basic::ConvertedType;
+use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
-use pilum_core::types::with_type;
+use pilum_core::types::{map_type, with_type};
 
 use crate::damage::Decoded;
 
@@ -30,6 +30,30 @@ pub(crate) fn parse(footer: &[u8]) -> Decoded<(ParquetMetaData, Schema)> {
     )?;
     if let Some(written) = written {
         schema.fields = with_written_zones(&schema.fields, &written.fields);
+    }
+    // Spark's legacy timestamps are microseconds, and often lie outside the years that nanoseconds reach.
+    if metadata
+        .file_metadata()
+        .key_value_metadata()
+        .into_iter()
+        .flatten()
+        .any(|pair| pair.key.starts_with("org.apache.spark."))
+        && metadata
+            .file_metadata()
+            .schema_descr()
+            .columns()
+            .iter()
+            .any(|leaf| leaf.physical_type() == PhysicalType::INT96)
+    {
+        let coarser = |inner| {
+            if inner == DataType::Timestamp(TimeUnit::Nanosecond, None) {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            } else {
+                inner
+            }
+        };
+        schema.fields =
+            schema.fields.iter().map(|field| with_type(field, map_type(field.data_type(), &coarser))).collect();
     }
     Ok((metadata, schema))
 }

@@ -2,6 +2,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, Fields, SchemaRef};
+use bytes::Bytes;
 use parquet::arrow::FieldLevels;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use pilum_core::cache::Cached;
@@ -27,6 +28,8 @@ pub(crate) struct Footer {
     pub columns: Vec<Column>,
     /// The first row of each row group, and then the number of rows.
     pub group_starts: Vec<u64>,
+    /// What was read with the footer of the bytes before it, and where that starts. Offset indexes lie there.
+    ahead: (u64, Bytes),
 }
 
 /// Where a column or struct field lies in the file.
@@ -43,13 +46,16 @@ pub(crate) struct Column {
 impl Footer {
     /// Reads the footer; in one request if its `len` is known.
     pub async fn load(file: &File, len: Option<u32>, counters: &Counters) -> Result<Self> {
-        let len = match len {
-            Some(len) => len,
-            None => read_len(file, counters).await?,
-        };
+        let wanted = u64::from(len.unwrap_or(0)) + TAIL + if file.is_remote() { read_ahead(file.size()) } else { 0 };
+        let mut tail = file.read(file.size().saturating_sub(wanted)..file.size(), counters).await?;
+        let len = stored_len(file, &tail)?;
         let start = file.size().checked_sub(u64::from(len) + TAIL);
         let start = start.ok_or_else(|| Error::damaged(file, "its footer is longer than the file"))?;
-        let bytes = file.read(start..file.size() - TAIL, counters).await?;
+        if file.size() - start > tail.len() as u64 {
+            tail = file.read(start..file.size(), counters).await?;
+        }
+        let bytes = tail.split_off(tail.len() - (file.size() - start) as usize).slice(..len as usize);
+        let ahead = (start - tail.len() as u64, Bytes::copy_from_slice(&tail));
         let parse = || {
             let (metadata, schema) = file_schema::parse(&bytes)?;
             Ok((schema, group_starts(&metadata, file.size())?, metadata))
@@ -58,7 +64,13 @@ impl Footer {
         let fields = FieldTree::new(schema.fields()).map_err(|cause| Error::invalid(format!("in {file}, {cause}")))?;
         let columns = locate(&fields, metadata.file_metadata()).map_err(|damage| damage.of(file))?;
         let plain_fields = schema.fields().iter().map(|field| plain_field(field)).collect();
-        Ok(Self { metadata, len, schema: Arc::new(schema), fields, plain_fields, columns, group_starts })
+        Ok(Self { metadata, len, schema: Arc::new(schema), fields, plain_fields, columns, group_starts, ahead })
+    }
+
+    /// The bytes at `range`, if they came with the footer.
+    pub fn held(&self, range: &Range<u64>) -> Option<&[u8]> {
+        let (start, bytes) = &self.ahead;
+        bytes.get(range.start.checked_sub(*start)? as usize..range.end.checked_sub(*start)? as usize)
     }
 
     pub fn group_rows(&self, group: usize) -> Range<u64> {
@@ -72,13 +84,17 @@ impl Footer {
 
 impl Cached for Footer {
     fn weight(&self) -> usize {
-        self.metadata.memory_size() + self.columns.len() * 1024
+        self.metadata.memory_size() + self.columns.len() * 1024 + self.ahead.1.len()
     }
 }
 
-async fn read_len(file: &File, counters: &Counters) -> Result<u32> {
-    let tail = file.read(file.size().saturating_sub(TAIL)..file.size(), counters).await?;
-    match tail.split_first_chunk() {
+/// An offset index takes about 14 bytes for a page, and the smallest pages have about a hundred times that.
+fn read_ahead(file_size: u64) -> u64 {
+    (file_size / 96).clamp(64 << 10, 1 << 20)
+}
+
+fn stored_len(file: &File, tail: &[u8]) -> Result<u32> {
+    match tail[tail.len().saturating_sub(TAIL as usize)..].split_first_chunk() {
         Some((len, b"PAR1")) => Ok(u32::from_le_bytes(*len)),
         Some((_, b"PARE")) => Err(Error::Unsupported(format!("{file} is encrypted, which is not supported"))),
         _ => Err(Error::CorruptData {
@@ -122,7 +138,8 @@ fn locate(fields: &FieldTree, metadata: &FileMetaData) -> Decoded<Vec<Column>> {
             next_leaf = leaves.end;
         }
         let level = node.parent.map_or(0, |parent| columns[parent].level) + u32::from(node.declared.is_nullable());
-        let sparse = sparse::knows(node.plain.data_type());
+        let sparse = sparse::knows(node.plain.data_type())
+            && leaves.clone().all(|leaf| parquet.column(leaf).max_rep_level() <= 1);
         columns.push(Column { leaves, level, sparse, levels: OnceLock::new() });
     }
     Ok(columns)

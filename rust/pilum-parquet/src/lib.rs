@@ -16,7 +16,7 @@ mod write;
 
 pub use reader::{Morsel, ReadPath, Reader};
 pub use statistics::RunBounds;
-pub use write::{DEFAULT_PAGE_SIZE, Writer, plain_column, stored_schema};
+pub use write::{DEFAULT_PAGE_SIZE, Writer, plain_column, stored_schema, stored_type};
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/pilum.pages.rs"));

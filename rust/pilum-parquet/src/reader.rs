@@ -4,10 +4,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::SchemaRef;
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
 use pilum_core::store::{Counters, File};
 use pilum_core::{Error, FieldTree, Result, RowRanges, cache, checksum};
 
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, stored_maps};
 use crate::footer::Footer;
 use crate::page::{PageMap, walk};
 use crate::sparse::Values;
@@ -23,6 +24,8 @@ const MORSEL_ROWS: u64 = 256 << 10;
 const MORSEL_BYTES: u64 = 64 << 20;
 /// A guess at the size of another writer's pages, used only to decide how to spread work.
 const FOREIGN_PAGE_SIZE: u64 = 128 << 10;
+
+const WALKS_AT_ONCE: usize = 8;
 
 /// Which way to decode.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -66,7 +69,11 @@ impl Reader {
         counters: &Counters,
     ) -> Result<Self> {
         file.check_unchanged().await?;
-        let footer = cache::get_or_load(file.id(), [0, 0], || Footer::load(&file, footer_len, counters)).await?;
+        let load = || async {
+            let maps = stored_maps(page_maps.as_ref().filter(|maps| maps.is_remote()), counters);
+            Ok(futures::try_join!(Footer::load(&file, footer_len, counters), maps)?.0)
+        };
+        let footer = cache::get_or_load(file.id(), [0, 0], load).await?;
         Ok(Self { file, footer, page_maps, path: ReadPath::Best })
     }
 
@@ -230,7 +237,7 @@ impl Reader {
         let node = &self.fields()[column];
         if self.row_groups().next().is_none_or(|rows| rows.is_empty())
             || !self.footer.columns[column].sparse
-            || !node.children.is_empty()
+            || node.plain.data_type().is_nested()
         {
             return Ok(None);
         }
@@ -247,17 +254,16 @@ impl Reader {
 
     /// Walks the chunks that have no offset index, and returns their maps to be stored; `None` if all have one.
     pub async fn map_pages(&self, counters: &Counters) -> Result<Option<Vec<u8>>> {
-        let mut chunks = Vec::new();
-        for (group, metadata) in self.footer.metadata.row_groups().iter().enumerate() {
-            for leaf in 0..metadata.num_columns() {
-                let chunk = Chunk::new(self, group, leaf);
-                if chunk.metadata.offset_index_range().is_none() && chunk.rows() > 0 {
-                    let walked = walk(&chunk, counters).await?;
-                    chunk.decoded(PageMap::from_walk(&walked, chunk.rows()))?;
-                    chunks.push(walked);
-                }
-            }
-        }
+        let groups = self.footer.metadata.row_groups().iter().enumerate();
+        let all = groups
+            .flat_map(|(group, metadata)| (0..metadata.num_columns()).map(move |leaf| Chunk::new(self, group, leaf)));
+        let walks = all.filter(|chunk| chunk.metadata.offset_index_range().is_none() && chunk.rows() > 0).map(
+            |chunk| async move {
+                let walked = walk(&chunk, counters).await?;
+                chunk.decoded(PageMap::from_walk(&walked, chunk.rows())).map(|_| walked)
+            },
+        );
+        let chunks: Vec<_> = futures::stream::iter(Vec::from_iter(walks)).buffered(WALKS_AT_ONCE).try_collect().await?;
         Ok((!chunks.is_empty()).then(|| checksum::seal_message(&proto::PageMaps { chunks })))
     }
 }

@@ -42,9 +42,21 @@ pub(crate) fn normalise(planner: &Planner, expr: Expr) -> Result<Filter> {
     Ok(filter)
 }
 
+impl Filter {
+    /// The rows in which each of these scalar columns has one of its keys.
+    pub fn of_keys(keys: Vec<(usize, KeySet)>) -> Self {
+        let each =
+            keys.into_iter().map(|(column, keys)| leaf(column, KeyPredicate { keys, null: false }, Source::Column));
+        let mut filter = join(each.collect(), true);
+        filter.number_leaves();
+        filter
+    }
+}
+
 fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
     let (scalar, positive) = (|expr: &Expr| Scalar::of(planner, expr), want.value && !want.or_null);
     match expr {
+        Expr::Alias(alias) => convert(planner, *alias.expr, want),
         Expr::Not(inner) => convert(planner, *inner, Want { value: !want.value, ..want }),
         Expr::IsTrue(inner) => convert(planner, *inner, want.through_is(true, false)),
         Expr::IsFalse(inner) => convert(planner, *inner, want.through_is(false, false)),

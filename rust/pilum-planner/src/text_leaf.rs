@@ -3,10 +3,12 @@
 use datafusion_expr::Expr;
 
 use crate::Planner;
+use crate::sql::simplify;
 
 /// The column that `expr` searches and its substrings, if it is a `LIKE`, an `ILIKE` or a `contains` of constant text.
 pub(crate) fn substrings(planner: &Planner, expr: &Expr) -> Option<(usize, Vec<String>)> {
-    let text = |expr: &Expr| expr.as_literal()?.try_as_str()?.map(String::from);
+    let text =
+        |expr: &Expr| simplify(expr.clone(), &planner.schema).ok()?.as_literal()?.try_as_str()?.map(String::from);
     let (subject, parts) = match expr {
         Expr::Like(like) if !like.negated && like.escape_char.is_none_or(|escape| escape == '\\') => {
             (&*like.expr, literal_parts(&text(&like.pattern)?))

@@ -9,6 +9,7 @@ use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use datafusion::prelude::{SQLOptions, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::{StreamExt, TryStreamExt};
+use pilum::pushdown::{collect, count};
 use pilum::{BatchStream, Dataset, Error, Profile, Result};
 use pilum_core::{FieldTree, pool};
 
@@ -85,8 +86,7 @@ impl Query {
     /// Runs the query into memory. There is always at least one batch.
     pub async fn to_batches(&self) -> Result<Vec<RecordBatch>> {
         let (schema, stream) = self.to_stream().await?;
-        let batches: Vec<_> = stream.try_collect().await?;
-        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+        collect(schema, stream).await
     }
 
     /// The plan, with the runtime filters that each scan will get, and then each scan's own plan.
@@ -102,8 +102,7 @@ impl Query {
     /// Runs the query, and returns its rows and the sum of what its scans counted.
     pub async fn profile(&self) -> Result<Profile> {
         let (plan, mut total) = (self.physical_plan().await?, Profile::default());
-        let rows =
-            self.run(plan.clone()).await?.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await?;
+        let rows = count(self.run(plan.clone()).await?).await?;
         for scan in scans(&plan) {
             total += scan.profile().await?;
         }

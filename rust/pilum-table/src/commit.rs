@@ -1,65 +1,111 @@
 //! The commit: a version exists exactly when its manifest does, and only one writer can create that.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lance_core::utils::backoff::SlotBackoff;
 use pilum_core::{Error, Result, pool};
 use uuid::Uuid;
 
-use crate::{Operation, Snapshot, Table, manifest};
+use crate::cleanup::GRACE;
+use crate::{Snapshot, Table, manifest};
 
 /// Each lost race is another writer's success, so this is reached only under sustained, unfair contention.
-const MAX_RACES: usize = 200;
+const MAX_RACES: u32 = 200;
 const MAX_STORE_FAILURES: usize = 3;
 const BACKOFF_SLOT_MS: u32 = 2;
+/// By how much the clocks of a writer, a cleanup and the store may differ.
+const CLOCK_MARGIN: Duration = Duration::from_secs(24 * 3600);
+const UNKNOWN_OUTCOME: &str = "the commit may or may not have landed";
 
-impl Table {
-    /// Applies `operation` to the latest version, and stores the result as the next. Its files must be durable.
-    ///
-    /// `base` is the version that the operation was prepared against, if there was one.
-    pub async fn commit(&self, base: Option<&Snapshot>, operation: &Operation) -> Result<Arc<Snapshot>> {
-        let commit_id = Uuid::new_v4();
-        let mut backoff = SlotBackoff::default().with_unit(BACKOFF_SLOT_MS);
-        for _ in 0..MAX_RACES {
-            let latest = self.latest().await?;
-            if base.is_some_and(|base| latest.as_ref().is_none_or(|latest| latest.uuid != base.uuid)) {
-                return Err(Error::Conflict(format!(
-                    "the dataset at {} was removed or replaced; open it again",
-                    self.root()
-                )));
-            }
-            let mut next = operation.apply(latest.as_deref())?;
-            let (version, time) = latest.map_or((0, 0), |latest| (latest.version, latest.timestamp_us));
-            (next.version, next.timestamp_us, next.commit_id) = (version + 1, now_us().max(time), commit_id);
-            if self.publish(&next).await? {
-                self.hint_latest(next.version).await;
-                return Ok(Arc::new(next));
-            }
-            let pause = backoff.next_backoff();
-            pool::spawn(async move { tokio::time::sleep(pause).await }).await;
-        }
-        Err(Error::Conflict(format!("other writers committed first {MAX_RACES} times; try again")))
+/// One change on its way to a version. Its owner takes [`Self::latest`], edits a copy and offers it to
+/// [`Self::publish`], until that succeeds.
+pub struct Commit {
+    table: Table,
+    id: Uuid,
+    /// The dataset that the change is for, if it existed.
+    dataset: Option<Uuid>,
+    started: SystemTime,
+    backoff: SlotBackoff,
+    in_doubt: bool,
+}
+
+impl Commit {
+    /// For a change that began to write files at `started`.
+    pub fn new(table: Table, dataset: Option<Uuid>, started: SystemTime) -> Self {
+        let backoff = SlotBackoff::default().with_unit(BACKOFF_SLOT_MS);
+        Self { table, id: Uuid::new_v4(), dataset, started, backoff, in_doubt: false }
     }
 
-    /// Creates the manifest of `next`. Returns false if a rival has that version.
-    async fn publish(&self, next: &Snapshot) -> Result<bool> {
-        let (location, bytes) = (self.manifest(next.version), manifest::encode(next)?);
-        let mut failures = 0;
+    /// The version to build on.
+    pub async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
+        let latest = self.table.latest().await?;
+        if self.dataset.is_some() && self.dataset != latest.as_ref().map(|latest| latest.uuid) {
+            return Err(Error::Conflict(format!(
+                "the dataset at {} was removed or replaced; open it again",
+                self.table.root()
+            )));
+        }
+        Ok(latest)
+    }
+
+    /// After a failure: whether the change may have landed, so that its files must stay.
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt
+    }
+
+    /// Stores `next`, whose files must be durable, as the version after `latest`. If a rival has that version, it waits a
+    /// little and returns `None`.
+    pub async fn publish(&mut self, latest: Option<&Snapshot>, mut next: Snapshot) -> Result<Option<Arc<Snapshot>>> {
+        if self.started.elapsed().is_ok_and(|age| age > GRACE - CLOCK_MARGIN) {
+            return Err(Error::Conflict(
+                "the change took so long that a cleanup may have removed its files; run it again".into(),
+            ));
+        }
+        let (version, time) = latest.map_or((0, 0), |latest| (latest.version, latest.timestamp_us));
+        (next.version, next.timestamp_us, next.commit_id) = (version + 1, now_us().max(time), self.id);
+        next.tidy();
+        let bytes = manifest::encode(&next)?;
+        let landed = self.put(&next, &bytes).await?;
+        // Once a cleanup has removed a version, its number is free again, so its manifest proves nothing either way.
+        let unknown = |cause| Error::storage(self.table.manifest(next.version), format!("{UNKNOWN_OUTCOME}: {cause}"));
+        if self.table.boundary().await.map_err(|cause| unknown(cause.to_string()))? >= next.version {
+            return Err(unknown("a cleanup has removed its version; look at the latest before you try again".into()));
+        }
+        let Some(etag) = landed else {
+            self.in_doubt = false;
+            return self.lost().await.map(|()| None);
+        };
+        self.table.hint_latest(next.version, etag.as_deref(), &bytes).await;
+        Ok(Some(Arc::new(next)))
+    }
+
+    /// Counts a lost race, and waits a little.
+    pub async fn lost(&mut self) -> Result<()> {
+        if self.backoff.attempt() >= MAX_RACES {
+            return Err(Error::Conflict(format!("other writers committed first {MAX_RACES} times; try again")));
+        }
+        let pause = self.backoff.next_backoff();
+        pool::spawn(async move { tokio::time::sleep(pause).await }).await;
+        Ok(())
+    }
+
+    /// Creates the manifest of `next`, and returns its ETag; or `None` if a rival has that version.
+    async fn put(&mut self, next: &Snapshot, bytes: &[u8]) -> Result<Option<Option<String>>> {
+        let (location, mut failures) = (self.table.manifest(next.version), 0);
+        // A put that was given up on can still land later.
+        self.in_doubt = true;
         loop {
-            let Err(failure) = location.put_if_absent(bytes.clone()).await else { return Ok(true) };
+            let failure = match location.put_if_absent(bytes.into()).await {
+                Ok(etag) => return Ok(Some(etag)),
+                Err(failure) => failure,
+            };
             failures += 1;
             // Any failure, even "already exists", may be a lost reply to a put that landed. Only the file can tell.
-            match self.try_version(next.version).await {
-                Ok(Some(stored)) => return Ok(stored.commit_id == next.commit_id),
+            match self.table.try_version(next.version).await {
+                Ok(Some(stored)) => return Ok((stored.commit_id == self.id).then_some(None)),
                 _ if failures < MAX_STORE_FAILURES => {}
-                Ok(None) => return Err(failure),
-                Err(cause) => {
-                    return Err(Error::storage(
-                        location,
-                        format!("the commit may or may not have landed: {failure}; {cause}"),
-                    ));
-                }
+                _ => return Err(Error::storage(location, format!("{UNKNOWN_OUTCOME}: {failure}"))),
             }
         }
     }

@@ -6,7 +6,7 @@ use pilum_core::{Error, Result, RowRanges, checksum};
 use roaring::RoaringBitmap;
 use uuid::Uuid;
 
-use crate::{Deletions, Folder, Fragment, StoredFile, Table};
+use crate::{Deletions, Fragment, StoredFile, Table};
 
 struct LiveRows(RowRanges);
 
@@ -36,12 +36,12 @@ impl Table {
         Ok(cache::get_or_load(file.id(), [0, 0], load).await?.0.clone())
     }
 
-    /// Stores the offsets of a fragment's deleted rows.
-    pub async fn write_deletions(&self, deleted: &RowRanges) -> Result<Deletions> {
+    /// Stores the offsets of a fragment's deleted rows at a new `path`.
+    pub async fn write_deletions(&self, path: String, deleted: &RowRanges) -> Result<Deletions> {
         let mut bitmap = RoaringBitmap::new();
         deleted.iter().for_each(|run| _ = bitmap.insert_range(run.start as u32..=(run.end - 1) as u32));
         bitmap.optimize();
-        let (path, mut bytes) = (Folder::Deletions.new_path(), Vec::new());
+        let mut bytes = Vec::new();
         bitmap.serialize_into(&mut bytes).map_err(|cause| Error::storage(&path, cause))?;
         let bytes = checksum::seal(bytes);
         let file = StoredFile { size: bytes.len() as u64, path };

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use pilum_core::RowRanges;
+use pilum_core::store::Stamp;
 use pilum_core::value::Bounds;
 
 use crate::{FieldId, Schema};
@@ -34,6 +35,16 @@ impl Fragment {
     pub fn live_rows(&self) -> u64 {
         self.rows - self.deletions.as_ref().map_or(0, |deletions| deletions.rows)
     }
+
+    /// Whether Pilum wrote all of its files.
+    pub fn is_written(&self) -> bool {
+        self.files.iter().all(|file| matches!(file.origin, Origin::Written(_)))
+    }
+
+    /// The bytes of its files.
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).fold(0, u64::saturating_add)
+    }
 }
 
 /// One Parquet file of a fragment.
@@ -54,15 +65,12 @@ pub struct DataFile {
 }
 
 /// Who owns a data file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Origin {
-    /// Pilum wrote it.
-    Written,
-    /// Someone else did, and Pilum never writes to, moves or deletes it.
-    Adopted {
-        /// Its modification time when it was adopted, in nanoseconds since the Unix epoch.
-        modified_ns: i64,
-    },
+    /// Pilum wrote it, with this CRC-32.
+    Written(Option<u32>),
+    /// Someone else did, and it had this stamp when it was adopted. Pilum never writes to, moves or deletes it.
+    Adopted(Arc<Stamp>),
 }
 
 /// Which fields a Parquet file holds, where, and as what.
@@ -92,7 +100,7 @@ pub struct StoredFile {
 }
 
 /// The deleted rows of a fragment.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Deletions {
     /// The bitmap of their offsets.
     pub file: StoredFile,
@@ -101,14 +109,12 @@ pub struct Deletions {
 }
 
 /// An entry in the ledger of adopted files, which outlives the file's fragment.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Source {
-    /// The file's absolute path.
+    /// The file's absolute path or URL.
     pub path: String,
-    /// Its length when it was adopted.
-    pub size: u64,
-    /// Its modification time when it was adopted.
-    pub modified_ns: i64,
-    /// The fragment that it became.
-    pub fragment: FragmentId,
+    /// As it was when it was adopted.
+    pub stamp: Arc<Stamp>,
+    /// The fragment that it became, unless it had no rows.
+    pub fragment: Option<FragmentId>,
 }

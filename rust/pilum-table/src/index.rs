@@ -23,6 +23,17 @@ impl Index {
     /// The parameter that holds a path in JSON.
     pub const PATH: &str = "path";
 
+    /// Whether the segments of either would do for the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.name, &self.kind, self.field, &self.parameters)
+            == (&other.name, &other.kind, other.field, &other.parameters)
+    }
+
+    /// The ids of the fragments that its segments name.
+    pub fn covered(&self) -> impl Iterator<Item = FragmentId> {
+        self.segments.iter().flat_map(|segment| &segment.fragments).map(|(id, _)| *id)
+    }
+
     /// The path in its column, if it indexes JSON.
     pub fn path(&self) -> Option<&str> {
         self.parameters.get(Self::PATH).map(String::as_str)
@@ -34,6 +45,8 @@ impl Index {
 pub struct Segment {
     /// The file.
     pub file: StoredFile,
+    /// The CRC-32 of the file.
+    pub checksum: Option<u32>,
     /// The length of its footer, so that one request reads it.
     pub footer_len: u64,
     /// The type that it was built on.

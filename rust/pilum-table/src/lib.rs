@@ -2,19 +2,24 @@
 //!
 //! This crate knows nothing of SQL or of what is inside an index.
 
+mod cleanup;
 mod commit;
 mod deletions;
+mod edit;
 mod fragment;
+mod history;
 mod index;
 mod manifest;
-mod operation;
+mod refs;
 mod schema;
 mod snapshot;
 mod table;
 
+pub use cleanup::{Cleanup, CleanupStats};
+pub use commit::Commit;
+pub use edit::{NewRows, Rewrite, WriteMode};
 pub use fragment::{DataFile, Deletions, Fragment, FragmentId, Layout, Origin, Source, StoredFile};
 pub use index::{Index, Segment};
-pub use operation::{Operation, WriteMode};
 pub use schema::{FieldId, Schema};
 pub use snapshot::Snapshot;
 pub use table::{Folder, Table};

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema as ArrowSchema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef};
 use pilum_core::geo::GeoMetadata;
-use pilum_core::types::{Categories, same_values};
+use pilum_core::types::{Categories, same_values, widens};
 use pilum_core::{Error, FieldTree, Result};
 
 /// Names a column or struct field for the life of the dataset, whatever it is called.
@@ -53,6 +53,26 @@ impl Schema {
     /// The node with this id.
     pub fn node(&self, id: FieldId) -> Option<usize> {
         self.nodes.get(&id).copied()
+    }
+
+    /// The plain type of the field with this id.
+    pub fn plain_type(&self, id: FieldId) -> Option<&DataType> {
+        Some(self.fields[self.node(id)?].plain.data_type())
+    }
+
+    /// Whether both have the same fields, with the same ids.
+    pub fn same_fields(&self, other: &Self) -> bool {
+        self.ids == other.ids && self.arrow.fields() == other.arrow.fields()
+    }
+
+    /// Whether rows that were written under `old` have, by id, a value for every field here.
+    pub fn can_read(&self, old: &Self) -> bool {
+        self.ids.iter().zip(self.fields.nodes()).all(|(&id, node)| {
+            old.node(id).map(|found| &old.fields[found]).is_some_and(|old| {
+                (node.declared.is_nullable() || !old.declared.is_nullable())
+                    && (!node.children.is_empty() || widens(old.plain.data_type(), node.plain.data_type()))
+            })
+        })
     }
 
     /// For each node of `given`, the id of the node of this schema with the same name.
@@ -128,6 +148,12 @@ impl Schema {
         }
         *kept = new.clone();
         Ok(())
+    }
+
+    /// Takes over the categories of each column of `old` that is here with the same values.
+    pub fn keep_categories(&mut self, old: &Self) {
+        let kept = old.categories.iter().filter(|(id, _)| old.plain_type(**id) == self.plain_type(**id));
+        self.categories = kept.map(|(id, values)| (*id, values.clone())).collect();
     }
 
     /// This schema with other metadata or nullability.

@@ -1,9 +1,10 @@
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pilum_core::Error;
 use uuid::Uuid;
 
-use crate::{FieldId, Fragment, FragmentId, Index, Schema, Source};
+use crate::{FieldId, Fragment, FragmentId, Index, Origin, Schema, Source};
 
 /// One version of a dataset. Once committed it is shared, and never changed.
 #[derive(Debug, Clone)]
@@ -31,6 +32,20 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// When it was committed.
+    pub fn timestamp(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_micros(self.timestamp_us.max(0) as u64)
+    }
+
+    /// The paths of the files inside the dataset that it needs.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let data = self.fragments.iter().flat_map(|fragment| &fragment.files);
+        let written = data.clone().filter(|file| matches!(file.origin, Origin::Written(_))).map(|file| &file.path[..]);
+        let deletions = self.fragments.iter().flat_map(|fragment| &fragment.deletions).map(|deletions| &deletions.file);
+        let segments = self.indices.iter().flat_map(|index| &index.segments).map(|segment| &segment.file);
+        written.chain(data.flat_map(|file| &file.page_maps).chain(deletions).chain(segments).map(|file| &file.path[..]))
+    }
+
     /// The error for an index name that this version does not have.
     pub fn no_such_index(&self, name: &str) -> Error {
         let names: Vec<_> = self.indices.iter().map(|index| &index.name).collect();

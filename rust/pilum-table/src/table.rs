@@ -1,14 +1,8 @@
-use std::sync::Arc;
-
+use pilum_core::Result;
 use pilum_core::store::{File, FileKind, Location};
-use pilum_core::{Error, Result};
 use uuid::Uuid;
 
-use crate::{DataFile, Origin, Snapshot, manifest};
-
-const VERSIONS: &str = "_versions";
-const MANIFEST_SUFFIX: &str = ".manifest";
-const HINT: &str = "_refs/latest";
+use crate::{DataFile, Origin};
 
 /// The folder of a dataset, which need not exist yet.
 #[derive(Debug, Clone)]
@@ -30,6 +24,8 @@ pub enum Folder {
 }
 
 impl Folder {
+    pub(crate) const ALL: [Self; 4] = [Self::Data, Self::Indices, Self::Pages, Self::Deletions];
+
     /// The folder's name.
     pub fn name(self) -> &'static str {
         self.name_and_suffix().0
@@ -39,6 +35,12 @@ impl Folder {
     pub fn new_path(self) -> String {
         let (name, suffix) = self.name_and_suffix();
         format!("{name}/{}.{suffix}", Uuid::new_v4().simple())
+    }
+
+    /// Whether Pilum could have given this name to a file here, or to the temporary file that was to become one.
+    pub(crate) fn made(self, name: &str) -> bool {
+        let (id, suffix) = name.split('#').next().and_then(|name| name.split_once('.')).unwrap_or_default();
+        id.len() == 32 && Uuid::try_parse(id).is_ok() && suffix == self.name_and_suffix().1
     }
 
     fn name_and_suffix(self) -> (&'static str, &'static str) {
@@ -64,9 +66,9 @@ impl Table {
 
     /// A data file of the dataset with this UUID, to be read.
     pub fn data_file(&self, uuid: Uuid, file: &DataFile) -> Result<File> {
-        let (location, kind) = match file.origin {
-            Origin::Written => (self.root.join(&file.path), FileKind::Data),
-            Origin::Adopted { modified_ns } => (Location::parse(&file.path)?, FileKind::Foreign { modified_ns }),
+        let (location, kind) = match &file.origin {
+            Origin::Written(_) => (self.root.join(&file.path), FileKind::Data),
+            Origin::Adopted(stamp) => (self.root.resolve(&file.path)?, FileKind::Foreign(stamp.clone())),
         };
         Ok(File::new(location, file.size, kind, uuid.as_bytes()))
     }
@@ -74,61 +76,5 @@ impl Table {
     /// Any other file of the dataset with this UUID, to be read.
     pub fn stored_file(&self, uuid: Uuid, file: &crate::StoredFile, kind: FileKind) -> File {
         File::new(self.root.join(&file.path), file.size, kind, uuid.as_bytes())
-    }
-
-    /// The latest version, or `None` if there is no dataset.
-    ///
-    /// It starts at the hint and probes forward, so its cost does not grow with the dataset's history.
-    pub async fn latest(&self) -> Result<Option<Arc<Snapshot>>> {
-        let hint = self.root.join(HINT).get().await?.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
-        let known = match hint {
-            Some(version) if self.exists(version).await? => Some(version),
-            _ => self.versions().await?.pop(),
-        };
-        let Some(mut version) = known else { return Ok(None) };
-        while self.exists(version + 1).await? {
-            version += 1;
-        }
-        self.version(version).await.map(Some)
-    }
-
-    /// One version.
-    pub async fn version(&self, version: u64) -> Result<Arc<Snapshot>> {
-        let missing = || Error::NotFound(format!("there is no version {version} of a dataset at {}", self.root));
-        self.try_version(version).await?.ok_or_else(missing)
-    }
-
-    /// The numbers of all versions, oldest first.
-    pub async fn versions(&self) -> Result<Vec<u64>> {
-        let number = |name: &String| Some(u64::MAX - name.strip_suffix(MANIFEST_SUFFIX)?.parse::<u64>().ok()?);
-        let mut versions: Vec<_> = self.root.join(VERSIONS).list().await?.iter().filter_map(number).collect();
-        versions.sort_unstable();
-        Ok(versions)
-    }
-
-    pub(crate) async fn try_version(&self, version: u64) -> Result<Option<Arc<Snapshot>>> {
-        let location = self.manifest(version);
-        let Some(bytes) = location.get().await? else { return Ok(None) };
-        let snapshot = manifest::decode(bytes, &location)?;
-        if snapshot.version != version {
-            return Err(Error::damaged(location, format!("it holds version {}", snapshot.version)));
-        }
-        Ok(Some(Arc::new(snapshot)))
-    }
-
-    async fn exists(&self, version: u64) -> Result<bool> {
-        Ok(self.manifest(version).stamp().await?.is_some())
-    }
-
-    /// Named so that the newest sorts first.
-    pub(crate) fn manifest(&self, version: u64) -> Location {
-        self.root.join(&format!("{VERSIONS}/{:020}{MANIFEST_SUFFIX}", u64::MAX - version))
-    }
-
-    /// The hint only saves work, so failing to write it does not fail a commit.
-    pub(crate) async fn hint_latest(&self, version: u64) {
-        if let Err(cause) = self.root.join(HINT).put(version.to_string().into_bytes()).await {
-            tracing::warn!(%cause, "could not update the latest-version hint");
-        }
     }
 }

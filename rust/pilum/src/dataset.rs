@@ -2,50 +2,92 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use pilum_core::store::Location;
+use pilum_core::store::Uri;
 use pilum_core::{Error, Result};
-use pilum_table::{Operation, Snapshot, Table};
+use pilum_table::{Snapshot, Table};
 
+use crate::progress::Reporter;
+use crate::staging::{Change, Staging};
 use crate::version::Version;
-use crate::{FragmentInfo, IndexBuilder, IndexInfo, Scanner, VersionInfo, facts, take};
+use crate::{FragmentInfo, IndexInfo, Progress, Scanner, VersionInfo, facts, take};
 
 /// A handle on one version of a dataset. Clones are cheap.
 ///
-/// It stays on its version whatever other writers do. A change made through it moves it to the new version. To make a
+/// It stays on its version whatever other writers do. A change made through it is applied to the latest version, and
+/// moves it to the result. To make a
 /// dataset or add rows, see [`WriteBuilder`](crate::WriteBuilder) and [`AdoptBuilder`](crate::AdoptBuilder).
 #[derive(Clone)]
 pub struct Dataset {
     pub(crate) version: Arc<Version>,
+    pub(crate) settings: Settings,
+}
+
+/// How changes are made.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub auto_optimize: bool,
+    pub reporter: Reporter,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { auto_optimize: true, reporter: Reporter::default() }
+    }
 }
 
 impl Dataset {
-    /// Opens the latest version of the dataset at a path.
-    pub async fn open(uri: &str) -> Result<Self> {
-        Self::latest(Table::new(Location::parse(uri)?)).await
+    /// Opens the latest version of the dataset at a path or a URL.
+    pub async fn open(uri: impl Into<Uri>) -> Result<Self> {
+        Self::latest(Table::new(uri.into().locate()?), Settings::default()).await
     }
 
-    /// Opens one version of the dataset at a path.
-    pub async fn open_version(uri: &str, version: u64) -> Result<Self> {
-        let table = Table::new(Location::parse(uri)?);
-        Self::new(table.version(version).await?, table)
+    pub(crate) fn new(snapshot: Arc<Snapshot>, table: Table, settings: Settings) -> Result<Self> {
+        Ok(Self { version: Arc::new(Version::new(table, snapshot)?), settings })
     }
 
-    pub(crate) fn new(snapshot: Arc<Snapshot>, table: Table) -> Result<Self> {
-        Ok(Self { version: Arc::new(Version::new(table, snapshot)?) })
-    }
-
-    async fn latest(table: Table) -> Result<Self> {
+    async fn latest(table: Table, settings: Settings) -> Result<Self> {
         let missing = || Error::NotFound(format!("there is no dataset at {}; write or adopt one", table.root()));
-        Self::new(table.latest().await?.ok_or_else(missing)?, table)
+        Self::new(table.latest().await?.ok_or_else(missing)?, table, settings)
     }
 
     /// Moves this handle to the latest version.
     pub async fn checkout_latest(&mut self) -> Result<()> {
-        *self = Self::latest(self.version.table.clone()).await?;
+        *self = Self::latest(self.version.table.clone(), self.settings.clone()).await?;
         Ok(())
     }
 
-    /// The dataset's absolute path.
+    /// Whether updates and merges through this handle also tidy what earlier writes left, as they do by default.
+    ///
+    /// Once a few dozen small fragments or several index segments have gathered, a bounded number of them are merged in
+    /// the same commit. A failure of that never fails the write.
+    pub fn auto_optimize(mut self, auto_optimize: bool) -> Self {
+        self.settings.auto_optimize = auto_optimize;
+        self
+    }
+
+    /// Calls `report`, on any thread, as long work through this handle goes on.
+    pub fn with_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.settings.reporter = Reporter::new(report);
+        self
+    }
+
+    /// This handle, reporting to no one.
+    pub fn without_progress(mut self) -> Self {
+        self.settings.reporter = Reporter::default();
+        self
+    }
+
+    pub(crate) async fn stage(&self) -> Result<Staging> {
+        Staging::new(self.version.table.clone(), Some(self.version.snapshot.clone()), self.settings.clone()).await
+    }
+
+    /// Commits `change`, and moves this handle to the result.
+    pub(crate) async fn commit(&mut self, change: &mut impl Change) -> Result<()> {
+        *self = self.stage().await?.commit(change).await?;
+        Ok(())
+    }
+
+    /// The dataset's absolute path, or its URL.
     pub fn uri(&self) -> &str {
         self.version.table.root().uri()
     }
@@ -100,19 +142,6 @@ impl Dataset {
     /// `count` different positions, chosen at random, in random order.
     pub fn sample_positions(&self, count: usize) -> Result<Vec<u64>> {
         take::sample(self.num_rows(), count)
-    }
-
-    /// Starts an index on a column or a struct's field. `kind` is `BTREE`, `BLOOMFILTER`, `ZONEMAP` or `RTREE`.
-    pub fn create_index(&mut self, column: &str, kind: &str) -> IndexBuilder<'_> {
-        IndexBuilder::new(self, column, kind)
-    }
-
-    /// Removes an index.
-    pub async fn drop_index(&mut self, name: &str) -> Result<()> {
-        let Version { table, snapshot, .. } = &*self.version;
-        *self =
-            Self::new(table.commit(Some(snapshot), &Operation::DropIndex { name: name.into() }).await?, table.clone())?;
-        Ok(())
     }
 }
 

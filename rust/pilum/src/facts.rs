@@ -1,10 +1,12 @@
 //! What a dataset tells of itself.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-use pilum_core::{Error, Result};
-use pilum_table::{DataFile, Fragment, Index, Origin, Table};
+use pilum_core::types::same_values;
+use pilum_core::{Error, FieldNode, Result};
+use pilum_parquet::stored_type;
+use pilum_table::{DataFile, FieldId, Fragment, Index, Origin, Schema, Snapshot, Table};
 
 use crate::version::Version;
 
@@ -59,17 +61,21 @@ pub struct IndexInfo {
 pub(crate) async fn versions(table: &Table) -> Result<Vec<VersionInfo>> {
     let mut versions = Vec::new();
     for version in table.versions().await? {
-        let snapshot = table.version(version).await?;
-        let timestamp = UNIX_EPOCH + Duration::from_micros(snapshot.timestamp_us.max(0) as u64);
-        versions.push(VersionInfo { version, timestamp, operation: snapshot.operation.clone() });
+        if let Some(snapshot) = table.try_version(version).await? {
+            versions.push(VersionInfo {
+                version,
+                timestamp: snapshot.timestamp(),
+                operation: snapshot.operation.clone(),
+            });
+        }
     }
     Ok(versions)
 }
 
 pub(crate) fn fragments(version: &Version) -> Vec<FragmentInfo> {
     let path = |file: &DataFile| match file.origin {
-        Origin::Written => version.table.root().join(&file.path).to_string(),
-        Origin::Adopted { .. } => file.path.clone(),
+        Origin::Written(_) => version.table.root().join(&file.path).to_string(),
+        Origin::Adopted(_) => file.path.clone(),
     };
     let info = |fragment: &Fragment| FragmentInfo {
         id: fragment.id,
@@ -83,8 +89,7 @@ pub(crate) fn fragments(version: &Version) -> Vec<FragmentInfo> {
 pub(crate) fn indices(version: &Version) -> Vec<IndexInfo> {
     let (schema, fragments) = (&version.snapshot.schema, &version.snapshot.fragments);
     let info = |index: &Index| {
-        let covered: HashSet<_> =
-            index.segments.iter().flat_map(|segment| &segment.fragments).map(|(id, _)| id).collect();
+        let covered: HashSet<_> = index.covered().collect();
         let indexed_rows = fragments
             .iter()
             .filter(|fragment| covered.contains(&fragment.id))
@@ -104,27 +109,32 @@ pub(crate) fn indices(version: &Version) -> Vec<IndexInfo> {
     version.snapshot.indices.iter().filter_map(info).collect()
 }
 
-pub(crate) async fn data_files(version: &Version) -> Result<Vec<String>> {
-    let schema = &version.snapshot.schema;
-    let holds_the_columns = |file: &DataFile| {
-        let stored = &file.layout.stored;
-        let named = |(id, node): (&u32, &pilum_core::FieldNode)| {
-            stored.node(*id).is_some_and(|at| stored.fields()[at].name == node.name)
-        };
-        stored.ids().len() == schema.ids().len() && schema.ids().iter().zip(schema.fields().nodes()).all(named)
+/// Whether another engine that reads the fragment's files gets just its rows and the columns of `schema`.
+pub(crate) fn is_plain(fragment: &Fragment, schema: &Schema) -> bool {
+    let [DataFile { layout, .. }] = &fragment.files[..] else { return false };
+    let is_stored = |(id, node): (&FieldId, &FieldNode)| {
+        layout.stored.node(*id).map(|at| &layout.stored.fields()[at]).is_some_and(|stored| {
+            let as_written = node.plain.as_ref().clone().with_data_type(stored_type(node.plain.data_type()));
+            let same = |wanted| same_values(&stored.plain, wanted, &|_, _| true);
+            stored.name == node.name && (!node.children.is_empty() || same(&node.plain) || same(&as_written))
+        })
     };
-    for fragment in &version.snapshot.fragments {
-        match &fragment.files[..] {
-            [file] if fragment.deletions.is_none() && holds_the_columns(file) => {
-                version.table.data_file(version.snapshot.uuid, file)?.check_unchanged().await?;
-            }
-            _ => {
-                let id = fragment.id;
-                return Err(Error::invalid(format!(
-                    "the files of fragment {id} hold other rows or columns than it has; compact it first"
-                )));
-            }
-        }
+    fragment.deletions.is_none()
+        && layout.stored.ids().len() == schema.ids().len()
+        && schema.ids().iter().zip(schema.fields().nodes()).all(is_stored)
+}
+
+pub(crate) async fn data_files(version: &Version) -> Result<Vec<String>> {
+    let Snapshot { schema, fragments: all, uuid, .. } = &*version.snapshot;
+    if let Some(Fragment { id, .. }) =
+        all.iter().find(|fragment| !is_plain(fragment, schema)).map(|fragment| &**fragment)
+    {
+        return Err(Error::invalid(format!(
+            "the files of fragment {id} hold other rows or columns than it has; run compact_files first"
+        )));
+    }
+    for file in all.iter().filter(|fragment| !fragment.is_written()).flat_map(|fragment| &fragment.files) {
+        version.table.data_file(*uuid, file)?.check_stamp().await?;
     }
     Ok(fragments(version).into_iter().flat_map(|fragment| fragment.files).collect())
 }

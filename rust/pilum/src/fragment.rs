@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array, new_null_array};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
 use futures::future::try_join_all;
 use pilum_core::store::{Counters, File, FileKind};
 use pilum_core::types::conform;
@@ -35,6 +37,10 @@ impl OpenFragment {
             position,
             readers: vec![None; version.snapshot.fragments[position].files.len()],
         }
+    }
+
+    pub fn position(&self) -> usize {
+        self.position
     }
 
     pub fn fragment(&self) -> &Fragment {
@@ -114,6 +120,27 @@ impl OpenFragment {
         Ok(parts.map(|rows| Morsel { work: rows.row_count() / 64, rows }).collect())
     }
 
+    /// The stored `array` of `column`, with the dataset's plain type. A struct's fields are matched by id, since they may
+    /// have been renamed or dropped.
+    fn as_declared(&self, array: &ArrayRef, column: usize) -> Result<ArrayRef, ArrowError> {
+        let schema = &self.version.snapshot.schema;
+        let node = &schema.fields()[column];
+        let (DataType::Struct(fields), Some(stored)) = (node.plain.data_type(), array.as_struct_opt()) else {
+            return conform(array, node.plain.data_type());
+        };
+        let child = |&child: &usize| {
+            let mut layouts = self.fragment().files.iter().map(|file| &file.layout.stored);
+            let name =
+                layouts.find_map(|layout| Some(layout.fields()[layout.node(schema.ids()[child])?].declared.name()));
+            match name.and_then(|name| stored.column_by_name(name)) {
+                Some(array) => self.as_declared(array, child),
+                None => Ok(new_null_array(schema.fields()[child].plain.data_type(), array.len())),
+            }
+        };
+        let children = node.children.iter().map(child).collect::<Result<_, _>>()?;
+        Ok(Arc::new(StructArray::try_new(fields.clone(), children, stored.nulls().cloned())?))
+    }
+
     /// An array of `rows`, of the plain type that the dataset has, for each of `columns`. Their files must be open.
     pub async fn read(&self, rows: &RowRanges, columns: &[usize], counters: &Counters) -> Result<Vec<ArrayRef>> {
         let plain = |column: usize| self.version.snapshot.schema.fields()[column].plain.data_type();
@@ -123,7 +150,8 @@ impl OpenFragment {
         for ((reader, positions, _), read) in files.iter().zip(read) {
             for (&position, array) in positions.iter().zip(read) {
                 arrays[position] = Some(
-                    conform(&array, plain(columns[position])).map_err(|cause| Error::damaged(reader.file(), cause))?,
+                    self.as_declared(&array, columns[position])
+                        .map_err(|cause| Error::damaged(reader.file(), cause))?,
                 );
             }
         }

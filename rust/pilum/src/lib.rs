@@ -28,17 +28,21 @@
 //! Parallel work runs on Pilum's own threads. A read of a few local pages runs on the caller's.
 
 mod adopt;
-mod categories;
+mod change;
 mod cluster;
+mod columns;
 mod config;
-mod covering;
 mod dataset;
 mod facts;
 mod fragment;
+mod history;
 mod index;
+mod maintain;
 mod parquet_file;
 mod progress;
 mod scan;
+mod spool;
+mod staged;
 mod staging;
 mod take;
 mod version;
@@ -47,18 +51,25 @@ mod write;
 /// The Arrow crate whose types this API uses.
 pub use arrow;
 pub use pilum_core::geo::Box2D;
+pub use pilum_core::store::Uri;
 pub use pilum_core::{Error, Result, RowRanges, RowRangesBuilder};
+pub use pilum_index::vector::Metric;
 pub use pilum_planner::{IndexUse, Param};
-pub use pilum_table::WriteMode;
+pub use pilum_table::{CleanupStats, WriteMode};
 
 pub use self::adopt::AdoptBuilder;
+pub use self::change::{MergeBuilder, MergeStats, UpdateBuilder};
+pub use self::columns::{Alteration, NewColumns};
 pub use self::config::{set_cache_size, set_memory_limit};
 pub use self::dataset::Dataset;
 pub use self::facts::{FragmentInfo, IndexInfo, VersionInfo};
+pub use self::history::{At, CleanupBuilder};
 pub use self::index::IndexBuilder;
+pub use self::maintain::{CompactBuilder, CompactStats};
 pub use self::parquet_file::ParquetFile;
 pub use self::progress::Progress;
 #[doc(hidden)]
 pub use self::scan::pushdown;
-pub use self::scan::{BatchStream, Profile, Scanner};
+pub use self::scan::{BatchStream, Nearest, Profile, Scanner};
+pub use self::staged::Staged;
 pub use self::write::WriteBuilder;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
-use pilum_core::store::{Counters, File, FileKind, Location};
+use pilum_core::store::{Counters, File, FileKind, Location, Stamp, Uri};
 use pilum_core::types::conform;
 use pilum_core::{Error, Result, RowRanges, pool};
 use pilum_parquet::{Morsel, Reader};
@@ -20,17 +20,21 @@ pub struct ParquetFile {
     schema: SchemaRef,
 }
 
-/// A reader of a file that someone else owns, and the file's modification time.
-pub(crate) async fn open_foreign(location: &Location) -> Result<(Reader, i64)> {
-    let stamp = location.stamp().await?.ok_or_else(|| Error::NotFound(format!("there is no file at {location}")))?;
-    let file = File::new(location.clone(), stamp.size, FileKind::Foreign { modified_ns: stamp.modified_ns }, &[]);
-    Ok((Reader::open(file, None, None, &Counters::default()).await?, stamp.modified_ns))
+/// A reader of a file that someone else owns, as it is with `stamp`.
+pub(crate) async fn open_foreign(location: &Location, stamp: &Arc<Stamp>) -> Result<Reader> {
+    let file = File::new(location.clone(), stamp.size, FileKind::Foreign(stamp.clone()), &[]);
+    Reader::open(file, None, None, &Counters::default()).await
+}
+
+pub(crate) async fn stamp_of(location: &Location) -> Result<Arc<Stamp>> {
+    location.stamp().await?.map(Arc::new).ok_or_else(|| Error::NotFound(format!("there is no file at {location}")))
 }
 
 impl ParquetFile {
-    /// Opens the file at a path. If it changes afterwards, reading it is an error.
-    pub async fn open(uri: &str) -> Result<Self> {
-        let (reader, _) = open_foreign(&Location::parse(uri)?).await?;
+    /// Opens the file at a path or a URL. If it changes afterwards, reading it is an error.
+    pub async fn open(uri: impl Into<Uri>) -> Result<Self> {
+        let location = uri.into().locate()?;
+        let reader = open_foreign(&location, &stamp_of(&location).await?).await?;
         Ok(Self { columns: reader.fields().roots().into(), schema: reader.schema().clone(), reader })
     }
 

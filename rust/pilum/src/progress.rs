@@ -26,6 +26,10 @@ impl Reporter {
         Self(Some(Arc::new(report)))
     }
 
+    pub fn report(&self, stage: &'static str, done: u64, total: Option<u64>) {
+        self.0.iter().for_each(|report| report(Progress { stage, done, total }));
+    }
+
     /// `items`, each reported as `size` steps of a stage once it has been taken.
     pub fn track<T, S: Stream<Item = Result<T>>>(
         &self,
@@ -34,10 +38,10 @@ impl Reporter {
         items: S,
         size: fn(&T) -> usize,
     ) -> impl Stream<Item = Result<T>> + use<T, S> {
-        let (report, mut done) = (self.0.clone(), 0);
+        let (reporter, mut done) = (self.clone(), 0);
         items.inspect_ok(move |item| {
             done += size(item) as u64;
-            report.iter().for_each(|report| report(Progress { stage, done, total }));
+            reporter.report(stage, done, total);
         })
     }
 }

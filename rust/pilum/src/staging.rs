@@ -1,46 +1,71 @@
-//! The files of a change that is not yet committed.
+//! A change that is not yet committed: its files, and the loop that commits it.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
-use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
-use pilum_core::store::Location;
-use pilum_core::value::KeyType;
+use pilum_core::store::{Location, Uri};
 use pilum_core::{Error, Result};
-use pilum_parquet::Reader;
-use pilum_table::{
-    DataFile, FieldId, Folder, Fragment, Layout, Operation, Origin, Schema, Snapshot, StoredFile, Table, WriteMode,
-};
+use pilum_table::{Commit, Folder, Schema, Snapshot, Table, WriteMode};
 
-use crate::{Dataset, covering, index};
+use crate::Dataset;
+use crate::dataset::Settings;
+use crate::version::Version;
 
-/// The manifest keeps bounds for this many scalar fields of a fragment, so that a wide table's stays small.
-const BOUNDED_FIELDS: usize = 64;
+/// What an operation makes of the latest version.
+pub(crate) trait Change: Send {
+    /// The next snapshot, or `None` if there is nothing to change.
+    ///
+    /// It is called again after each lost race. The result must be what the operation would give if it ran alone on
+    /// `latest`, so commits take effect in their order; but it may reuse whatever it has made that still holds.
+    fn apply(
+        &mut self,
+        staging: &Staging,
+        latest: &Arc<Version>,
+    ) -> impl Future<Output = Result<Option<Snapshot>>> + Send;
 
-/// A change to a dataset. Its files are invisible until it commits, and are removed if it fails.
+    /// The first snapshot, where there is no dataset yet.
+    fn create(&mut self) -> Result<Snapshot> {
+        Err(Error::Conflict("the dataset was removed during the commit".into()))
+    }
+}
+
+/// A change that needs no I/O.
+impl<F: FnMut(&Snapshot) -> Result<Snapshot> + Send> Change for F {
+    async fn apply(&mut self, _: &Staging, latest: &Arc<Version>) -> Result<Option<Snapshot>> {
+        self(&latest.snapshot).map(Some)
+    }
+}
+
+/// The files of a change. They are invisible until it commits, and are removed if it does not come to use them.
 #[derive(Clone)]
 pub(crate) struct Staging {
     pub table: Table,
     /// The version that the change starts from, if the dataset exists.
     pub base: Option<Arc<Snapshot>>,
-    files: Arc<Mutex<Vec<Location>>>,
+    pub settings: Settings,
+    /// When its first file was begun.
+    pub started: SystemTime,
+    files: Arc<Mutex<Vec<String>>>,
 }
 
 impl Staging {
-    pub fn new(table: Table, base: Option<Arc<Snapshot>>) -> Self {
-        Self { table, base, files: Arc::default() }
+    pub async fn new(table: Table, base: Option<Arc<Snapshot>>, settings: Settings) -> Result<Self> {
+        table.root().join(&Folder::Pages.new_path()).check_conditional_puts().await?;
+        Ok(Self { table, base, settings, started: SystemTime::now(), files: Arc::default() })
     }
 
     /// Starts to add rows to the dataset at `uri`. Creating one that exists fails here, before any work is done.
-    pub async fn for_rows(uri: &str, mode: WriteMode) -> Result<Self> {
-        let table = Table::new(Location::parse(uri)?);
+    pub async fn for_rows(uri: &Uri, mode: WriteMode, settings: Settings) -> Result<Self> {
+        let table = Table::new(uri.locate()?);
         let base = table.latest().await?;
         if mode == WriteMode::Create && base.is_some() {
+            let root = table.root();
             return Err(Error::Conflict(format!(
-                "a dataset already exists at {}; use mode \"append\" or \"overwrite\"",
-                table.root()
+                "a dataset already exists at {root}; use mode \"append\" or \"overwrite\""
             )));
         }
-        Ok(Self::new(table, base))
+        Self::new(table, base, settings).await
     }
 
     /// The schema that rows added in `mode` must have, if the dataset has one that stays.
@@ -51,87 +76,71 @@ impl Staging {
     /// The path of a new file in the dataset, and its place.
     pub fn new_file(&self, folder: Folder) -> (String, Location) {
         let path = folder.new_path();
-        let location = self.table.root().join(&path);
-        self.files.lock().unwrap_or_else(PoisonError::into_inner).push(location.clone());
-        (path, location)
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).push(path.clone());
+        (path.clone(), self.table.root().join(&path))
     }
 
-    /// The operation that adds `fragments`, with their own segments for the dataset's indexes if they are worth it.
-    pub async fn add_fragments(
-        &self,
-        mode: WriteMode,
-        schema: Arc<Schema>,
-        new: Vec<NewFragment>,
-    ) -> Result<Operation> {
-        let schema = schema.widened_for(new.iter().map(|new| &*new.file_schema))?;
-        let fragments: Vec<_> = (0..).zip(new).map(|(id, new)| Fragment { id, ..new.fragment }).collect();
-        let indexed = match self.base.as_deref().filter(|_| mode == WriteMode::Append) {
-            Some(base) => index::cover(self, base, &fragments).await?,
-            None => Vec::new(),
-        };
-        Ok(Operation::Write { mode, schema, fragments, indexed })
+    /// A snapshot that is being made, to be read.
+    pub fn read(&self, draft: Snapshot) -> Result<Arc<Version>> {
+        Version::new(self.table.clone(), Arc::new(draft)).map(Arc::new)
     }
 
-    /// Commits the operation, if making it succeeded.
-    pub async fn commit(self, operation: Result<Operation>) -> Result<Dataset> {
-        let failure = match operation {
-            Ok(operation) => match self.table.commit(self.base.as_deref(), &operation).await {
-                Ok(snapshot) => return Dataset::new(snapshot, self.table),
-                // The commit may have landed, so its files must stay.
-                Err(unknown @ Error::Storage { .. }) => return Err(unknown),
-                Err(refusal) => refusal,
-            },
-            Err(failure) => failure,
-        };
-        let files = std::mem::take(&mut *self.files.lock().unwrap_or_else(PoisonError::into_inner));
-        for file in files {
-            if let Err(cause) = file.delete().await {
-                tracing::warn!(%cause, "could not remove a file of a failed write");
+    /// Commits `change`, and returns the version that has it.
+    pub async fn commit(self, change: &mut impl Change) -> Result<Dataset> {
+        let mut commit = Commit::new(self.table.clone(), self.base.as_ref().map(|base| base.uuid), self.started);
+        let outcome = Box::pin(self.race(&mut commit, change)).await;
+        match &outcome {
+            Ok(snapshot) => self.remove_files(Some(snapshot)).await,
+            Err(_) if commit.is_in_doubt() => {}
+            Err(_) => self.remove_files(None).await,
+        }
+        Dataset::new(outcome?, self.table, self.settings)
+    }
+
+    /// Passes on the outcome of preparing a change, and removes the files if that failed.
+    pub async fn or_abandon<T>(&self, prepared: Result<T>) -> Result<T> {
+        if prepared.is_err() {
+            self.remove_files(None).await;
+        }
+        prepared
+    }
+
+    async fn race(&self, commit: &mut Commit, change: &mut impl Change) -> Result<Arc<Snapshot>> {
+        loop {
+            let latest = commit.latest().await?;
+            let next = match &latest {
+                None => change.create()?,
+                Some(latest) => {
+                    match change.apply(self, &Arc::new(Version::new(self.table.clone(), latest.clone())?)).await {
+                        Ok(Some(next)) => next,
+                        Ok(None) => return Ok(latest.clone()),
+                        // A cleanup took the version while it was being read, so there is a later one.
+                        Err(Error::NotFound(_) | Error::CorruptData { .. })
+                            if matches!(self.table.version(latest.version).await, Err(Error::NotFound(_))) =>
+                        {
+                            commit.lost().await?;
+                            continue;
+                        }
+                        Err(failure) => return Err(failure),
+                    }
+                }
+            };
+            if let Some(committed) = commit.publish(latest.as_deref(), next).await? {
+                return Ok(committed);
             }
         }
-        Err(failure)
     }
-}
 
-/// A Parquet file that is to become a fragment.
-pub(crate) struct NewFile {
-    pub reader: Reader,
-    pub path: String,
-    pub origin: Origin,
-    pub page_maps: Option<StoredFile>,
-}
-
-/// A fragment that is not yet committed.
-pub(crate) struct NewFragment {
-    pub fragment: Fragment,
-    /// With the metadata of its file.
-    pub file_schema: SchemaRef,
-}
-
-impl NewFile {
-    /// The file's fragment in a dataset of `schema`, where the file's nodes have `ids`.
-    pub async fn into_fragment(self, schema: &Schema, ids: Vec<FieldId>) -> Result<NewFragment> {
-        let Self { reader, path, origin, page_maps } = self;
-        if reader.num_rows() > u32::MAX.into() {
-            return Err(Error::invalid(format!("{path} has more than {} rows; split it", u32::MAX)));
+    /// Removes the files that `committed` does not name.
+    async fn remove_files(&self, committed: Option<&Snapshot>) {
+        let staged = std::mem::take(&mut *self.files.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut unused: HashSet<_> = staged.iter().map(String::as_str).collect();
+        committed.into_iter().flat_map(Snapshot::files).for_each(|path| _ = unused.remove(path));
+        for path in unused {
+            // A store that fails once is likely to fail for each of the rest, slowly. A cleanup takes them later.
+            if let Err(cause) = self.table.root().join(path).delete().await {
+                return tracing::warn!(%cause, "could not remove a file that was not committed");
+            }
         }
-        let typed = ids
-            .iter()
-            .enumerate()
-            .filter_map(|(column, &id)| Some((column, id, schema.fields()[schema.node(id)?].plain.data_type())));
-        let scalars = typed.filter(|(.., data_type)| KeyType::of(data_type).is_some()).take(BOUNDED_FIELDS);
-        let bounds =
-            scalars.map(|(column, id, data_type)| (id, reader.file_bounds(column, data_type).shortened())).collect();
-        let coverings = covering::exempt_rows(&reader, &ids, schema).await?;
-        let leaves = (0..ids.len()).map(|column| reader.first_leaf(column) as u32).collect();
-        let layout = Arc::new(Layout {
-            stored: Schema::new(Arc::new(ArrowSchema::new(reader.schema().fields().clone())), ids)?,
-            leaves,
-        });
-        let file =
-            DataFile { path, origin, size: reader.file().size(), footer_len: reader.footer_len(), layout, page_maps };
-        let fragment =
-            Fragment { rows: reader.num_rows(), files: vec![file], bounds, coverings, ..Fragment::default() };
-        Ok(NewFragment { fragment, file_schema: reader.schema().clone() })
     }
 }

@@ -1,5 +1,7 @@
 //! Rows by position: read each once, in dataset order, and then put them in the order that was asked for.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use futures::TryStreamExt;
@@ -13,7 +15,7 @@ const BATCH_BYTES: usize = 256 << 20;
 
 pub(crate) async fn take(scanner: &Scanner, positions: &[u64]) -> Result<Vec<RecordBatch>> {
     if scanner.narrows_rows() {
-        return Err(Error::invalid("take cannot be combined with a filter, a limit, an offset or row ranges"));
+        return Err(Error::invalid("take cannot be combined with a filter, a limit, an offset, row ranges or nearest"));
     }
     if positions.contains(&u64::MAX) {
         return Err(Error::OutOfRange { position: u64::MAX, rows: scanner.version.live_rows });
@@ -23,12 +25,15 @@ pub(crate) async fn take(scanner: &Scanner, positions: &[u64]) -> Result<Vec<Rec
     if positions.is_sorted_by(|a, b| a < b) {
         return scanner.to_batches().await;
     }
-    let plan = Plan::new(&scanner).await?;
+    reordered(&Plan::new(&scanner).await?, rows.iter().flatten().collect(), positions).await
+}
+
+/// The result of `plan`, whose rows have the increasing `numbers`, in the order of `positions` among those.
+pub(crate) async fn reordered(plan: &Arc<Plan>, numbers: Vec<u64>, positions: &[u64]) -> Result<Vec<RecordBatch>> {
     let read: Vec<_> = plan.plain_stream().try_collect().await?;
     let places = read.iter().enumerate().flat_map(|(batch, read)| (0..read.num_rows()).map(move |row| (batch, row)));
-    let places: Vec<_> = rows.iter().flatten().zip(places).collect();
+    let places: Vec<_> = numbers.into_iter().zip(places).collect();
     let place = |position: &u64| places[places.partition_point(|(row, _)| row < position)].1;
-
     let row_bytes = read.iter().map(|batch| batch.get_array_memory_size() / batch.num_rows()).max().unwrap_or(0);
     let (sources, mut batches) = (read.iter().collect::<Vec<_>>(), Vec::new());
     for positions in positions.chunks((BATCH_BYTES / row_bytes.max(1)).max(1)) {

@@ -1,13 +1,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use pilum_core::Result;
 use pilum_core::store::FileKind;
-use pilum_core::value::KeyType;
+use pilum_core::value::same_keys;
+use pilum_core::{Error, Result};
 use pilum_index::Segment;
 use pilum_planner::{IndexEntry, IndexTable, JsonPath, Planner};
 use pilum_table::{FragmentId, Index, Snapshot, Table};
 
+use crate::Scanner;
 use crate::fragment::FragmentFiles;
 
 /// One snapshot with everything that its queries share, so that planning one costs microseconds.
@@ -44,14 +45,29 @@ impl Version {
             snapshot,
         })
     }
+
+    /// `failure` of a read; or, if it came about because a cleanup removed this version, the error that says so.
+    pub async fn explain(&self, failure: Error) -> Error {
+        if matches!(failure, Error::CorruptData { .. })
+            && let Err(removed @ Error::NotFound(_)) = Box::pin(self.table.version(self.snapshot.version)).await
+        {
+            return removed;
+        }
+        failure
+    }
+
+    /// A scan of every row and column.
+    pub fn scan(self: &Arc<Self>) -> Scanner {
+        Scanner::new(self.clone())
+    }
 }
 
 /// An index of an unknown kind is left out, and so is a segment whose keys are not the column's.
 fn open_index(table: &Table, snapshot: &Snapshot, index: &Index) -> Option<(IndexEntry, IndexFiles)> {
     let (kind, column) = (pilum_index::kind(&index.kind)?, snapshot.schema.node(index.field)?);
-    let keys = KeyType::of(snapshot.schema.fields()[column].plain.data_type());
+    let data_type = snapshot.schema.fields()[column].plain.data_type();
     let mut files = IndexFiles { segments: Vec::new(), coverage: HashMap::new() };
-    for segment in index.segments.iter().filter(|segment| KeyType::of(&segment.key_type) == keys) {
+    for segment in index.segments.iter().filter(|segment| same_keys(&segment.key_type, data_type)) {
         let mut rows = 0u64;
         for &(id, fragment_rows) in &segment.fragments {
             files.coverage.insert(id, (files.segments.len(), rows));

@@ -120,6 +120,31 @@ impl GeoMetadata {
         self.column_mut(name).map(|column| column.remove("covering"));
     }
 
+    /// Follows a change of columns. `moved` gives the new path of names for an old one, or `None` if it is gone.
+    ///
+    /// Returns `None` if no geometry is left.
+    pub fn follow(mut self, moved: impl Fn(&[String]) -> Option<Vec<String>>) -> Option<Self> {
+        let renamed = |name: &str| moved(&[name.into()])?.pop();
+        let follow = |(name, column): (&String, &Map<String, Value>)| {
+            let mut column = column.clone();
+            let corners = column.get_mut("covering").and_then(|covering| covering.get_mut("bbox")?.as_object_mut());
+            let mut paths = corners.into_iter().flat_map(Map::values_mut);
+            let follow = |path: &mut Value| {
+                moved(&serde_json::from_value::<Vec<_>>(path.take()).ok()?).map(|new| *path = new.into())
+            };
+            if paths.try_for_each(follow).is_none() {
+                drop(paths);
+                column.remove("covering");
+            }
+            Some((renamed(name)?, Value::Object(column)))
+        };
+        let columns: Map<_, _> = self.columns().filter_map(follow).collect();
+        let primary = self.0.get("primary_column").and_then(Value::as_str).and_then(renamed);
+        self.0.insert("primary_column".into(), primary.or(columns.keys().next().cloned())?.into());
+        self.0.insert("columns".into(), columns.into());
+        Some(self)
+    }
+
     /// Fails if a column of `added` is stated to have another CRS, or other edges, than it has here.
     pub fn check_same_space(&self, added: &Self) -> Result<()> {
         for (name, ours) in self.columns() {

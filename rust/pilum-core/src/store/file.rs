@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use object_store::ObjectStoreExt;
+use object_store::GetOptions;
 use quick_cache::sync::Cache;
 use twox_hash::XxHash3_128;
 
@@ -29,17 +29,14 @@ static HANDLES: LazyLock<Cache<FileId, Arc<std::fs::File>>> = LazyLock::new(|| C
 pub struct FileId(u128);
 
 /// What a file holds, which decides how its reads are counted and whether it can change.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum FileKind {
     /// Rows, page maps or deletions that Pilum wrote.
     Data,
     /// An index segment.
     Index,
-    /// Parquet that someone else owns, as it was at this modification time.
-    Foreign {
-        /// As in [`Stamp`].
-        modified_ns: i64,
-    },
+    /// Parquet that someone else owns, as it was with this stamp.
+    Foreign(Arc<Stamp>),
 }
 
 /// A file of known size, to be read in byte ranges.
@@ -57,8 +54,11 @@ pub struct File {
 impl File {
     /// The file at `location`, as a part of the dataset with the UUID `dataset`. This does no I/O.
     pub fn new(location: Location, size: u64, kind: FileKind, dataset: &[u8]) -> Self {
-        let modified_ns = if let FileKind::Foreign { modified_ns } = kind { modified_ns } else { 0 };
-        let identity = [dataset, &size.to_le_bytes(), &modified_ns.to_le_bytes(), location.uri().as_bytes()].concat();
+        let (modified_ns, etag) =
+            if let FileKind::Foreign(stamp) = &kind { (stamp.modified_ns, &stamp.etag[..]) } else { (0, "") };
+        let identity =
+            [dataset, &size.to_le_bytes(), &modified_ns.to_le_bytes(), etag.as_bytes(), location.uri().as_bytes()]
+                .concat();
         Self { id: FileId(XxHash3_128::oneshot(&identity)), location: Arc::new(location), size, kind }
     }
 
@@ -72,17 +72,37 @@ impl File {
         self.size
     }
 
-    /// Fails if the file is foreign and no longer as it was.
+    /// Whether a request takes long enough that it pays to ask for more than is needed.
+    pub fn is_remote(&self) -> bool {
+        self.location.local_path().is_none()
+    }
+
+    /// Fails if the file is foreign and no longer as it was, unless each read of it checks that by its ETag.
     pub async fn check_unchanged(&self) -> Result<()> {
-        let FileKind::Foreign { modified_ns } = self.kind else { return Ok(()) };
-        match self.location.stamp().await? {
-            Some(stamp) if stamp == (Stamp { size: self.size, modified_ns }) => Ok(()),
-            Some(_) => Err(Error::CorruptData {
-                file: self.to_string(),
-                reason: "changed after it was adopted or opened; adopt the files again with mode \"overwrite\"".into(),
-            }),
-            None => Err(self.missing()),
+        match &self.kind {
+            FileKind::Foreign(stamp) if stamp.etag.is_empty() => self.check_stamp().await,
+            _ => Ok(()),
         }
+    }
+
+    /// Fails if the file is missing, has another size, or is foreign and no longer as it was.
+    pub async fn check_stamp(&self) -> Result<()> {
+        match (self.location.stamp().await?.ok_or_else(|| self.missing())?, &self.kind) {
+            (found, FileKind::Foreign(stamp)) if found != **stamp => Err(self.changed()),
+            (found, _) if found.size != self.size => {
+                Err(Error::damaged(self, format!("it has {} bytes, not {}", found.size, self.size)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads all of the file, and fails unless it has this CRC-32.
+    pub async fn check_sum(&self, checksum: u32) -> Result<()> {
+        let mut hasher = crc32fast::Hasher::new();
+        for start in (0..self.size).step_by(REMOTE_READ as usize) {
+            hasher.update(&self.read(start..self.size.min(start + REMOTE_READ), &Counters::default()).await?);
+        }
+        if hasher.finalize() == checksum { Ok(()) } else { Err(Error::damaged(self, "its checksum does not match")) }
     }
 
     /// The bytes of one range.
@@ -143,13 +163,23 @@ impl File {
 
     async fn read_remote(&self, requests: &[(Range<u64>, usize)]) -> Result<Vec<Bytes>> {
         let read = |range: Range<u64>| async move {
-            let Location { store, path, .. } = &*self.location;
-            let len = (range.end - range.start) as usize;
-            let bytes = self.location.found(store.get_range(path, range).await)?.ok_or_else(|| self.missing())?;
+            let (store, len) = (self.location.store()?, (range.end - range.start) as usize);
+            let etag = if let FileKind::Foreign(stamp) = &self.kind { &stamp.etag[..] } else { "" };
+            let if_match = (!etag.is_empty()).then(|| format!("\"{etag}\""));
+            let options = GetOptions { range: Some(range.into()), if_match, ..GetOptions::default() };
+            let bytes = match async { store.get_opts(&self.location.path, options).await?.bytes().await }.await {
+                Err(object_store::Error::Precondition { .. }) => return Err(self.changed()),
+                reply => self.location.found(reply)?.ok_or_else(|| self.missing())?,
+            };
             if bytes.len() == len { Ok(bytes) } else { Err(self.truncated()) }
         };
         let reads: Vec<_> = requests.iter().map(|(range, _)| read(range.clone())).collect();
         futures::stream::iter(reads).buffered(REMOTE_REQUESTS).try_collect().await
+    }
+
+    fn changed(&self) -> Error {
+        let reason = "changed after it was adopted or opened; adopt it again with mode \"sync\"".into();
+        Error::CorruptData { file: self.to_string(), reason }
     }
 
     fn missing(&self) -> Error {

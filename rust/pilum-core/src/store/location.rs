@@ -1,67 +1,95 @@
 use std::fmt;
 use std::io::ErrorKind;
 use std::path::{Component, PathBuf};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
-use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
+use super::cloud::Remote;
+use super::{Stamp, StorageOptions};
 use crate::{Error, Result};
 
 /// A write to it returns only when the file and its folder entry are on disk.
 static LOCAL_DISK: LazyLock<Arc<dyn ObjectStore>> = LazyLock::new(|| Arc::new(LocalFileSystem::new().with_fsync(true)));
 
 /// A file or folder in a store.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Location {
-    pub(super) store: Arc<dyn ObjectStore>,
+    /// `None` for the local disk.
+    pub(super) remote: Option<Arc<Remote>>,
     pub(super) path: Path,
     /// An absolute path on the local disk, or else a URL.
-    uri: String,
-    local: bool,
-}
-
-/// What tells one state of a file from another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    /// The length in bytes.
-    pub size: u64,
-    /// The time of the last change, in nanoseconds since the Unix epoch.
-    pub modified_ns: i64,
+    pub(super) uri: String,
+    options: Arc<StorageOptions>,
 }
 
 impl Location {
-    /// The place that a path or a `file://` URL names. It need not exist.
+    /// The place that a path or a URL names. It need not exist.
     pub fn parse(uri: &str) -> Result<Self> {
+        Self::with_options(uri, Arc::default())
+    }
+
+    /// The place that a path or a URL names, with the settings that this one has.
+    pub fn resolve(&self, uri: &str) -> Result<Self> {
+        Self::with_options(uri, self.options.clone())
+    }
+
+    pub(super) fn with_options(uri: &str, options: Arc<StorageOptions>) -> Result<Self> {
         let bad = |cause: &dyn fmt::Display| Error::invalid(format!("cannot use the path {uri:?}: {cause}"));
-        let path = match url::Url::parse(uri) {
-            Ok(url) if url.scheme() == "file" => url.to_file_path().map_err(|()| bad(&"it names another host"))?,
-            Ok(url) if uri.contains("://") => {
-                return Err(Error::Unsupported(format!("{}:// is not supported; give a local path", url.scheme())));
+        let is_scheme = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let path = match uri.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
+            Some(("file", _)) => url::Url::parse(uri)
+                .map_err(|cause| bad(&cause))?
+                .to_file_path()
+                .map_err(|()| bad(&"it names another host"))?,
+            Some((scheme, rest)) => {
+                // A key is taken as it is spelled, as the stores' own tools do.
+                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+                if bucket.contains([':', '?'])
+                    || key.contains('?') && key.to_lowercase().contains("sig") && key.contains('&')
+                {
+                    return Err(Error::invalid(
+                        "a URL cannot hold a port or credentials; give those as storage options",
+                    ));
+                }
+                let remote = Remote::connect(&scheme.to_lowercase(), bucket, &options)?;
+                let root = Self { uri: remote.root.clone(), remote: Some(remote), path: Path::default(), options };
+                return Ok(root.at(Path::parse(key).map_err(|cause| bad(&cause))?));
             }
-            _ => match uri.strip_prefix("~/").zip(std::env::home_dir()) {
+            None => match uri.strip_prefix("~/").zip(std::env::home_dir()) {
                 Some((rest, home)) => home.join(rest),
                 None => PathBuf::from(uri),
             },
         };
         let path = without_parent_steps(&std::path::absolute(path).map_err(|cause| bad(&cause))?);
         let text = path.to_str().ok_or_else(|| bad(&"it is not UTF-8"))?;
-        let in_store = Path::parse(text).map_err(|cause| bad(&cause))?;
-        Ok(Self { store: LOCAL_DISK.clone(), path: in_store, uri: text.to_owned(), local: true })
+        Ok(Self { remote: None, path: Path::parse(text).map_err(|cause| bad(&cause))?, uri: text.to_owned(), options })
     }
 
     /// The root of any store. `uri` names it in errors and in cache keys.
     pub fn in_store(store: Arc<dyn ObjectStore>, uri: &str) -> Self {
-        Self { store, path: Path::default(), uri: uri.to_owned(), local: false }
+        Self {
+            remote: Some(Remote::given(uri, store)),
+            path: Path::default(),
+            uri: uri.to_owned(),
+            options: Arc::default(),
+        }
+    }
+
+    /// Another place in the same store.
+    pub(super) fn at(&self, path: Path) -> Self {
+        let root = self.remote.as_ref().map_or("", |remote| &remote.root);
+        let uri = if path.as_ref().is_empty() { root.into() } else { format!("{root}/{path}") };
+        Self { uri, path, remote: self.remote.clone(), options: self.options.clone() }
     }
 
     /// The place at a relative `path` below this one.
     pub fn join(&self, path: &str) -> Self {
-        let in_store = path.split('/').fold(self.path.clone(), |parent, part| parent.join(part));
-        Self { path: in_store, uri: format!("{}/{path}", self.uri), store: self.store.clone(), local: self.local }
+        self.at(path.split('/').fold(self.path.clone(), |parent, part| parent.join(part)))
     }
 
     /// An absolute path on the local disk, or else a URL.
@@ -71,56 +99,89 @@ impl Location {
 
     /// The path, if the place is on the local disk.
     pub fn local_path(&self) -> Option<&std::path::Path> {
-        self.local.then(|| self.uri.as_ref())
+        self.remote.is_none().then(|| self.uri.as_ref())
     }
 
-    /// The file's size and modification time, or `None` if there is no such file.
+    pub(super) fn store(&self) -> Result<Arc<dyn ObjectStore>> {
+        self.remote.as_ref().map_or_else(|| Ok(LOCAL_DISK.clone()), |remote| remote.client())
+    }
+
+    /// The file's stamp, or `None` if there is no such file.
     pub async fn stamp(&self) -> Result<Option<Stamp>> {
-        let Some(path) = self.local_path() else {
-            let found = self.found(self.store.head(&self.path).await)?;
-            let nanos = |meta: &object_store::ObjectMeta| meta.last_modified.timestamp_nanos_opt().unwrap_or(0);
-            return Ok(found.map(|meta| Stamp { size: meta.size, modified_ns: nanos(&meta) }));
-        };
-        Ok(self.found_locally(std::fs::metadata(path))?.map(|meta| {
-            let since_epoch = meta.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-            Stamp { size: meta.len(), modified_ns: since_epoch.map_or(0, |since| since.as_nanos() as i64) }
-        }))
+        match self.local_path() {
+            Some(path) => Ok(self.found_locally(std::fs::metadata(path))?.as_ref().map(Stamp::from)),
+            None => Ok(self.found(self.store()?.head(&self.path).await)?.as_ref().map(Stamp::from)),
+        }
     }
 
     /// The whole of a small file, or `None` if there is no such file.
     pub async fn get(&self) -> Result<Option<Bytes>> {
         match self.local_path() {
             Some(path) => Ok(self.found_locally(std::fs::read(path))?.map(Bytes::from)),
-            None => self.found(async { self.store.get(&self.path).await?.bytes().await }.await),
+            None => {
+                let store = self.store()?;
+                self.found(async { store.get(&self.path).await?.bytes().await }.await)
+            }
         }
-    }
-
-    /// The names of the files directly in this folder, in any order.
-    pub async fn list(&self) -> Result<Vec<String>> {
-        let listing = self.store.list_with_delimiter(Some(&self.path)).await.map_err(|cause| self.failed(cause))?;
-        Ok(listing.objects.iter().filter_map(|meta| meta.location.filename().map(String::from)).collect())
     }
 
     /// Writes the file, atomically and durably, over any that is there.
     pub async fn put(&self, bytes: Vec<u8>) -> Result<()> {
-        self.store.put(&self.path, bytes.into()).await.map(drop).map_err(|cause| self.failed(cause))
+        self.store()?.put(&self.path, bytes.into()).await.map(drop).map_err(|cause| self.failed(cause))
     }
 
-    /// Writes the file, atomically and durably, and fails if one is there.
+    /// Writes the file, atomically and durably, and fails if one is there. Returns its ETag.
     ///
     /// A failure does not show that the write had no effect: the store's reply may have been lost.
-    pub async fn put_if_absent(&self, bytes: Vec<u8>) -> Result<()> {
-        let put = self.store.put_opts(&self.path, bytes.into(), PutMode::Create.into());
-        put.await.map(drop).map_err(|cause| self.failed(cause))
+    pub async fn put_if_absent(&self, bytes: Vec<u8>) -> Result<Option<String>> {
+        let put = self.store()?.put_opts(&self.path, bytes.into(), PutMode::Create.into()).await;
+        put.map(|put| put.e_tag).map_err(|cause| self.failed(cause))
+    }
+
+    /// Fails unless the store refuses to create a file twice, which some ignore. It tries that here, once for a store.
+    pub async fn check_conditional_puts(&self) -> Result<()> {
+        use object_store::Error::*;
+        let Some(remote) =
+            self.remote.as_ref().filter(|remote| !remote.checked_conditional_puts.load(Ordering::Relaxed))
+        else {
+            return Ok(());
+        };
+        self.put(Vec::new()).await?;
+        let again = self.store()?.put_opts(&self.path, Bytes::new().into(), PutMode::Create.into()).await;
+        self.delete().await?;
+        match again {
+            Err(AlreadyExists { .. } | Precondition { .. }) => {
+                remote.checked_conditional_puts.store(true, Ordering::Relaxed)
+            }
+            Err(cause)
+                if !matches!(cause, NotImplemented { .. } | NotSupported { .. })
+                    && !cause.to_string().contains("501 Not") =>
+            {
+                return Err(self.failed(cause));
+            }
+            _ => {
+                let root = &remote.root;
+                return Err(Error::Unsupported(format!(
+                    "{root} has no conditional puts, so rival commits could be lost; it can only be read"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Removes the file, if it is there.
     pub async fn delete(&self) -> Result<()> {
-        self.found(self.store.delete(&self.path).await).map(drop)
+        match self.local_path() {
+            Some(path) => self.found_locally(std::fs::remove_file(path)).map(drop),
+            None => self.found(self.store()?.delete(&self.path).await).map(drop),
+        }
     }
 
-    pub(super) fn failed(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
-        Error::storage(self, cause)
+    pub(super) fn failed(&self, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+        match &self.remote {
+            Some(remote) => remote.failed(&self.uri, &cause),
+            None => Error::storage(self, cause),
+        }
     }
 
     pub(super) fn found<T>(&self, outcome: object_store::Result<T>) -> Result<Option<T>> {
@@ -155,5 +216,12 @@ fn without_parent_steps(path: &std::path::Path) -> PathBuf {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.uri)
+    }
+}
+
+/// The store and its options are left out, as they hold secrets.
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.uri, f)
     }
 }

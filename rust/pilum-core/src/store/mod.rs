@@ -1,11 +1,17 @@
 //! Storage: where files are, how they are written durably, and reads that are counted.
 
+mod cloud;
 mod counters;
 mod file;
+mod listing;
 mod location;
 mod upload;
+mod uri;
 
+pub use cloud::StorageOptions;
 pub use counters::{Counters, Counts};
 pub use file::{File, FileId, FileKind};
-pub use location::{Location, Stamp};
-pub use upload::Upload;
+pub use listing::{Entry, Stamp};
+pub use location::Location;
+pub use upload::{Upload, Uploaded};
+pub use uri::Uri;

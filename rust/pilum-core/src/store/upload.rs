@@ -14,12 +14,22 @@ pub struct Upload {
     held: PutPayloadMut,
     parts: Option<WriteMultipart>,
     len: u64,
+    checksum: crc32fast::Hasher,
+}
+
+/// A file that was written.
+#[derive(Debug, Clone, Copy)]
+pub struct Uploaded {
+    /// Its length in bytes.
+    pub size: u64,
+    /// The CRC-32 of all of it.
+    pub checksum: u32,
 }
 
 impl Upload {
     /// Starts a file at `location`. This does no I/O.
     pub fn new(location: Location) -> Self {
-        Self { location, held: PutPayloadMut::new(), parts: None, len: 0 }
+        Self { location, held: PutPayloadMut::new(), parts: None, len: 0, checksum: crc32fast::Hasher::new() }
     }
 
     /// How many bytes have been written.
@@ -30,6 +40,7 @@ impl Upload {
     /// Appends `bytes`, and waits if the store has fallen behind.
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.len += bytes.len() as u64;
+        self.checksum.update(&bytes);
         self.held.push(bytes);
         if self.held.content_length() < PART_BYTES {
             return Ok(());
@@ -38,7 +49,7 @@ impl Upload {
         let parts = match parts {
             Some(parts) => parts,
             None => {
-                let started = location.store.put_multipart(&location.path).await;
+                let started = location.store()?.put_multipart(&location.path).await;
                 parts.insert(WriteMultipart::new_with_chunk_size(
                     started.map_err(|cause| location.failed(cause))?,
                     PART_BYTES,
@@ -50,16 +61,16 @@ impl Upload {
         Ok(())
     }
 
-    /// Makes the file appear, and returns its size.
-    pub async fn finish(self) -> Result<u64> {
-        let Self { location, held, parts, len } = self;
+    /// Makes the file appear.
+    pub async fn finish(self) -> Result<Uploaded> {
+        let Self { location, held, parts, len, checksum } = self;
         let outcome = match parts {
-            None => location.store.put(&location.path, held.freeze()).await,
+            None => location.store()?.put(&location.path, held.freeze()).await,
             Some(mut parts) => {
                 held.freeze().into_iter().for_each(|bytes| parts.put(bytes));
                 parts.finish().await
             }
         };
-        outcome.map(|_| len).map_err(|cause| location.failed(cause))
+        outcome.map(|_| Uploaded { size: len, checksum: checksum.finalize() }).map_err(|cause| location.failed(cause))
     }
 }

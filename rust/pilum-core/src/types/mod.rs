@@ -80,6 +80,42 @@ pub fn same_values(given: &Field, wanted: &Field, fits_nulls: &impl Fn(&Field, &
         }
 }
 
+/// Whether every value of the plain type `from` is exactly a value of the plain type `to`.
+pub fn widens(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    // Digits before and after the point.
+    let digits = |data_type: &DataType| match data_type {
+        Decimal32(all, scale) | Decimal64(all, scale) | Decimal128(all, scale) | Decimal256(all, scale) => {
+            Some((i16::from(*all) - i16::from(*scale), *scale))
+        }
+        Int8 | UInt8 => Some((3, 0)),
+        Int16 | UInt16 => Some((5, 0)),
+        Int32 | UInt32 => Some((10, 0)),
+        Int64 => Some((19, 0)),
+        UInt64 => Some((20, 0)),
+        _ => None,
+    };
+    let wider = from.primitive_width() < to.primitive_width();
+    match (from, to) {
+        _ if from == to => true,
+        (Null, _) | (Date32, Date64) => !to.is_nested() || item_type(to).is_some(),
+        (List(a) | LargeList(a) | FixedSizeList(a, _), List(b) | LargeList(b)) => item_widens(a, b),
+        (FixedSizeList(a, m), FixedSizeList(b, n)) => m == n && item_widens(a, b),
+        _ if from.is_integer() && to.is_integer() => wider && (to.is_signed_integer() || from.is_unsigned_integer()),
+        _ if to.is_floating() => wider && (from.is_floating() || from.is_integer()),
+        _ if to.is_decimal() => digits(from).zip(digits(to)).is_some_and(|(a, b)| a.0 <= b.0 && a.1 <= b.1),
+        // The small forms are left out as targets, since 32-bit offsets hold less.
+        _ => {
+            from.is_string() && matches!(to, LargeUtf8 | Utf8View)
+                || from.is_binary() && matches!(to, LargeBinary | BinaryView)
+        }
+    }
+}
+
+fn item_widens(from: &Field, to: &Field) -> bool {
+    (to.is_nullable() || !from.is_nullable()) && widens(from.data_type(), to.data_type())
+}
+
 /// `array` as exactly `wanted`, names and metadata of inner fields included. A value that does not fit is an error.
 pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
     use DataType::*;

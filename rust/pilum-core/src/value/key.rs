@@ -52,7 +52,9 @@ pub fn same_keys(a: &DataType, b: &DataType) -> bool {
     match (KeyType::of(a), KeyType::of(b), item_type(a).zip(item_type(b))) {
         (_, _, Some((a, b))) => same_keys(a, b),
         (from, to, _) if from != to => false,
-        // What is left without keys is boxes, which are compared as doubles.
+        _ if let (Struct(a), Struct(b)) = (a, b) => {
+            a.iter().map(|field| field.name()).eq(b.iter().map(|field| field.name()))
+        }
         (None | Some(KeyType::Float | KeyType::Bytes), ..) => true,
         _ => a == b || scale(a).is_some() && scale(a) == scale(b),
     }

@@ -32,7 +32,7 @@ async fn an_upload_appears_only_when_it_is_finished() {
         upload.write(vec![byte; 1 << 20].into()).await.unwrap();
     }
     assert_eq!(location.stamp().await.unwrap(), None);
-    assert_eq!(upload.finish().await.unwrap(), 20 << 20);
+    assert_eq!(upload.finish().await.unwrap().size, 20 << 20);
     let stored = location.get().await.unwrap().unwrap();
     assert!(stored.chunks(1 << 20).map(|part| part[1234]).eq(0..20));
 }

@@ -1,5 +1,8 @@
 //! Finds the pages of a column chunk that has no offset index, by going from header to header.
 
+use std::ops::Range;
+
+use bytes::Bytes;
 use pilum_core::Result;
 use pilum_core::store::Counters;
 
@@ -11,21 +14,22 @@ use crate::sparse::hybrid::Hybrid;
 
 /// Most headers fit this. One with long statistics takes further reads.
 const HEADER_GUESS: u64 = 512;
+const REMOTE_READ: u64 = 8 << 20;
 
 /// The map of `chunk`.
 pub(crate) async fn walk(chunk: &Chunk<'_>, counters: &Counters) -> Result<ChunkMap> {
     let mut map = ChunkMap { row_group: chunk.group as u32, leaf: chunk.leaf as u32, ..Default::default() };
     let repeated = chunk.metadata.column_descr().max_rep_level() > 0;
     let (mut offset, mut values) = (chunk.start(), 0);
-    let mut divisible = true;
+    let (mut divisible, mut source) = (true, ReadAhead { chunk, counters, start: 0, held: Bytes::new() });
     while values < chunk.metadata.num_values() as usize {
-        let header = read_header(chunk, offset, counters).await?;
+        let header = read_header(&mut source, offset).await?;
         let end = offset + (header.len + header.stored_size) as u64;
         let (rows, starts_row) = match header.kind {
             _ if !header.is_data() => (0, false),
             Kind::DataV2 { rows, .. } if repeated => (rows, true),
             _ if repeated => {
-                let page = chunk.file().read(offset..end, counters).await?;
+                let page = source.read(offset..end).await?;
                 let counted = chunk.decoded(count_rows(chunk, page))?;
                 divisible &= counted.is_some();
                 counted.unwrap_or((0, true))
@@ -54,11 +58,36 @@ pub(crate) async fn walk(chunk: &Chunk<'_>, counters: &Counters) -> Result<Chunk
     Ok(map)
 }
 
-async fn read_header(chunk: &Chunk<'_>, offset: u64, counters: &Counters) -> Result<Header> {
+/// On an object store, a request for each header would take far longer than reading the pages between them.
+struct ReadAhead<'a> {
+    chunk: &'a Chunk<'a>,
+    counters: &'a Counters,
+    start: u64,
+    held: Bytes,
+}
+
+impl ReadAhead<'_> {
+    async fn read(&mut self, range: Range<u64>) -> Result<Bytes> {
+        if range.start < self.start || range.end > self.start + self.held.len() as u64 || range.is_empty() {
+            let (file, chunk_end) =
+                (self.chunk.file(), self.chunk.start() + self.chunk.metadata.compressed_size() as u64);
+            let ahead = if file.is_remote() {
+                (range.start + REMOTE_READ).min(chunk_end + HEADER_GUESS).min(file.size())
+            } else {
+                0
+            };
+            (self.start, self.held) = (range.start, file.read(range.start..range.end.max(ahead), self.counters).await?);
+        }
+        Ok(self.held.slice((range.start - self.start) as usize..(range.end - self.start) as usize))
+    }
+}
+
+async fn read_header(source: &mut ReadAhead<'_>, offset: u64) -> Result<Header> {
+    let chunk = source.chunk;
     let (file, mut len) = (chunk.file(), HEADER_GUESS);
     loop {
         let end = (offset + len).min(file.size());
-        match Header::parse(&file.read(offset..end, counters).await?) {
+        match Header::parse(&source.read(offset..end).await?) {
             Err(_) if end < file.size() && len < chunk.metadata.compressed_size() as u64 => len *= 16,
             parsed => return chunk.decoded(parsed),
         }
@@ -66,7 +95,7 @@ async fn read_header(chunk: &Chunk<'_>, offset: u64, counters: &Counters) -> Res
 }
 
 /// How many rows start in a version 1 page of a repeated column, and whether one starts with the page.
-fn count_rows(chunk: &Chunk<'_>, mut bytes: bytes::Bytes) -> Decoded<Option<(usize, bool)>> {
+fn count_rows(chunk: &Chunk<'_>, mut bytes: Bytes) -> Decoded<Option<(usize, bool)>> {
     let raw = RawPage::take(&mut bytes)?;
     let Some(page) = raw.open(chunk.metadata)? else { return Ok(None) };
     let mut levels = Hybrid::levels(&page.repetition, chunk.metadata.column_descr().max_rep_level() as u32);

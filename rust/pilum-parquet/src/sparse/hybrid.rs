@@ -56,6 +56,23 @@ impl<'a> Hybrid<'a> {
         Ok(found)
     }
 
+    /// Where the first `most` zeros are among the next `count` values.
+    pub fn zeros(mut self, count: usize, most: usize) -> Decoded<Vec<usize>> {
+        let (width, mut passed, mut found) = (self.width, 0, Vec::new());
+        self.advance(count, |run, part| {
+            let (places, room) = ((passed..).zip(part.clone()), most - found.len());
+            match run {
+                Run::Repeated(0) => found.extend(places.map(|(place, _)| place).take(room)),
+                Run::Repeated(_) => {}
+                Run::Packed(packed) => found.extend(
+                    places.filter(|(_, at)| unpack(packed, *at, width) == 0).map(|(place, _)| place).take(room),
+                ),
+            }
+            passed += part.len();
+        })?;
+        Ok(found)
+    }
+
     /// Appends the next `count` values to `out`.
     pub fn read(&mut self, count: usize, out: &mut Vec<u32>) -> Decoded<()> {
         let width = self.width;

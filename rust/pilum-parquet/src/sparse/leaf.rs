@@ -1,4 +1,4 @@
-//! Picks rows from one leaf column that is not repeated.
+//! Picks rows from one leaf column, which is a scalar or the items of one list.
 
 use std::ops::Range;
 
@@ -25,12 +25,14 @@ pub(super) struct Picked {
     /// The definition level of each row; empty if no row can be null.
     levels: Vec<u32>,
     max_level: u32,
+    /// For the items of a list: where the levels of each row end.
+    pub row_ends: Vec<usize>,
 }
 
 impl Picked {
     /// The array, with a null wherever the leaf or a struct above it is null, and the levels.
     pub fn into_array(self, data_type: &DataType) -> Decoded<(ArrayRef, Vec<u32>)> {
-        let Self { values, levels, max_level } = self;
+        let Self { values, levels, max_level, .. } = self;
         if *data_type == DataType::Null {
             return Ok((new_null_array(data_type, levels.len()), levels));
         }
@@ -51,13 +53,24 @@ impl Picked {
 }
 
 /// The rows at `runs` of `chunk`, or `None` if a page needs the stock reader.
-pub(super) async fn pick(chunk: &Chunk<'_>, runs: &[Range<usize>], counters: &Counters) -> Result<Option<Picked>> {
+///
+/// `items` is how many values every row has, if that is known.
+pub(super) async fn pick(
+    chunk: &Chunk<'_>,
+    runs: &[Range<usize>],
+    items: Option<usize>,
+    counters: &Counters,
+) -> Result<Option<Picked>> {
     let column = chunk.metadata.column_descr();
     let map = chunk.page_map(counters).await?;
     let entries = map.touched(runs);
-    let mut picked =
-        Picked { values: Values::new(column), levels: Vec::new(), max_level: column.max_def_level() as u32 };
-    if let Some((width, ranges)) = addressed_directly(chunk, &map, &entries, runs) {
+    let mut picked = Picked {
+        values: Values::new(column),
+        levels: Vec::new(),
+        max_level: column.max_def_level() as u32,
+        row_ends: Vec::new(),
+    };
+    if let Some((width, ranges)) = items.and_then(|items| addressed_directly(chunk, &map, &entries, runs, items)) {
         let mut in_page = Vec::new();
         for (&entry, bytes) in entries.iter().zip(chunk.file().read_ranges(&ranges, counters).await?) {
             let wanted = wanted_span(runs, map.rows(entry));
@@ -74,17 +87,19 @@ pub(super) async fn pick(chunk: &Chunk<'_>, runs: &[Range<usize>], counters: &Co
     Ok(Some(picked))
 }
 
-/// The width of a value, and for each entry the bytes from its first wanted value to its last, if the pages are
+/// The width of a row, and for each entry the bytes from its first wanted value to its last, if the pages are
 /// plain, uncompressed and without nulls. Such a page ends with its values, so nothing else of it need be read.
 fn addressed_directly(
     chunk: &Chunk<'_>,
     map: &PageMap,
     entries: &[usize],
     runs: &[Range<usize>],
+    items: usize,
 ) -> Option<(usize, Vec<Range<u64>>)> {
     let (metadata, column) = (chunk.metadata, chunk.metadata.column_descr());
-    let width = width(column).filter(|_| column.physical_type() != Type::BOOLEAN)?;
+    let width = width(column).filter(|_| column.physical_type() != Type::BOOLEAN)? * items;
     let direct = metadata.compression() == Compression::UNCOMPRESSED
+        && metadata.num_values() as usize == chunk.rows().saturating_mul(items)
         && chunk.dictionary_bytes(map).is_empty()
         && metadata.page_encoding_stats_mask().is_some_and(|encodings| encodings.is_only(Encoding::PLAIN))
         && (column.max_def_level() == 0
@@ -108,13 +123,25 @@ fn pick_from_pages(
     picked: &mut Picked,
 ) -> Decoded<bool> {
     let (mut rows, mut values) = (Vec::new(), Vec::new());
-    let holds_its_rows = |(&entry, page): (&usize, &crate::page::RawPage)| page.header.values == map.rows(entry).len();
-    if fetched.pages.len() != entries.len() || !entries.iter().zip(&fetched.pages).all(holds_its_rows) {
-        return Err(Damage::new("a page does not hold the rows that its map says"));
+    let repeated = chunk.metadata.column_descr().max_rep_level() > 0;
+    if fetched.pages.len() != entries.len() {
+        // A list runs on from one page into the next.
+        return if repeated { Ok(false) } else { Err(wrong_rows()) };
     }
     for (&entry, raw) in entries.iter().zip(&fetched.pages) {
         let Some(page) = raw.open(chunk.metadata)? else { return Ok(false) };
         clip(runs, map.rows(entry), &mut rows);
+        if repeated {
+            rows = find_items(
+                Hybrid::levels(&page.repetition, 1),
+                raw.header.values,
+                map.rows(entry).len(),
+                &rows,
+                &mut picked.row_ends,
+            )?;
+        } else if raw.header.values != map.rows(entry).len() {
+            return Err(wrong_rows());
+        }
         let wanted = if picked.max_level == 0 {
             &rows
         } else {
@@ -127,6 +154,29 @@ fn pick_from_pages(
         }
     }
     Ok(true)
+}
+
+fn wrong_rows() -> Damage {
+    Damage::new("a page does not hold the rows that its map says")
+}
+
+/// Where `rows` of a page of `page_rows` lists lie among its `len` levels. Adds the end of each to `row_ends`.
+fn find_items(
+    repetition: Hybrid<'_>,
+    len: usize,
+    page_rows: usize,
+    rows: &[Range<usize>],
+    row_ends: &mut Vec<usize>,
+) -> Decoded<Vec<Range<usize>>> {
+    let mut starts = repetition.zeros(len, page_rows + 1)?;
+    if starts.len() != page_rows || starts.first() != Some(&0) {
+        return Err(wrong_rows());
+    }
+    starts.push(len);
+    for row in rows.iter().cloned().flatten() {
+        row_ends.push(row_ends.last().unwrap_or(&0) + starts[row + 1] - starts[row]);
+    }
+    Ok(rows.iter().map(|run| starts[run.start]..starts[run.end]).collect())
 }
 
 /// Records the levels of `rows`, and sets `values` to where those that are not null lie among the page's values.

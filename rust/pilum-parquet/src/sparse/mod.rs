@@ -11,12 +11,13 @@ mod values;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StructArray};
-use arrow::buffer::NullBuffer;
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, BooleanArray, FixedSizeListArray, LargeListArray, StructArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, FieldRef};
 use futures::future::try_join_all;
 use pilum_core::Result;
 use pilum_core::store::Counters;
+use pilum_core::types::{conform, item_type};
 use pilum_core::value::KeyType;
 
 pub(crate) use self::dictionary::Dictionary;
@@ -27,10 +28,11 @@ use crate::chunk::Chunk;
 use crate::damage::{Damage, Decoded};
 use crate::footer::Footer;
 
-/// Whether the sparse path reads this plain type: scalars, and structs of them.
+/// Whether the sparse path reads this plain type: scalars, lists of them, and structs of those.
 pub(crate) fn knows(data_type: &DataType) -> bool {
     match data_type {
         DataType::Struct(fields) => fields.iter().all(|field| knows(field.data_type())),
+        list if let Some(item) = item_type(list) => !item.is_nested() && !item.is_null() && knows(item),
         DataType::FixedSizeBinary(width) => *width > 0,
         scalar => KeyType::of(scalar).is_some(),
     }
@@ -45,7 +47,14 @@ pub(crate) async fn read(
     counters: &Counters,
 ) -> Result<Option<ArrayRef>> {
     let footer = &reader.footer;
-    let pick = |leaf| async move { leaf::pick(&Chunk::new(reader, group, leaf), runs, counters).await };
+    let pick = |leaf| async move {
+        let chunk = Chunk::new(reader, group, leaf);
+        let items = match footer.fields[column].plain.data_type() {
+            DataType::FixedSizeList(_, size) => usize::try_from(*size).ok(),
+            _ => (chunk.metadata.column_descr().max_rep_level() == 0).then_some(1),
+        };
+        leaf::pick(&chunk, runs, items, counters).await
+    };
     let leaves = footer.columns[column].leaves.clone();
     let assembled = if leaves.len() == 1 {
         pick(leaves.start).await?.map(|only| assemble(footer, column, &mut [only].into_iter()))
@@ -64,7 +73,13 @@ fn assemble(
 ) -> Decoded<(ArrayRef, Vec<u32>)> {
     let node = &footer.fields[column];
     let DataType::Struct(fields) = node.plain.data_type() else {
-        return leaves.next().ok_or_else(Damage::truncated)?.into_array(node.plain.data_type());
+        let picked = leaves.next().ok_or_else(Damage::truncated)?;
+        return match node.plain.data_type() {
+            list @ (DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)) => {
+                assemble_list(picked, list, item, footer.columns[column].level)
+            }
+            scalar => picked.into_array(scalar),
+        };
     };
     let children = node.children.iter().map(|&child| assemble(footer, child, leaves));
     let (arrays, levels): (Vec<_>, Vec<_>) = children.collect::<Decoded<_>>()?;
@@ -73,4 +88,31 @@ fn assemble(
     let any_null = levels.iter().any(|&level| level < present_from);
     let nulls = any_null.then(|| levels.iter().map(|&level| level >= present_from).collect::<NullBuffer>());
     Ok((Arc::new(StructArray::try_new(fields.clone(), arrays, nulls)?), levels))
+}
+
+/// Lists, which are not null from the definition level `present_from` on, and the level that each starts with.
+fn assemble_list(
+    mut picked: Picked,
+    list: &DataType,
+    item: &FieldRef,
+    present_from: u32,
+) -> Decoded<(ArrayRef, Vec<u32>)> {
+    let row_ends = std::mem::take(&mut picked.row_ends);
+    // It has a null for each null item, and also for each list with no items.
+    let (mut items, levels) = picked.into_array(item.data_type())?;
+    if let (DataType::FixedSizeList(_, size), []) = (list, &row_ends[..]) {
+        return Ok((Arc::new(FixedSizeListArray::try_new(item.clone(), *size, items, None)?), levels));
+    }
+    let is_item = BooleanBuffer::collect_bool(levels.len(), |at| levels[at] > present_from);
+    let spans = || [0].iter().chain(&row_ends).zip(&row_ends).map(|(&start, &end)| start..end);
+    let offsets =
+        OffsetBuffer::from_lengths(spans().map(|span| is_item.slice(span.start, span.len()).count_set_bits()));
+    let first_levels: Vec<_> = spans().map(|span| levels[span.start]).collect();
+    let nulls = Some(NullBuffer::from_iter(first_levels.iter().map(|&level| level >= present_from)))
+        .filter(|nulls| nulls.null_count() > 0);
+    if is_item.count_set_bits() < items.len() {
+        items = arrow::compute::filter(&items, &BooleanArray::new(is_item, None))?;
+    }
+    let lists: ArrayRef = Arc::new(LargeListArray::try_new(item.clone(), offsets, items, nulls)?);
+    Ok((conform(&lists, list)?, first_levels))
 }

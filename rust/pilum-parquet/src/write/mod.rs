@@ -18,11 +18,11 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use pilum_core::geo::{GeoMetadata, GeometrySummary};
 use pilum_core::pool::{self, Task};
-use pilum_core::store::{Location, Upload};
+use pilum_core::store::{Location, Upload, Uploaded};
 use pilum_core::{Error, FieldTree, Result, memory, size};
 
 use self::geometry::Geometries;
-pub use self::stored::{plain_column, stored_schema};
+pub use self::stored::{plain_column, stored_schema, stored_type};
 
 /// The size that data pages aim for, before compression. Reading one value decodes one page.
 pub const DEFAULT_PAGE_SIZE: usize = 4096;
@@ -107,8 +107,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Completes the file durably, and returns its size.
-    pub async fn finish(mut self) -> Result<u64> {
+    /// Completes the file durably.
+    pub async fn finish(mut self) -> Result<Uploaded> {
         if self.gathered.1 > 0 {
             self.start_group();
         }

@@ -21,14 +21,19 @@ pub fn stored_schema(schema: &Schema) -> Result<Schema> {
         None if depth(field.data_type()) > MAX_NESTED_TYPES => {
             Err(cannot_write(field, format!("its type is nested more than {MAX_NESTED_TYPES} deep")))
         }
-        None => Ok(with_type(field, map_type(&plain_type(field.data_type()), &stored_type))),
+        None => Ok(with_type(field, stored_type(field.data_type()))),
     };
     let fields = schema.fields().iter().map(|field| store(field)).collect::<Result<Vec<_>>>()?;
     Ok(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 
+/// The type that a column of `data_type` is stored as.
+pub fn stored_type(data_type: &DataType) -> DataType {
+    map_type(&plain_type(data_type), &stored_scalar)
+}
+
 /// Parquet has no annotation for seconds or for `date64`, and not every reader knows Arrow's other decimal widths.
-fn stored_type(plain: DataType) -> DataType {
+fn stored_scalar(plain: DataType) -> DataType {
     use DataType::*;
     match plain {
         Timestamp(TimeUnit::Second, zone) => Timestamp(TimeUnit::Millisecond, zone),

@@ -44,7 +44,14 @@ pub fn repeated_types() -> Vec<DataType> {
     let mixed = DataType::Struct(
         vec![Field::new("id", DataType::Int64, true), Field::new("tags", list(DataType::Utf8), true)].into(),
     );
-    vec![list(DataType::Int32), list(list(DataType::Utf8)), list(mixed.clone()), mixed]
+    vec![
+        list(DataType::Int32),
+        list(DataType::Utf8),
+        DataType::new_fixed_size_list(DataType::Float32, 3, true),
+        list(list(DataType::Utf8)),
+        list(mixed.clone()),
+        mixed,
+    ]
 }
 
 /// Values that repeat, climb and jump, so that runs, small deltas and wide deltas all occur.
@@ -74,6 +81,10 @@ pub fn column(data_type: &DataType, rows: usize, null_share: f64, random: &mut S
                 column(item.data_type(), offsets[rows] as usize, 0.2, random),
                 None,
             ))
+        }
+        FixedSizeList(item, size) => {
+            let items = column(item.data_type(), rows * *size as usize, null_share / 2.0, random);
+            Arc::new(arrow::array::FixedSizeListArray::new(item.clone(), *size, items, None))
         }
         Boolean => cast(&of(|number| number % 2), data_type).unwrap(),
         Float16 | Float32 | Float64 | Decimal32(..) | Decimal64(..) | Decimal128(..) | Decimal256(..) => {

@@ -20,7 +20,7 @@ impl JsonPath {
     pub fn parse(text: &str) -> Result<Self> {
         let malformed = || {
             Error::invalid(format!(
-                "{text:.200} is not a JSON path; write it as a.b[0].\"c.d\", at most {MAX_STEPS} steps"
+                "'{text:.200}' is not a JSON path; write it as a.b[0].\"c.d\", at most {MAX_STEPS} steps"
             ))
         };
         let rooted = match text.strip_prefix('$') {

@@ -18,6 +18,7 @@ use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use pilum_core::types::plain_type;
 
+use super::functions::CheckedArithmetic;
 use super::{BoxFunction, JsonFunction};
 
 static CONFIG: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
@@ -91,6 +92,10 @@ fn simplifier(schema: &DFSchemaRef) -> ExprSimplifier {
 pub(super) fn type_of(expr: &Expr, schema: &DFSchemaRef) -> Result<DataType> {
     Ok(plain_type(&match expr {
         Expr::Column(_) | Expr::Literal(..) => expr.get_type(schema)?,
+        // Coercing a long sum again at each of its terms would take cubic time.
+        Expr::ScalarFunction(call) if let Some(sum) = call.func.inner().downcast_ref::<CheckedArithmetic>() => {
+            sum.data_type.clone()
+        }
         _ => simplifier(schema).coerce(expr.clone(), schema)?.get_type(schema)?,
     }))
 }

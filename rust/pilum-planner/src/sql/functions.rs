@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, make_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Float64Type};
@@ -10,7 +10,7 @@ use datafusion_common::{DataFusionError, Result};
 use datafusion_expr::{
     ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use pilum_core::types::conform;
+use pilum_core::types::{conform, item_type};
 use pilum_core::value::KeySet;
 
 use crate::describe::describe_keys;
@@ -35,6 +35,23 @@ impl KeyTest {
             Arc::new(ScalarUDF::from(self)),
             vec![subject],
         ))
+    }
+
+    /// The `AND`, or else the `OR`, of two tests of one column as one test. DataFusion would recurse down a long chain.
+    pub fn joined(left: &Expr, all: bool, right: &Expr) -> Option<Expr> {
+        let ((a, subject), (b, other)) = Self::of(left).zip(Self::of(right))?;
+        let passing = |test: &Self| match (test.inside?, test.outside?) {
+            (true, false) => Some(test.keys.clone()),
+            (false, true) => Some(test.keys.complement()),
+            _ => None,
+        };
+        subject.try_as_col().filter(|_| subject == other)?;
+        let both = [passing(a)?, passing(b)?];
+        let keys = if all { KeySet::intersection(both) } else { KeySet::union(both) };
+        Some(
+            Self { keys, inside: Some(true), outside: Some(false), data_type: a.data_type.clone() }
+                .apply(subject.clone()),
+        )
     }
 
     /// The test that `expr` is, and what it tests.
@@ -81,7 +98,7 @@ impl ScalarUDFImpl for KeyTest {
     }
 }
 
-/// A number as a float with one NaN and one zero, so that Arrow's total order is Pilum's order.
+/// A number, or each in a list, as a float with one NaN and one zero, so that Arrow's total order is Pilum's order.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct OrderedFloat;
 
@@ -101,15 +118,23 @@ impl ScalarUDFImpl for OrderedFloat {
     }
 
     fn return_type(&self, args: &[DataType]) -> Result<DataType> {
-        Ok(if args == [DataType::Float32] { DataType::Float32 } else { DataType::Float64 })
+        Ok(if args == [DataType::Float32] || args[0].is_nested() { args[0].clone() } else { DataType::Float64 })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let values = conform(&call.args[0].to_array(call.number_rows)?, &DataType::Float64)?;
-        let ordered = |value: f64| if value.is_nan() { f64::NAN.abs() } else { value + 0.0 };
-        let values: ArrayRef = Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(ordered));
-        Ok(ColumnarValue::Array(conform(&values, call.return_type())?))
+        Ok(ColumnarValue::Array(ordered(&call.args[0].to_array(call.number_rows)?, call.return_type())?))
     }
+}
+
+fn ordered(values: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
+    if let Some(item) = item_type(wanted) {
+        let lists = values.to_data();
+        let items = ordered(&make_array(lists.child_data()[0].clone()), item)?;
+        return Ok(make_array(lists.into_builder().child_data(vec![items.to_data()]).build()?));
+    }
+    let (values, one) =
+        (conform(values, &DataType::Float64)?, |value: f64| if value.is_nan() { f64::NAN.abs() } else { value + 0.0 });
+    Ok(conform(&(Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(one)) as ArrayRef), wanted)?)
 }
 
 /// `+`, `-` or `*` on integers, which fails where DataFusion's would wrap around.

@@ -4,7 +4,9 @@
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchemaRef, Result, plan_err};
+use datafusion_expr::type_coercion::binary::BinaryTypeCoercer;
 use datafusion_expr::{BinaryExpr, Expr, Operator, ScalarUDF, lit};
+use pilum_core::types::item_type;
 
 use super::context::type_of;
 use super::functions::{CheckedArithmetic, OrderedFloat};
@@ -12,6 +14,8 @@ use super::literal::to_float;
 
 /// Functions that compare their arguments, and return one of them.
 const COMPARING: [&str; 3] = ["greatest", "least", "nullif"];
+/// Functions that look for values in a list.
+const SEARCHING: [&str; 5] = ["array_has", "array_has_any", "array_has_all", "array_position", "array_positions"];
 /// Functions that return one of their arguments. DataFusion evaluates them as a `CASE` that holds an argument twice.
 const CHOOSING: [&str; 3] = ["coalesce", "nvl", "nvl2"];
 
@@ -52,16 +56,19 @@ pub(super) fn settle(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
         op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
         right,
     }) = &expr
-        && operand_types(&expr, schema, |_| true)?.iter().all(DataType::is_integer)
-        && let Some(data_type) = Some(type_of(&expr, schema)?).filter(DataType::is_integer)
+        && let [a, b] = &operand_types(&expr, schema, |_| true)?[..]
+        && a.is_integer()
+        && b.is_integer()
+        && let Some(data_type) = Some(BinaryTypeCoercer::new(a, op, b).get_result_type()?).filter(DataType::is_integer)
     {
         return Ok(ScalarUDF::from(CheckedArithmetic { op: *op, data_type }).call(vec![*left.clone(), *right.clone()]));
     }
-    if !calls(&expr, &COMPARING) {
+    if !calls(&expr, &COMPARING) && !calls(&expr, &SEARCHING) {
         return Ok(expr);
     }
     let ordered = |operand: Expr| {
-        Ok(if type_of(&operand, schema)?.is_floating() {
+        let given = type_of(&operand, schema)?;
+        Ok(if item_type(&given).unwrap_or(&given).is_floating() {
             Transformed::yes(OrderedFloat::apply(operand))
         } else {
             Transformed::no(operand)

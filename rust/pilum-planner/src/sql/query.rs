@@ -1,20 +1,38 @@
 //! Whole queries, for `pilum-sql`: the same limits, names and meaning as a filter has.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use pilum_core::{Error, Result};
-use sqlparser::ast::Statement;
+use sqlparser::ast::{Statement, visit_relations};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::syntax;
 
+/// DataFusion plans a chain of unions or joins by plain recursion.
+const MOST_PARTS: usize = 256;
+
+fn too_many(parts: &str) -> Error {
+    Error::invalid(format!("a query can have at most {MOST_PARTS} {parts}"))
+}
+
 /// Parses one read-only query on tables whose own, column and field names are `names`.
 pub fn parse_query(text: &str, names: &[String]) -> Result<Statement> {
     let mut tokens = syntax::tokenize(text)?;
+    let is_part = |token: &&TokenWithSpan| matches!(&token.token, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::VALUES));
+    if tokens.iter().filter(is_part).count() > MOST_PARTS {
+        return Err(too_many("SELECTs"));
+    }
     match_case(&mut tokens, names);
     let only_query = |mut statements: Vec<Statement>| match statements.pop() {
-        Some(query @ Statement::Query(_)) if statements.is_empty() => Ok(query),
+        Some(query @ Statement::Query(_)) if statements.is_empty() => {
+            let mut tables = 0..MOST_PARTS;
+            let counted = visit_relations(&query, |_| {
+                tables.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
+            });
+            if counted.is_break() { Err(too_many("tables")) } else { Ok(query) }
+        }
         _ => Err(Error::invalid("SQL is read-only here: give exactly one SELECT, WITH or VALUES query")),
     };
     syntax::parse(tokens, None, |parser| parser.parse_statements(), only_query)

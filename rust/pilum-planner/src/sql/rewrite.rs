@@ -7,7 +7,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use datafusion_common::tree_node::{Transformed, TreeNode};
-use datafusion_common::{DFSchemaRef, Result, ScalarValue, plan_datafusion_err};
+use datafusion_common::{Column, DFSchemaRef, Result, ScalarValue, plan_datafusion_err};
 use datafusion_expr::expr::InList;
 use datafusion_expr::{Between, BinaryExpr, Case, Cast, Expr, Like, Operator, lit};
 use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
@@ -27,14 +27,20 @@ pub fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     Ok(expr.transform_up(|expr| rewriter.node(expr).map(Transformed::yes))?.data)
 }
 
-/// The keys of `data_type` that equal `constant`, or `None` if that is null. An error names `subject`.
+/// The keys of `data_type` that equal `constant`, or `None` if that is null. An error names the lists `subject`.
 pub(super) fn equal_keys(
     subject: &Expr,
     data_type: &DataType,
     constant: &Expr,
     schema: &DFSchemaRef,
 ) -> Result<Option<KeySet>> {
-    let fitted = Rewriter { schema }.fit(constant, &Subject { expr: subject.clone(), data_type: data_type.clone() })?;
+    let fitted = Rewriter { schema }.fit(
+        constant,
+        &Subject {
+            expr: Expr::Column(Column::new_unqualified(format!("an item of {}", subject.human_display()))),
+            data_type: data_type.clone(),
+        },
+    )?;
     Ok(fitted.map(|Fit { from, past }| range(from, past).into_iter().collect()))
 }
 
@@ -51,9 +57,10 @@ struct Subject {
 impl Rewriter<'_> {
     fn node(&self, expr: Expr) -> Result<Expr> {
         let rewritten = match &expr {
-            Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })
-            | Expr::Column(_)
-            | Expr::Literal(..) => None,
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+                KeyTest::joined(left, *op == Operator::And, right)
+            }
+            Expr::Column(_) | Expr::Literal(..) => None,
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => match op.swap() {
                 Some(swapped) if !is_constant(right) => self.comparison(right, swapped, left)?,
                 _ => self.comparison(left, *op, right)?,

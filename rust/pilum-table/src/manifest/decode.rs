@@ -1,11 +1,11 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamReader;
 use bytes::Bytes;
-use pilum_core::store::Location;
+use pilum_core::store::Stamp;
 use pilum_core::types::Categories;
 use pilum_core::{Error, Result, RowRanges, checksum};
 use prost::Message;
@@ -16,7 +16,7 @@ use crate::{
     DataFile, Deletions, FieldId, Fragment, Index, Layout, Origin, Schema, Segment, Snapshot, Source, StoredFile,
 };
 
-pub(crate) fn decode(bytes: Bytes, file: &Location) -> Result<Snapshot> {
+pub(crate) fn decode(bytes: Bytes, file: &impl std::fmt::Display) -> Result<Snapshot> {
     let bytes = checksum::unseal(bytes, file)?;
     let needs = proto::Requirements::decode(&bytes[..]).map_err(|cause| Error::damaged(file, cause))?;
     let too_new = |what: String| Err(Error::Unsupported(format!("{file} needs {what}; upgrade Pilum to open it")));
@@ -27,7 +27,19 @@ pub(crate) fn decode(bytes: Bytes, file: &Location) -> Result<Snapshot> {
         return too_new(format!("the feature {unknown:?}"));
     }
     let manifest = proto::Manifest::decode(bytes).map_err(|cause| Error::damaged(file, cause))?;
-    snapshot(manifest).map_err(|cause| Error::damaged(file, cause))
+    // Arrow panics on some malformed schemas.
+    let decoded = std::panic::catch_unwind(|| snapshot(manifest))
+        .unwrap_or_else(|_| Err(Error::invalid("a schema is malformed")));
+    decoded.and_then(checked).map_err(|cause| Error::damaged(file, cause))
+}
+
+/// Readers size their bitmaps by the rows of segments, and place matches by them.
+fn checked(snapshot: Snapshot) -> Result<Snapshot> {
+    let rows: HashMap<_, _> = snapshot.fragments.iter().map(|fragment| (fragment.id, fragment.rows)).collect();
+    let mut covered = snapshot.indices.iter().flat_map(|index| &index.segments).flat_map(|segment| &segment.fragments);
+    let sound = rows.len() == snapshot.fragments.len()
+        && covered.all(|(id, covered)| rows.get(id).map_or(*covered <= u32::MAX.into(), |rows| rows == covered));
+    required(sound.then_some(snapshot), "list of fragments")
 }
 
 fn required<T>(part: Option<T>, name: &str) -> Result<T> {
@@ -38,9 +50,8 @@ fn snapshot(manifest: proto::Manifest) -> Result<Snapshot> {
     let layout = |layout: proto::Layout| Ok(Arc::new(Layout { stored: schema(layout.stored)?, leaves: layout.leaves }));
     let layouts = manifest.layouts.into_iter().map(layout).collect::<Result<Vec<_>>>()?;
     let source = |source: proto::Source| Source {
-        path: source.path,
-        size: source.size,
-        modified_ns: source.modified_ns,
+        path: uri(&source.store, source.path),
+        stamp: Arc::new(Stamp { size: source.size, modified_ns: source.modified_ns, etag: source.etag }),
         fragment: source.fragment_id,
     };
     Ok(Snapshot {
@@ -103,18 +114,21 @@ fn runs(edges: &[u64]) -> RowRanges {
 
 fn data_file(stored: proto::DataFile, layouts: &[Arc<Layout>]) -> Result<DataFile> {
     let origin = match stored.store.as_str() {
-        "" => Some(Origin::Written),
-        LOCAL_STORE => Some(Origin::Adopted { modified_ns: stored.modified_ns }),
-        _ => None,
+        "" => Origin::Written(stored.checksum),
+        _ => Origin::Adopted(Arc::new(Stamp { size: stored.size, modified_ns: stored.modified_ns, etag: stored.etag })),
     };
     Ok(DataFile {
-        origin: required(origin, "store")?,
-        path: stored.path,
+        origin,
+        path: uri(&stored.store, stored.path),
         size: stored.size,
         footer_len: stored.footer_len,
         layout: required(layouts.get(stored.layout as usize), "layout")?.clone(),
         page_maps: stored.page_maps.map(stored_file),
     })
+}
+
+fn uri(store: &str, path: String) -> String {
+    if store == LOCAL_STORE { path } else { format!("{store}{path}") }
 }
 
 fn stored_file(file: proto::StoredFile) -> StoredFile {
@@ -136,6 +150,7 @@ fn segment(stored: proto::Segment) -> Result<Segment> {
     Ok(Segment {
         file: stored_file(required(stored.file, "index file")?),
         footer_len: stored.footer_len,
+        checksum: stored.checksum,
         key_type: required(arrow_schema(&stored.key_type)?.fields().first(), "key type")?.data_type().clone(),
         fragments: stored.fragment_ids.into_iter().zip(stored.fragment_rows).collect(),
     })

@@ -5,6 +5,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use arrow::ipc::MetadataVersion;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
+use pilum_core::store::Stamp;
 use pilum_core::{Result, RowRanges, checksum};
 
 use super::{DELETIONS, FORMAT_VERSION, LOCAL_STORE, proto};
@@ -99,17 +100,19 @@ fn covering((&geometry_field_id, exempt): (&FieldId, &RowRanges)) -> proto::Cove
 }
 
 fn data_file(file: &DataFile, layouts: &mut Layouts) -> Result<proto::DataFile> {
-    let (store, modified_ns) = match file.origin {
-        Origin::Written => ("", 0),
-        Origin::Adopted { modified_ns } => (LOCAL_STORE, modified_ns),
+    let ((store, path), stamp, checksum) = match &file.origin {
+        Origin::Written(checksum) => (("", &file.path[..]), &Stamp::default(), *checksum),
+        Origin::Adopted(stamp) => (store_and_path(&file.path), &**stamp, None),
     };
     Ok(proto::DataFile {
         store: store.into(),
-        path: file.path.clone(),
+        path: path.into(),
         size: file.size,
         footer_len: file.footer_len,
         layout: layouts.position(&file.layout)?,
-        modified_ns,
+        modified_ns: stamp.modified_ns,
+        etag: stamp.etag.clone(),
+        checksum,
         page_maps: file.page_maps.as_ref().map(stored_file),
     })
 }
@@ -135,6 +138,7 @@ fn segment(segment: &Segment) -> Result<proto::Segment> {
     Ok(proto::Segment {
         file: Some(stored_file(&segment.file)),
         footer_len: segment.footer_len,
+        checksum: segment.checksum,
         key_type,
         fragment_ids,
         fragment_rows,
@@ -142,6 +146,12 @@ fn segment(segment: &Segment) -> Result<proto::Segment> {
 }
 
 fn source(source: &Source) -> proto::Source {
-    let Source { path, size, modified_ns, fragment } = source.clone();
-    proto::Source { store: LOCAL_STORE.into(), path, size, modified_ns, fragment_id: fragment }
+    let ((store, path), Stamp { size, modified_ns, etag }) =
+        (store_and_path(&source.path), Stamp::clone(&source.stamp));
+    proto::Source { store: store.into(), path: path.into(), size, modified_ns, etag, fragment_id: source.fragment }
+}
+
+fn store_and_path(uri: &str) -> (&str, &str) {
+    let third_slash = uri.match_indices('/').nth(2).filter(|_| !uri.starts_with('/'));
+    third_slash.map_or((LOCAL_STORE, uri), |(at, _)| uri.split_at(at))
 }

@@ -1,19 +1,30 @@
 //! Makes existing Parquet files into fragments, where they are.
 
+mod files;
+mod partitions;
 mod sources;
+mod sync;
+mod unify;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema as ArrowSchema};
-use futures::{StreamExt, TryStreamExt};
-use pilum_core::store::{Counters, Location};
-use pilum_core::{Error, Result, pool};
-use pilum_table::{Folder, Operation, Origin, Schema, StoredFile, WriteMode};
+use pilum_core::store::Uri;
+use pilum_core::{Error, Result};
+use pilum_table::{NewRows, Snapshot, Source, WriteMode};
 
-use crate::Dataset;
-use crate::categories::{self, Recorder};
-use crate::parquet_file::open_foreign;
-use crate::staging::{NewFile, NewFragment, Staging};
+pub(crate) use self::files::map_pages;
+use crate::change::has_unchanged;
+use crate::dataset::Settings;
+use crate::maintain::Upkeep;
+use crate::progress::Reporter;
+use crate::staging::{Change, Staging};
+use crate::version::Version;
+use crate::write::{FileSizes, new_rows};
+use crate::{Dataset, Progress, index};
+
+/// How often an adoption starts again because a rival changed the columns or the ledger.
+const ATTEMPTS: usize = 10;
 
 /// Makes a dataset of existing Parquet files, or adds them to one, without copying them.
 ///
@@ -21,94 +32,110 @@ use crate::staging::{NewFile, NewFragment, Staging};
 #[derive(Debug, Clone)]
 #[must_use = "an adoption does nothing until it is executed"]
 pub struct AdoptBuilder {
-    uri: String,
+    uri: Uri,
     mode: WriteMode,
+    sync: bool,
+    settings: Settings,
 }
 
 impl AdoptBuilder {
-    /// An adoption that creates a dataset at a path.
-    pub fn new(uri: &str) -> Self {
-        Self { uri: uri.into(), mode: WriteMode::Create }
+    /// An adoption that creates a dataset at a path or a URL. Its storage options are the sources' too.
+    pub fn new(uri: impl Into<Uri>) -> Self {
+        Self { uri: uri.into(), mode: WriteMode::Create, sync: false, settings: Settings::default() }
     }
 
     /// What to do if the dataset exists.
     pub fn mode(self, mode: WriteMode) -> Self {
-        Self { mode, ..self }
+        Self { mode, sync: false, ..self }
+    }
+
+    /// If the dataset exists, takes up the files of the sources that were added, changed or removed since it last did.
+    pub fn sync(self) -> Self {
+        Self { mode: WriteMode::Append, sync: true, ..self }
+    }
+
+    /// Calls `report`, on any thread, as the work goes on.
+    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.settings.reporter = Reporter::new(report);
+        self
     }
 
     /// Adopts `sources` in order, and returns the new version.
     ///
     /// Each is a file, a folder or a glob. The files of a folder or glob are taken in the order of their paths, passing
-    /// over names that start with `.` or `_`. All must have the same columns, in any order.
+    /// over names that start with `.` or `_`. Their columns are unified by name, and folders named `column=value` add columns.
     pub async fn execute(self, sources: &[impl AsRef<str> + Sync]) -> Result<Dataset> {
-        let staging = Staging::for_rows(&self.uri, self.mode).await?;
-        let files = sources::expand(sources.iter().map(AsRef::as_ref), staging.table.root())?;
-        let operation = self.stage(&staging, files).await;
-        staging.commit(operation).await
-    }
-
-    async fn stage(&self, staging: &Staging, files: Vec<Location>) -> Result<Operation> {
-        let schema = match (staging.kept_schema(self.mode), files.first()) {
-            (_, None) => return Err(Error::invalid("there are no files to adopt")),
-            (Some(kept), _) => kept.clone(),
-            (None, Some(first)) => schema_of(first).await?,
-        };
-        let adopt = |file| pool::spawn(adopt_file(staging.clone(), schema.clone(), file));
-        let fragments: Vec<_> =
-            futures::stream::iter(files).map(adopt).buffered(2 * pool::threads()).try_collect().await?;
-        let schema = match staging.kept_schema(self.mode) {
-            Some(_) => schema,
-            None => with_nullable_columns(schema, &fragments)?,
-        };
-        for file in fragments.iter().flat_map(|new| &new.fragment.files) {
-            let fits = |given: &Field, wanted: &Field| wanted.is_nullable() || !given.is_nullable();
-            schema.match_by_name(file.layout.stored.fields(), fits).map_err(|cause| refused(&file.path, cause))?;
+        let sources = Vec::from_iter(sources.iter().map(AsRef::as_ref));
+        if sources.is_empty() {
+            return Err(Error::invalid("there are no files to adopt"));
         }
-        staging.add_fragments(self.mode, schema, fragments).await
-    }
-}
-
-fn refused(path: &str, cause: Error) -> Error {
-    Error::invalid(format!("cannot adopt {path}: {cause}"))
-}
-
-async fn schema_of(file: &Location) -> Result<Arc<Schema>> {
-    let (reader, _) = open_foreign(file).await?;
-    let schema = Schema::new(reader.schema().clone(), 0..).map_err(|cause| refused(file.uri(), cause))?;
-    let mut recorder = Recorder::new(&schema);
-    for column in categories::columns(&schema) {
-        if let Some(values) = reader.first_dictionary(column, &Counters::default()).await? {
-            recorder.record(column, &values)?;
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let staging = Staging::for_rows(&self.uri, self.mode, self.settings.clone()).await?;
+            let mut adoption = staging.or_abandon(self.stage(&staging, &sources).await).await?;
+            match staging.commit(&mut adoption).await {
+                Err(Error::Conflict(_)) if attempts.next().is_some() => {}
+                outcome => return outcome.map(Dataset::without_progress),
+            }
         }
     }
-    Ok(recorder.finish())
+
+    async fn stage(&self, staging: &Staging, sources: &[&str]) -> Result<Adoption> {
+        let (root, base) = (staging.table.root(), staging.base.as_deref().filter(|_| self.mode == WriteMode::Append));
+        let mut listings = Vec::new();
+        for source in sources {
+            listings.push(sources::list(source, root).await?);
+        }
+        let (files, leaving) = match base.filter(|_| self.sync) {
+            Some(base) => sync::differences(listings, base, root).await?,
+            None => (listings.into_iter().flat_map(|listing| listing.files).collect(), Vec::new()),
+        };
+        let files = Vec::from_iter(files.into_iter().map(Arc::new));
+        let schema = files::schema_of(staging, &files, base).await?;
+        let rows = new_rows(&schema, base, files::fragments(staging, &schema, &files).await?)?;
+        Ok(Adoption { mode: self.mode, sync: self.sync, rows, leaving, upkeep: Upkeep::new(FileSizes::default()) })
+    }
 }
 
-/// `schema`, with each column nullable that is so in any file.
-fn with_nullable_columns(schema: Arc<Schema>, fragments: &[NewFragment]) -> Result<Arc<Schema>> {
-    let stored = || fragments.iter().flat_map(|new| &new.fragment.files).map(|file| &file.layout.stored);
-    let widen = |&root: &usize| {
-        let nullable = stored().any(|stored| {
-            stored.node(schema.ids()[root]).is_some_and(|node| stored.fields()[node].declared.is_nullable())
+struct Adoption {
+    mode: WriteMode,
+    sync: bool,
+    rows: NewRows,
+    leaving: Vec<Source>,
+    upkeep: Upkeep,
+}
+
+impl Change for Adoption {
+    async fn apply(&mut self, staging: &Staging, latest: &Arc<Version>) -> Result<Option<Snapshot>> {
+        let (latest, outrun) = (&*latest.snapshot, || {
+            Error::Conflict("other writers keep changing what is being adopted; try again".into())
         });
-        Field::clone(&schema.fields()[root].declared).with_nullable(nullable)
-    };
-    let fields: Vec<_> = schema.fields().roots().iter().map(widen).collect();
-    schema.with_arrow(ArrowSchema::new_with_metadata(fields, schema.arrow().metadata().clone()))
-}
-
-async fn adopt_file(staging: Staging, schema: Arc<Schema>, file: Location) -> Result<NewFragment> {
-    let (reader, modified_ns) = open_foreign(&file).await?;
-    let ids = schema.match_by_name(reader.fields(), |_, _| true).map_err(|cause| refused(file.uri(), cause))?;
-    schema.check_same_space(reader.schema(), reader.fields()).map_err(|cause| refused(file.uri(), cause))?;
-    let mut page_maps = None;
-    if let Some(maps) = reader.map_pages(&Counters::default()).await? {
-        let (path, location) = staging.new_file(Folder::Pages);
-        page_maps = Some(StoredFile { path, size: maps.len() as u64 });
-        location.put(maps).await?;
+        if self.mode != WriteMode::Append {
+            return Snapshot::written(Some(latest), self.mode, &self.rows).map(Some);
+        }
+        let base = staging.base.as_deref().ok_or_else(outrun)?;
+        let (paths, ids): (HashSet<_>, HashSet<_>) =
+            self.leaving.iter().map(|source| (&source.path, source.fragment)).unzip();
+        let same_columns = base.schema.same_fields(&latest.schema) && base.next_field_id() == latest.next_field_id();
+        let leaving = base.fragments.iter().filter(|fragment| ids.contains(&Some(fragment.id)));
+        if !same_columns || self.sync && base.sources != latest.sources || !has_unchanged(latest, leaving) {
+            return Err(outrun());
+        }
+        if self.rows.fragments.is_empty() && self.leaving.is_empty() {
+            return Ok(None);
+        }
+        let mut next = latest.next(if self.sync { "sync" } else { "append" });
+        next.sources.retain(|source| !paths.contains(&source.path));
+        next.fragments.retain(|fragment| !ids.contains(&Some(fragment.id)));
+        if !self.rows.schema.same_fields(&latest.schema) {
+            next.set_schema(self.rows.schema.widened_for([&**latest.schema.arrow()])?)?;
+        }
+        index::cover_if_many(staging, &next, &mut self.rows).await?;
+        next.add_rows(&self.rows)?;
+        Ok(Some(self.upkeep.added_to(next, staging, latest).await))
     }
-    reader.file().check_unchanged().await?;
-    NewFile { reader, path: file.uri().into(), origin: Origin::Adopted { modified_ns }, page_maps }
-        .into_fragment(&schema, ids)
-        .await
+
+    fn create(&mut self) -> Result<Snapshot> {
+        Snapshot::written(None, self.mode, &self.rows)
+    }
 }

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
 use pilum_core::pool::{self, Task};
-use pilum_core::types::{conform, map_type, with_type};
+use pilum_core::types::{conform, with_type};
 use pilum_core::{Result, memory, size};
 use pilum_parquet::plain_column;
 use pilum_table::Schema;
 
 use self::keys::SortKeys;
 use self::runs::{Run, merge, sort, spill};
+use crate::spool::without_views;
 
 /// How many runs are merged at once. Each holds one batch in memory, and one file open.
 const FAN_IN: usize = 16;
@@ -123,13 +124,4 @@ impl Layout {
         columns.push(self.keys.of(&columns)?);
         Ok(RecordBatch::try_new(self.keyed.clone(), columns)?)
     }
-}
-
-/// Rows picked from a view array keep all of its buffers alive, and would be spilled with them.
-fn without_views(data_type: &DataType) -> DataType {
-    map_type(data_type, &|inner| match inner {
-        DataType::Utf8View => DataType::LargeUtf8,
-        DataType::BinaryView => DataType::LargeBinary,
-        other => other,
-    })
 }

@@ -2,16 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::io::{BufWriter, Seek};
 
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::compute::interleave_record_batch;
 use arrow::datatypes::Schema;
-use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use pilum_core::value::leading_word;
-use pilum_core::{Error, Result, size};
+use pilum_core::{Result, size};
+
+use crate::spool::SpoolWriter;
 
 /// Batches in key order, none of them empty.
 pub(super) type Run = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -55,16 +53,11 @@ pub(super) fn sort(batches: Vec<RecordBatch>, batch_bytes: usize) -> Run {
 
 /// The same run, read back from a nameless temporary file.
 pub(super) fn spill(run: Run, schema: &Schema) -> Result<Run> {
-    let failed = |cause: ArrowError| Error::spill_failed(cause);
-    let file = tempfile::tempfile().map_err(Error::spill_failed)?;
-    let mut writer = StreamWriter::try_new(BufWriter::new(file), schema).map_err(failed)?;
+    let mut spool = SpoolWriter::new(schema)?;
     for batch in run {
-        writer.write(&batch?).map_err(failed)?;
+        spool.write(&batch?)?;
     }
-    let mut file =
-        writer.into_inner().map_err(failed)?.into_inner().map_err(|cause| Error::spill_failed(cause.into_error()))?;
-    file.rewind().map_err(Error::spill_failed)?;
-    Ok(Box::new(StreamReader::try_new_buffered(file, None).map_err(failed)?.map(move |batch| batch.map_err(failed))))
+    Ok(Box::new(spool.finish()?.read()?))
 }
 
 /// One run of all rows of `runs`. Of equal keys, those of an earlier run come first.

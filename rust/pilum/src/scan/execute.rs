@@ -16,17 +16,17 @@ use super::{BatchStream, Plan};
 use crate::fragment::OpenFragment;
 
 /// The work of a job, in bytes to decode: several dozen small pages, or many times what a hop between threads costs.
-const JOB_WORK: u64 = 160 << 10;
+pub(super) const JOB_WORK: u64 = 160 << 10;
 /// Small jobs run further ahead than two for each thread, up to this much work.
 const WORK_AHEAD: u64 = 16 << 20;
 
 /// A morsel of a fragment.
-struct Piece {
+pub(super) struct Piece {
     fragment: Arc<OpenFragment>,
     rows: RowRanges,
     /// The conjuncts of the filter that must be evaluated on it.
     checks: Vec<usize>,
-    work: u64,
+    pub work: u64,
 }
 
 struct Execution {
@@ -55,7 +55,10 @@ pub(super) fn stream(plan: Arc<Plan>, declared_types: bool) -> BatchStream {
         to_return: plan.limit.unwrap_or(u64::MAX),
         plan,
     };
-    let step = async |mut execution: Execution| Ok(execution.next_batch().await?.map(|batch| (batch, execution)));
+    let step = async |mut execution: Execution| match execution.next_batch().await {
+        Ok(batch) => Ok(batch.map(|batch| (batch, execution))),
+        Err(failure) => Err(execution.plan.version.clone().explain(failure).await),
+    };
     futures::stream::try_unfold(execution, step).boxed()
 }
 
@@ -123,7 +126,7 @@ impl Execution {
     }
 }
 
-async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &Selection) -> Result<VecDeque<Piece>> {
+pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &Selection) -> Result<VecDeque<Piece>> {
     let mut columns = plan.output.columns.clone();
     for (conjunct, _) in plan.filter.conjuncts().iter().zip(&selection.unsure).filter(|(_, unsure)| !unsure.is_empty())
     {
@@ -153,12 +156,14 @@ async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<V
     Ok(batches)
 }
 
-/// Evaluates each conjunct on the rows that those before it left, and reads the other columns for the matches alone.
-async fn read(plan: &Plan, Piece { fragment, mut rows, checks, .. }: Piece) -> Result<Option<RecordBatch>> {
+/// The rows of `piece` that pass, and what was read of them that is to be returned. Each conjunct is evaluated on the
+/// rows that those before it left.
+pub(super) async fn check(plan: &Plan, Piece { fragment, rows, checks, .. }: &Piece) -> Result<(RowRanges, Columns)> {
+    let mut rows = rows.clone();
     let mut columns = Columns { rows: rows.row_count() as usize, arrays: Vec::new() };
     let conjunct = |check: &usize| &plan.filter.conjuncts()[*check];
     for (done, check) in checks.iter().enumerate() {
-        read_missing(plan, &fragment, &rows, &conjunct(check).columns(), &mut columns).await?;
+        read_missing(plan, fragment, &rows, &conjunct(check).columns(), &mut columns).await?;
         let passing = conjunct(check).evaluate(&columns)?;
         let still_needed = |column: &usize| {
             plan.output.columns.contains(column)
@@ -167,9 +172,15 @@ async fn read(plan: &Plan, Piece { fragment, mut rows, checks, .. }: Piece) -> R
         columns.arrays.retain(|(column, _)| still_needed(column));
         keep(&mut rows, &mut columns, BooleanArray::new(passing, None))?;
         if rows.is_empty() {
-            return Ok(None);
+            break;
         }
     }
+    Ok((rows, columns))
+}
+
+/// Reads the other columns for the matches alone.
+async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch>> {
+    let ((mut rows, mut columns), fragment) = (check(plan, &piece).await?, piece.fragment);
     let most = plan.limit.map_or(u64::MAX, |limit| limit.saturating_add(plan.offset));
     if most < rows.row_count() {
         (rows, columns.rows) = (rows.at_positions(&(0..most).into()), most as usize);

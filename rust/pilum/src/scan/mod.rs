@@ -2,6 +2,8 @@
 //! reads what is left into its [`output`].
 
 mod execute;
+mod matches;
+mod nearest;
 mod output;
 mod plan;
 pub mod pushdown;
@@ -9,15 +11,20 @@ mod report;
 mod search;
 mod select;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use pilum_core::store::Counters;
+use pilum_core::value::KeySet;
 use pilum_core::{Result, RowRanges};
 use pilum_planner::{IndexUse, Param, Params};
 
+pub use self::nearest::Nearest;
+use self::nearest::Search;
 use self::output::Requested;
 pub(crate) use self::plan::Plan;
 pub use self::report::Profile;
@@ -25,6 +32,9 @@ use crate::version::Version;
 
 /// The batches of a scan, in dataset order. Dropping it stops the scan.
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
+/// Rows of a version: for fragments by their position in it, the offsets. None is empty.
+pub(crate) type Addresses = BTreeMap<usize, RowRanges>;
 
 /// A query on one version of a dataset. It can be run any number of times, and is validated when it is.
 #[derive(Clone)]
@@ -35,6 +45,14 @@ pub struct Scanner {
     filter: Option<Arc<str>>,
     /// The filter, where it came from DataFusion and not as text.
     conditions: Vec<datafusion_expr::Expr>,
+    /// The filter, where Pilum made it: the keys that each of some columns must have.
+    keys: Vec<(usize, KeySet)>,
+    /// The rows to read, in place of the live ones.
+    at: Option<Arc<Addresses>>,
+    nearest: Option<Arc<Nearest>>,
+    prefilter: bool,
+    /// Where a part of a larger query counts.
+    counters: Option<Arc<Counters>>,
     params: Arc<Params>,
     limit: Option<u64>,
     offset: u64,
@@ -56,6 +74,11 @@ impl Scanner {
             columns: Requested::All,
             filter: None,
             conditions: Vec::new(),
+            keys: Vec::new(),
+            at: None,
+            nearest: None,
+            prefilter: true,
+            counters: None,
             params: Arc::default(),
             limit: None,
             offset: 0,
@@ -125,6 +148,22 @@ impl Scanner {
         Self { with_row_address: wanted, ..self }
     }
 
+    /// Returns the rows whose vectors are nearest, nearest first, with the column `_distance` after the others.
+    ///
+    /// A limit and an offset then count among the neighbours of each query.
+    pub fn nearest(self, nearest: Nearest) -> Self {
+        Self { nearest: Some(Arc::new(nearest)), ..self }
+    }
+
+    /// Says whether the nearest are sought among the rows that pass the filter, as they are by default, or filtered afterwards.
+    pub fn prefilter(self, prefilter: bool) -> Self {
+        Self { prefilter, ..self }
+    }
+
+    fn search(&self) -> Result<Option<Arc<Search>>> {
+        self.nearest.as_ref().map(|nearest| Search::new(self, nearest)).transpose()
+    }
+
     /// Says when indexes are searched. No setting changes the result.
     pub fn use_scalar_index(self, index_use: IndexUse) -> Self {
         Self { index_use, ..self }
@@ -145,18 +184,58 @@ impl Scanner {
         Self { use_spatial_stats, ..self }
     }
 
-    /// Reads one column's plain values in every physical row, as an index is built from them.
-    pub(crate) fn physical_column(self, column: usize) -> Self {
-        Self { columns: Requested::Plain(column), with_deleted_rows: true, ..self }
+    pub(crate) fn params(self, params: &Params) -> Self {
+        Self { params: Arc::new(params.clone()), ..self }
+    }
+
+    /// Returns these columns, with their plain types.
+    pub(crate) fn plain_columns(self, columns: &[usize]) -> Self {
+        Self { columns: Requested::Plain(columns.into()), ..self }
+    }
+
+    /// Reads deleted rows too, as an index is built from them.
+    pub(crate) fn with_deleted_rows(self) -> Self {
+        Self { with_deleted_rows: true, ..self }
+    }
+
+    /// Returns only the rows in which each of these columns has one of its keys.
+    pub(crate) fn with_keys(self, keys: Vec<(usize, KeySet)>) -> Self {
+        Self { keys, ..self }
+    }
+
+    /// Reads only these rows.
+    pub(crate) fn at(self, addresses: Addresses) -> Self {
+        Self { at: Some(Arc::new(addresses)), ..self }
+    }
+
+    /// Where the rows that pass the filter are.
+    pub(crate) async fn matches(&self) -> Result<Addresses> {
+        matches::find(&Plan::new(&self.clone().plain_columns(&[])).await?).await
+    }
+
+    /// The batches, with the query planned when the first is asked for.
+    pub(crate) fn into_stream(self) -> BatchStream {
+        futures::stream::once(async move { Ok::<_, pilum_core::Error>(Plan::new(&self).await?.stream()) })
+            .try_flatten()
+            .boxed()
     }
 
     /// Validates the query, and gives the columns of its result. This does no I/O.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(Plan::validate(self)?.schema().clone())
+        match self.search()? {
+            Some(search) => Plan::validate(search.filter()).map(|_| search.schema.clone()),
+            None => Ok(Plan::validate(self)?.schema().clone()),
+        }
     }
 
     /// Runs the query, reading a little ahead of the consumer. Returns the schema too, since there may be no batch.
     pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
+        if let Some(search) = self.search()? {
+            return match Box::pin(search.run(self)).await {
+                Ok(outcome) => Ok((search.schema.clone(), futures::stream::iter(outcome.batches).map(Ok).boxed())),
+                Err(failure) => Err(self.version.explain(failure).await),
+            };
+        }
         let plan = Plan::new(self).await?;
         Ok((plan.schema().clone(), plan.stream()))
     }
@@ -164,8 +243,7 @@ impl Scanner {
     /// Runs the query into memory. There is always at least one batch.
     pub async fn to_batches(&self) -> Result<Vec<RecordBatch>> {
         let (schema, stream) = self.to_stream().await?;
-        let batches: Vec<_> = stream.try_collect().await?;
-        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+        collect(schema, stream).await
     }
 
     /// The query's columns of the rows at `positions`, in that order and with repeats.
@@ -177,12 +255,18 @@ impl Scanner {
 
     /// How many rows the query returns. It reads only what the filter needs.
     pub async fn count_rows(&self) -> Result<u64> {
-        Plan::validate(self)?.count(self).await
+        match self.nearest {
+            Some(_) => count(self.clone().plain_columns(&[]).to_stream().await?.1).await,
+            None => Plan::validate(self)?.count(self).await,
+        }
     }
 
     /// For each predicate: the indexes that cover it, the one chosen, and why each other was passed over.
     pub async fn explain_plan(&self) -> Result<String> {
-        report::explain(self).await
+        match self.search()? {
+            Some(search) => Ok(search.explain().await? + &report::explain(search.filter()).await?),
+            None => report::explain(self).await,
+        }
     }
 
     /// Runs the query, and returns what was counted meanwhile.
@@ -191,6 +275,21 @@ impl Scanner {
     }
 
     pub(crate) fn narrows_rows(&self) -> bool {
-        self.filter.is_some() || self.limit.is_some() || self.offset > 0 || self.row_ranges.is_some()
+        self.filter.is_some()
+            || self.limit.is_some()
+            || self.offset > 0
+            || self.row_ranges.is_some()
+            || self.nearest.is_some()
     }
+}
+
+/// The batches of `stream`, or one with no rows if it has none.
+pub async fn collect(schema: SchemaRef, stream: BatchStream) -> Result<Vec<RecordBatch>> {
+    let batches: Vec<_> = stream.try_collect().await?;
+    Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+}
+
+/// How many rows `stream` has.
+pub async fn count(stream: BatchStream) -> Result<u64> {
+    stream.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await
 }

@@ -22,8 +22,8 @@ pub(super) enum Requested {
     Named(Vec<String>),
     /// Names with their SQL.
     Computed(Vec<(String, String)>),
-    /// One column, with its plain type.
-    Plain(usize),
+    /// Columns with their plain types.
+    Plain(Vec<usize>),
 }
 
 pub(super) struct Output {
@@ -64,11 +64,14 @@ impl Output {
                 names.iter().map(|name| Ok(stored(fields.resolve_name(name)?, None))).collect::<Result<_>>()?
             }
             Requested::Computed(columns) => columns.iter().map(computed).collect::<Result<_>>()?,
-            Requested::Plain(column) => (vec![fields[*column].plain.clone()], vec![Projection::Column(*column)]),
+            Requested::Plain(columns) => {
+                columns.iter().map(|&column| (fields[column].plain.clone(), Projection::Column(column))).unzip()
+            }
         };
         declared.extend(scanner.with_row_address.then(|| Arc::new(Field::new(ROW_ADDRESS, DataType::UInt64, false))));
         let declared = match scanner.columns {
             Requested::All if !scanner.with_row_address => schema.arrow().clone(),
+            Requested::Plain(_) => Arc::new(Schema::new(declared)),
             _ => {
                 let mut names = HashSet::new();
                 if let Some(twice) = declared.iter().find(|field| !names.insert(field.name())) {

@@ -3,14 +3,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::TryStreamExt;
 use pilum_core::store::Counters;
 use pilum_core::{Error, Result, RowRanges};
 use pilum_planner::Filter;
 
 use super::output::Output;
 use super::search::{self, Searched};
-use super::{BatchStream, Scanner, execute};
+use super::{Addresses, BatchStream, Scanner, execute};
 use crate::version::Version;
 
 /// One run of a query.
@@ -22,6 +21,8 @@ pub(crate) struct Plan {
     pub(super) fragments: Vec<usize>,
     /// Which of their live rows to consider; all, if `None`.
     pub(super) positions: Option<RowRanges>,
+    /// The rows to consider instead, by address.
+    pub(super) at: Option<Arc<Addresses>>,
     /// How many rows that is.
     pub(super) rows: u64,
     pub(super) offset: u64,
@@ -32,7 +33,7 @@ pub(crate) struct Plan {
     pub(super) use_spatial_stats: bool,
     /// What indexes found.
     pub(super) searched: Vec<Searched>,
-    pub(super) counters: Counters,
+    pub(super) counters: Arc<Counters>,
 }
 
 impl Plan {
@@ -46,6 +47,7 @@ impl Plan {
         let version = scanner.version.clone();
         let filter = match &scanner.filter {
             Some(text) => version.planner.filter(text, &scanner.params)?,
+            None if !scanner.keys.is_empty() => Filter::of_keys(scanner.keys.clone()),
             None => version.planner.conditions(scanner.conditions.clone())?,
         };
         if let Some(name) = scanner
@@ -72,11 +74,12 @@ impl Plan {
             output: Output::new(scanner)?,
             rows: positions.as_ref().map_or(rows, RowRanges::row_count),
             batch_size: scanner.batch_size.unwrap_or(usize::MAX),
+            at: scanner.at.clone(),
             with_deleted_rows: scanner.with_deleted_rows,
             use_stats: scanner.use_stats,
             use_spatial_stats: scanner.use_stats && scanner.use_spatial_stats,
             searched: Vec::new(),
-            counters: Counters::default(),
+            counters: scanner.counters.clone().unwrap_or_default(),
             version,
             filter,
             fragments,
@@ -87,8 +90,11 @@ impl Plan {
     }
 
     async fn search(mut self, scanner: &Scanner) -> Result<Arc<Self>> {
-        if !self.version.indexes.is_empty() {
-            self.searched = search::search(&self, scanner).await?;
+        if !self.version.indexes.is_empty() && !matches!(self.filter, Filter::Constant(_)) {
+            self.searched = match search::search(&self, scanner).await {
+                Ok(searched) => searched,
+                Err(failure) => return Err(self.version.explain(failure).await),
+            };
         }
         Ok(Arc::new(self))
     }
@@ -116,17 +122,14 @@ impl Plan {
         (self.output, self.batch_size) = (Output::none(), usize::MAX);
         let settled = match self.filter {
             Filter::Constant(passes) => Some(if passes { self.rows } else { 0 }),
-            _ => search::count(&self, scanner).await?,
+            _ => match search::count(&self, scanner).await {
+                Ok(settled) => settled,
+                Err(failure) => return Err(self.version.explain(failure).await),
+            },
         };
         match settled {
             Some(rows) => Ok(rows.saturating_sub(self.offset).min(self.limit.unwrap_or(u64::MAX))),
-            None => {
-                self.search(scanner)
-                    .await?
-                    .stream()
-                    .try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64))
-                    .await
-            }
+            None => super::count(self.search(scanner).await?.stream()).await,
         }
     }
 }
@@ -134,6 +137,9 @@ impl Plan {
 /// The positions of the fragments that `scanner` reads, and their live rows.
 fn fragments(scanner: &Scanner) -> Result<(Vec<usize>, u64)> {
     let all = &scanner.version.snapshot.fragments;
+    if let Some(at) = &scanner.at {
+        return Ok((at.keys().copied().collect(), at.values().map(RowRanges::row_count).sum()));
+    }
     let Some(ids) = &scanner.fragments else { return Ok(((0..all.len()).collect(), scanner.version.live_rows)) };
     let mut wanted: HashSet<_> = ids.iter().collect();
     let positions: Vec<_> = (0..all.len()).filter(|&position| wanted.remove(&all[position].id)).collect();

@@ -10,6 +10,7 @@ use pilum_planner::Filter;
 use pilum_table::Snapshot;
 
 use super::{BatchStream, Plan, Profile, Scanner, report, search};
+pub use super::{collect, count};
 use crate::Dataset;
 
 /// Where no index can tell how many rows pass, this many runs of this many rows are tried.

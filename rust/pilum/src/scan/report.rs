@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use futures::TryStreamExt;
 use pilum_core::Result;
 use pilum_core::store::Counters;
 
@@ -55,8 +54,15 @@ impl std::ops::AddAssign for Profile {
 }
 
 pub(super) async fn profile(scanner: &Scanner) -> Result<Profile> {
+    if let Some(search) = scanner.search()? {
+        let outcome = search.run(scanner).await?;
+        let mut profile = counted(&outcome.filter).await?;
+        profile.rows = outcome.batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        profile.indexes_used.extend(outcome.index);
+        return Ok(profile);
+    }
     let plan = Plan::new(scanner).await?;
-    let rows = plan.stream().try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await?;
+    let rows = super::count(plan.stream()).await?;
     Ok(Profile { rows, ..counted(&plan).await? })
 }
 

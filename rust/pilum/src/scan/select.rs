@@ -33,13 +33,13 @@ impl Selector {
             if positions.as_ref().is_some_and(RowRanges::is_empty) {
                 continue;
             }
-            let mut rows = RowRanges::from(0..fragment.rows);
+            let mut rows = plan.at.as_ref().map_or_else(|| (0..fragment.rows).into(), |at| at[&position].clone());
             let (mut known, indexed) = known_without_reading(plan, &leaves, fragment, &rows);
             let mut selection = plan.filter.select(&rows, &known);
             if selection.rows.is_empty() {
                 continue;
             }
-            if positions.is_some() || fragment.deletions.is_some() && !plan.with_deleted_rows {
+            if positions.is_some() || fragment.deletions.is_some() && !plan.with_deleted_rows && plan.at.is_none() {
                 let live = version.table.live_rows(version.snapshot.uuid, fragment, &plan.counters).await?;
                 rows = positions.map_or_else(|| live.clone(), |positions| live.at_positions(&positions));
                 selection = plan.filter.select(&rows, &known);

@@ -1,9 +1,10 @@
 //! Tests of `pilum` through its public API.
 
 mod boxes;
+mod faults;
+mod faulty_store;
 mod filters;
 mod fixture;
-mod fragments;
 mod model;
 mod skipping;
 mod support;

@@ -13,6 +13,7 @@ use pilum_table::Schema;
 const MOST_UNORDERED_BYTES: usize = 64 << 10;
 
 /// Takes the dictionaries of new rows into a schema.
+#[derive(Clone)]
 pub(crate) struct Recorder {
     schema: Schema,
     /// The last dictionary of each column. The batches of one table share it, and it need be looked at only once.

@@ -1,0 +1,169 @@
+"""Changes to a dataset's rows and columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
+
+import pyarrow as pa
+
+from . import _arguments
+from ._handle import Handle
+from ._input import streaming
+from ._progress import ProgressOption
+from ._scanner import Filter, as_sql
+from .errors import InvalidInputError
+
+
+class Alteration(TypedDict, total=False):
+    """A change to the column or struct field at `path`: a new `name`, a wider `data_type`, or `nullable`."""
+
+    path: str
+    name: str | None
+    data_type: pa.DataType | None
+    nullable: bool | None
+
+
+class Changes(Handle):
+    """Each is applied to the latest version, whole or not at all, and moves the handle to the result."""
+
+    def delete(self, predicate: Filter, *, params: Mapping[str, Any] | None = None) -> dict[str, int]:
+        """Deletes the rows for which an SQL condition or a PyArrow expression is true. Returns `num_deleted_rows`."""
+        text, params = as_sql(self._native, predicate, params)
+        if text is None:
+            raise InvalidInputError('delete needs a condition; "true" deletes every row')
+        with self._change() as change:
+            changed, rows = change.delete(text, dict(params or {}))
+        self._advance(changed)
+        return {"num_deleted_rows": rows}
+
+    def update(
+        self,
+        updates: Mapping[str, str],
+        where: Filter = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        progress: ProgressOption = None,
+    ) -> dict[str, int]:
+        """Sets columns to SQL expressions, in the rows that pass `where`. Returns `num_rows_updated`.
+
+        The expressions see each row as it was. The rows move to the end of the dataset.
+        """
+        text, params = as_sql(self._native, where, params)
+        with self._change(progress) as change:
+            changed, rows = change.update(_arguments.expressions("updates", updates), text, dict(params or {}))
+        self._advance(changed)
+        return {"num_rows_updated": rows}
+
+    def merge_insert(self, on: str | Sequence[str]) -> "MergeInsertBuilder":
+        """Starts a merge of rows from a source, which match the dataset's where all the columns `on` are equal."""
+        return MergeInsertBuilder(self, _arguments.names("on", on))
+
+    def add_columns(
+        self,
+        transforms: Any,
+        read_columns: Sequence[str] | None = None,
+        reader_schema: pa.Schema | None = None,
+        *,
+        progress: ProgressOption = None,
+    ) -> None:
+        """Adds nullable columns after the others, and rewrites no data.
+
+        Args:
+            transforms: A dict of names and SQL expressions; a function from a batch of rows to their new columns;
+                a schema, a field or a list of fields, for columns of nulls; or any data that `write_dataset` takes,
+                with a row for each of this version's, in order.
+            read_columns: The columns that a function gets; all by default.
+            reader_schema: The columns to which data is cast.
+            progress: As in `write_dataset`.
+        """
+        fields = [transforms] if isinstance(transforms, pa.Field) else transforms
+        with self._change(progress) as change:
+            if isinstance(transforms, Mapping) and any(isinstance(value, str) for value in transforms.values()):
+                changed = change.add_sql(_arguments.expressions("transforms", transforms))
+            elif isinstance(fields, pa.Schema | list) and all(isinstance(field, pa.Field) for field in fields):
+                changed = change.add_nulls(pa.schema(fields))
+            elif callable(transforms):
+                names = None if read_columns is None else _arguments.names("read_columns", read_columns)
+                changed = change.add_function(_on_batches(transforms), names)
+            else:
+                with streaming(transforms, reader_schema, lambda: None) as reader:
+                    changed = change.add_stream(reader)
+        self._advance(changed)
+
+    def alter_columns(self, *alterations: Alteration) -> None:
+        """Renames columns or struct fields, widens their types, or changes whether they may be null. Indexes follow."""
+        with self._change() as change:
+            self._advance(change.alter_columns([_altered(each) for each in alterations]))
+
+    def drop_columns(self, columns: str | Sequence[str]) -> None:
+        """Removes columns or struct fields, and their indexes. The bytes go with a compaction and a cleanup."""
+        with self._change() as change:
+            self._advance(change.drop_columns(_arguments.names("columns", columns)))
+
+
+class MergeInsertBuilder:
+    """A merge, from `Dataset.merge_insert`. A null key matches nothing. Two source rows with one key are an error."""
+
+    def __init__(self, dataset: Handle, on: list[str]) -> None:
+        self._dataset = dataset
+        self._on = on
+        self._clauses: dict[str, str | None] = {}
+
+    def when_matched_update_all(self, condition: str | None = None) -> "MergeInsertBuilder":
+        """Gives each matched row the source's values. The SQL `condition` names `source.x` and `target.x`."""
+        return self._with("update", condition)
+
+    def when_matched_delete(self, condition: str | None = None) -> "MergeInsertBuilder":
+        """Deletes each matched row instead. The SQL `condition` names `source.x` and `target.x`."""
+        return self._with("delete", condition)
+
+    def when_not_matched_insert_all(self, condition: str | None = None) -> "MergeInsertBuilder":
+        """Adds each row of the source that matched none. The SQL `condition` is on that row."""
+        return self._with("insert", condition)
+
+    def when_not_matched_by_source_delete(self, expr: str | None = None) -> "MergeInsertBuilder":
+        """Deletes each row of the dataset that the source does not have. The SQL condition `expr` is on that row."""
+        return self._with("delete_missing", expr)
+
+    def execute(
+        self, data_obj: Any, *, schema: pa.Schema | None = None, progress: ProgressOption = None
+    ) -> dict[str, int]:
+        """Merges any data that `write_dataset` takes. It needs the keys, and may lack other columns.
+
+        Returns `num_inserted_rows`, `num_updated_rows` and `num_deleted_rows`.
+        """
+        dataset = self._dataset
+        with streaming(data_obj, schema, lambda: dataset.schema) as reader, dataset._change(progress) as change:
+            changed, counts = change.merge(reader, self._on, list(self._clauses.items()))
+        dataset._advance(changed)
+        return dict(zip(("num_inserted_rows", "num_updated_rows", "num_deleted_rows"), counts, strict=True))
+
+    def _with(self, clause: str, condition: str | None) -> "MergeInsertBuilder":
+        if {"update", "delete"} <= {clause, *self._clauses}:
+            raise InvalidInputError("matched rows are either updated or deleted, not both")
+        self._clauses[clause] = _arguments.optional_text("the condition", condition)
+        return self
+
+
+def _altered(given: Alteration) -> tuple[str, str | None, object, bool | None]:
+    if not isinstance(given, Mapping) or not {"path"} < given.keys() <= Alteration.__annotations__.keys():
+        raise InvalidInputError(
+            f"an alteration is a dict with a path, and a name, data_type or nullable; not {given!r}"
+        )
+    data_type, nullable = given.get("data_type"), given.get("nullable")
+    if not isinstance(data_type, pa.DataType | None) or not isinstance(nullable, bool | None):
+        raise InvalidInputError(f"data_type must be a PyArrow type, and nullable True or False; not {given!r}")
+    return (
+        _arguments.text("path", given["path"]),
+        _arguments.optional_text("name", given.get("name")),
+        data_type,
+        nullable,
+    )
+
+
+def _on_batches(function: Callable[[pa.RecordBatch], Any]) -> Callable[[object], pa.RecordBatch]:
+    def call(batch: object) -> pa.RecordBatch:
+        with streaming(function(pa.record_batch(batch)), None, lambda: None) as reader:
+            made = reader.read_all()
+        return pa.RecordBatch.from_arrays([column.combine_chunks() for column in made.columns], schema=made.schema)
+
+    return call

@@ -1,0 +1,105 @@
+"""A dataset's indexes."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from . import _arguments
+from ._facts import IndexDescription, describe_indices
+from ._handle import Handle
+from ._progress import ProgressOption
+from .indices import IndexConfig
+
+_Index: TypeAlias = tuple[str, str, str | None, bool, str | None, str | None, int | None]
+
+
+class Indexing(Handle):
+    def create_scalar_index(
+        self,
+        column: str,
+        index_type: str | IndexConfig,
+        name: str | None = None,
+        replace: bool = True,
+        *,
+        progress: ProgressOption = None,
+    ) -> None:
+        """Indexes a column or a struct's field in the latest version, and moves this handle to the result.
+
+        Args:
+            column: Its name, such as `user_id` or `s.v`. It can carry any number of indexes.
+            index_type: `BTREE`, `BITMAP`, `BLOOMFILTER` or `ZONEMAP` for a scalar; `NGRAM` for text; `LABEL_LIST` for a
+                list; `RTREE` for a box or a geometry; or an `IndexConfig` for a path in JSON.
+            name: By default `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
+            replace: Whether it may replace an index of that name.
+            progress: As in `write_dataset`.
+        """
+        self.create_index(column, index_type, name=name, replace=replace, progress=progress)
+
+    def create_index(
+        self,
+        column: str,
+        index_type: str | IndexConfig,
+        metric: str | None = None,
+        num_partitions: int | None = None,
+        *,
+        name: str | None = None,
+        replace: bool = True,
+        progress: ProgressOption = None,
+    ) -> None:
+        """Indexes a column of vectors. It takes the kinds and the other arguments of `create_scalar_index` too.
+
+        Args:
+            index_type: `IVF_SQ`, which keeps a byte for each value, or `IVF_FLAT`, which keeps a float.
+            metric: `l2`, which is the default, `cosine` or `dot`.
+            num_partitions: The most partitions in a segment; by default, the square root of its rows.
+        """
+        with self._change(progress) as change:
+            self._advance(change.create_index(_index(column, index_type, metric, num_partitions, name, replace)))
+
+    def build_index_segment(
+        self,
+        column: str,
+        index_type: str | IndexConfig,
+        fragment_ids: Iterable[int],
+        *,
+        metric: str | None = None,
+        num_partitions: int | None = None,
+        name: str | None = None,
+    ) -> bytes:
+        """Indexes some fragments of this version as `create_index` would, but commits nothing.
+
+        Returns a part for `commit_index_segments`, which any process may call.
+        """
+        fragments = [min(_arguments.count("a fragment's id", each), (1 << 32) - 1) for each in fragment_ids]
+        with self._change(False) as change:
+            return change.stage_index(_index(column, index_type, metric, num_partitions, name, True), fragments)
+
+    def commit_index_segments(self, parts: Iterable[bytes]) -> None:
+        """Commits parts from `build_index_segment` as one index, which replaces any of its name."""
+        with self._change() as change:
+            self._advance(change.commit_index(_arguments.parts(parts)))
+
+    def describe_indices(self) -> list[IndexDescription]:
+        """The indexes."""
+        return describe_indices(self._native)
+
+    def drop_index(self, name: str) -> None:
+        """Removes an index, and moves this handle to the result."""
+        with self._change() as change:
+            self._advance(change.drop_index(_arguments.text("name", name)))
+
+
+def _index(
+    column: str, kind: str | IndexConfig, metric: str | None, partitions: int | None, name: str | None, replace: bool
+) -> _Index:
+    config = kind if isinstance(kind, IndexConfig) else IndexConfig(_arguments.text("index_type", kind))
+    kind, path = config._kind_and_path()
+    partitions = _arguments.optional_count("num_partitions", partitions)
+    return (
+        _arguments.text("column", column),
+        kind,
+        _arguments.optional_text("name", name),
+        bool(replace),
+        path,
+        _arguments.optional_text("metric", metric),
+        None if partitions is None else min(partitions, (1 << 32) - 1),
+    )

@@ -1,0 +1,129 @@
+"""Work on a dataset that changes no row: compaction, indexes, tags and cleanup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+from . import _arguments
+from ._handle import Handle
+from ._progress import ProgressOption
+from .errors import InvalidInputError, NotFoundError
+
+
+@dataclass(frozen=True)
+class CompactionMetrics:
+    """What a compaction did. The files that it removed stay for older versions until a cleanup."""
+
+    fragments_removed: int
+    fragments_added: int
+    files_removed: int
+    files_added: int
+
+
+@dataclass(frozen=True)
+class CleanupStats:
+    """What a cleanup removed, or would remove."""
+
+    bytes_removed: int
+    old_versions: int
+    data_files_removed: int
+    index_files_removed: int
+    deletion_files_removed: int
+
+
+class Optimizer:
+    """Maintenance, from `Dataset.optimize`. Each works on the latest version, and moves the handle to the result."""
+
+    def __init__(self, dataset: Handle) -> None:
+        self._dataset = dataset
+
+    def compact_files(
+        self,
+        *,
+        target_rows_per_fragment: int | None = None,
+        materialize_deletions_threshold: float = 0.0,
+        page_size: int | None = None,
+        progress: ProgressOption = None,
+    ) -> CompactionMetrics:
+        """Joins small neighbours, and rewrites fragments whose files hold other rows or columns than they have.
+
+        It keeps the order of rows, and indexes what it writes. Rows of adopted files are copied.
+
+        Args:
+            target_rows_per_fragment: The rows of a new fragment; 1,048,576 by default.
+            materialize_deletions_threshold: Deleted rows alone have a fragment rewritten only past this share of it.
+            page_size: As in `write_dataset`.
+            progress: As in `write_dataset`.
+        """
+        if not isinstance(materialize_deletions_threshold, int | float):
+            raise InvalidInputError("materialize_deletions_threshold must be a number from 0 to 1")
+        return self._rewrite(None, target_rows_per_fragment, page_size, materialize_deletions_threshold, progress)
+
+    def cluster(
+        self,
+        by: str | Sequence[str],
+        *,
+        target_rows_per_fragment: int | None = None,
+        page_size: int | None = None,
+        progress: ProgressOption = None,
+    ) -> CompactionMetrics:
+        """Rewrites all rows in the order of some columns, as `cluster_by` does in `write_dataset`."""
+        return self._rewrite(_arguments.names("by", by), target_rows_per_fragment, page_size, 0, progress)
+
+    def optimize_indices(
+        self, *, index_names: Sequence[str] | None = None, retrain: bool = False, progress: ProgressOption = None
+    ) -> None:
+        """Indexes the rows that each index does not cover, and joins its small segments, or with `retrain` all."""
+        names = None if index_names is None else _arguments.names("index_names", index_names)
+        with self._dataset._change(progress) as change:
+            self._dataset._advance(change.optimize_indices(names, bool(retrain)))
+
+    def _rewrite(
+        self, by: list[str] | None, rows: int | None, page_size: int | None, threshold: float, progress: ProgressOption
+    ) -> CompactionMetrics:
+        rows = _arguments.optional_count("target_rows_per_fragment", rows)
+        page_size = _arguments.optional_count("page_size", page_size)
+        with self._dataset._change(progress) as change:
+            changed, (removed, added, files) = change.compact(by, rows, page_size, threshold)
+        self._dataset._advance(changed)
+        return CompactionMetrics(removed, added, files, added)
+
+
+class Tag(TypedDict):
+    """What a tag names."""
+
+    version: int
+
+
+class Tags:
+    """Names for versions, from `Dataset.tags`. A cleanup keeps tagged versions."""
+
+    def __init__(self, dataset: Handle) -> None:
+        self._dataset = dataset
+
+    def list(self) -> dict[str, Tag]:
+        """Every tag."""
+        return {name: {"version": version} for name, version in self._dataset._native.tags().items()}
+
+    def get_version(self, tag: str) -> int:
+        """The version that a tag names."""
+        if (version := self._dataset._native.tags().get(tag)) is None:
+            raise NotFoundError(f"there is no tag {tag!r}")
+        return version
+
+    def create(self, tag: str, reference: int | str | None = None) -> None:
+        """Tags a version, given by its number or by another tag; by default, the handle's."""
+        self._dataset._native.create_tag(_arguments.text("tag", tag), self._version(reference))
+
+    def update(self, tag: str, reference: int | str | None = None) -> None:
+        """Moves a tag to another version."""
+        self._dataset._native.update_tag(_arguments.text("tag", tag), self._version(reference))
+
+    def delete(self, tag: str) -> None:
+        """Removes a tag."""
+        self._dataset._native.delete_tag(_arguments.text("tag", tag))
+
+    def _version(self, reference: int | str | None) -> int:
+        if isinstance(reference, str):
+            return self.get_version(reference)
+        return self._dataset.version if reference is None else _arguments.count("the version", reference)

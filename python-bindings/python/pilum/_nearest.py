@@ -1,0 +1,48 @@
+"""The `nearest` option of a scan."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from . import _arguments
+from .errors import InvalidInputError
+
+
+class Nearest(TypedDict, total=False):
+    """A vector search. `column` and `q` are required; `q` is one vector, or several for a batch."""
+
+    column: str
+    q: Any
+    k: int
+    metric: str | None
+    nprobes: int | None
+    refine_factor: int | None
+    use_index: bool
+
+
+def to_native(nearest: Nearest) -> tuple[object, ...]:
+    if not isinstance(nearest, Mapping) or not {"column", "q"} <= nearest.keys() <= Nearest.__annotations__.keys():
+        given = list(nearest) if isinstance(nearest, Mapping) else type(nearest).__name__
+        keys = "column and q, and perhaps k, metric, nprobes, refine_factor and use_index"
+        raise InvalidInputError(f"nearest must be a dict with {keys}, not {given}")
+    try:
+        values = _as_list(nearest["q"])
+        is_batch = any(hasattr(first, "__len__") for first in values[:1])
+        queries = [_as_list(query) for query in values] if is_batch else [values]
+        queries = [[value + 0.0 for value in query] for query in queries]
+    except TypeError:
+        raise InvalidInputError("q must be a vector of numbers, or several of those") from None
+    return (
+        _arguments.text("column", nearest["column"]),
+        queries,
+        is_batch,
+        _arguments.count("k", 10 if nearest.get("k") is None else nearest["k"]),
+        _arguments.optional_text("metric", nearest.get("metric")),
+        _arguments.optional_count("nprobes", nearest.get("nprobes")),
+        _arguments.optional_count("refine_factor", nearest.get("refine_factor")),
+        bool(nearest.get("use_index", True)),
+    )
+
+
+def _as_list(values: Any) -> list[Any]:
+    convert = getattr(values, "to_pylist", None) or getattr(values, "tolist", None) or getattr(values, "as_py", None)
+    return list(convert() if convert else values)

@@ -1,0 +1,59 @@
+//! Arguments that several calls take.
+
+use std::collections::HashMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use pilum::arrow::array::RecordBatchReader;
+use pilum::{At, Staged, WriteMode};
+use pyo3::prelude::*;
+use pyo3_arrow::PyRecordBatchReader;
+
+use crate::errors::{invalid, to_python};
+
+/// A path or a URL, and storage options.
+#[derive(FromPyObject)]
+pub struct Place(String, HashMap<String, String>);
+
+impl From<Place> for pilum::Uri {
+    fn from(Place(uri, options): Place) -> Self {
+        options.iter().fold(uri.into(), |uri: Self, (name, value)| uri.option(name, value))
+    }
+}
+
+/// A number, a tag, or the microseconds since the epoch in a tuple of one.
+#[derive(FromPyObject)]
+pub enum Version {
+    Number(u64),
+    Tag(String),
+    Time((u64,)),
+}
+
+impl From<Version> for At {
+    fn from(version: Version) -> Self {
+        match version {
+            Version::Number(number) => Self::Version(number),
+            Version::Tag(tag) => Self::Tag(tag),
+            Version::Time((micros,)) => Self::Time(UNIX_EPOCH + Duration::from_micros(micros)),
+        }
+    }
+}
+
+pub fn write_mode(mode: &str) -> PyResult<WriteMode> {
+    match mode {
+        "create" => Ok(WriteMode::Create),
+        "append" => Ok(WriteMode::Append),
+        "overwrite" => Ok(WriteMode::Overwrite),
+        _ => Err(invalid(format!(
+            "mode must be \"create\", \"append\" or \"overwrite\" (or, to adopt, \"sync\"), not {mode:?}"
+        ))),
+    }
+}
+
+pub fn reader(data: &Bound<'_, PyAny>) -> PyResult<Box<dyn RecordBatchReader + Send>> {
+    let reader = data.extract().and_then(PyRecordBatchReader::into_reader);
+    reader.map_err(|cause| invalid(format!("cannot take the data's schema: {}", cause.value(data.py()))))
+}
+
+pub fn parts(parts: Vec<Vec<u8>>) -> PyResult<Vec<Staged>> {
+    parts.iter().map(|bytes| Staged::from_bytes(bytes).map_err(to_python)).collect()
+}

@@ -1,0 +1,208 @@
+//! The changes that are made through a handle.
+
+use std::sync::{Mutex, PoisonError};
+
+use pilum::arrow::array::RecordBatch;
+use pilum::{Alteration, CompactBuilder, IndexBuilder, NewColumns, UpdateBuilder};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use pyo3_arrow::{PyDataType, PyRecordBatch, PySchema};
+
+use crate::arguments::{parts, reader};
+use crate::dataset::Dataset;
+use crate::errors::to_python;
+use crate::params::params;
+use crate::run::Watcher;
+
+/// Each method returns the new version, and then what there is to say of the change.
+#[pyclass(frozen, module = "pilum._pilum")]
+pub struct Change {
+    dataset: pilum::Dataset,
+    watcher: Watcher,
+    progress: Py<PyAny>,
+}
+
+/// A column, a kind, a name, whether to replace, a path in JSON, a metric and a number of partitions.
+#[derive(FromPyObject)]
+struct Index(String, String, Option<String>, bool, Option<String>, Option<String>, Option<u32>);
+
+/// A column, and any new name, type and nullability.
+type Altered = (String, Option<String>, Option<PyDataType>, Option<bool>);
+
+impl Index {
+    fn on(self, dataset: &mut pilum::Dataset) -> PyResult<IndexBuilder<'_>> {
+        let Self(column, kind, name, replace, path, metric, partitions) = self;
+        let mut index =
+            name.iter().fold(dataset.create_index(&column, &kind).replace(replace), |index, name| index.name(name));
+        index = path.iter().fold(index, |index, path| index.json_path(path));
+        index = metric
+            .map(|name| name.parse())
+            .transpose()
+            .map_err(to_python)?
+            .into_iter()
+            .fold(index, IndexBuilder::metric);
+        Ok(partitions.into_iter().fold(index, IndexBuilder::num_partitions))
+    }
+}
+
+impl Change {
+    fn run<T: Send>(&self, py: Python<'_>, work: impl Future<Output = pilum::Result<T>> + Send) -> PyResult<T> {
+        self.watcher.run(self.progress.bind(py), work)
+    }
+
+    fn add(&self, py: Python<'_>, columns: NewColumns<'_>) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.add_columns(columns)).map(|()| dataset.into())
+    }
+}
+
+#[pymethods]
+impl Change {
+    #[new]
+    fn new(dataset: &Dataset, auto_optimize: bool, progress: Py<PyAny>) -> Self {
+        let watcher = Watcher::default();
+        Self {
+            dataset: dataset.0.clone().auto_optimize(auto_optimize).with_progress(watcher.reporter()),
+            watcher,
+            progress,
+        }
+    }
+
+    fn create_index(&self, py: Python<'_>, index: Index) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, index.on(&mut dataset)?.execute()).map(|()| dataset.into())
+    }
+
+    fn stage_index(&self, py: Python<'_>, index: Index, fragments: Vec<u32>) -> PyResult<Vec<u8>> {
+        self.run(py, index.on(&mut self.dataset.clone())?.execute_uncommitted(&fragments))?
+            .to_bytes()
+            .map_err(to_python)
+    }
+
+    fn commit_index(&self, py: Python<'_>, staged: Vec<Vec<u8>>) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.commit_index(parts(staged)?)).map(|()| dataset.into())
+    }
+
+    fn drop_index(&self, py: Python<'_>, name: &str) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.drop_index(name)).map(|()| dataset.into())
+    }
+
+    fn delete(&self, py: Python<'_>, filter: &str, values: &Bound<'_, PyDict>) -> PyResult<(Dataset, u64)> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.delete_with(filter, params(values)?)).map(|rows| (dataset.into(), rows))
+    }
+
+    fn update(
+        &self,
+        py: Python<'_>,
+        columns: Vec<(String, String)>,
+        filter: Option<&str>,
+        values: &Bound<'_, PyDict>,
+    ) -> PyResult<(Dataset, u64)> {
+        let mut dataset = self.dataset.clone();
+        let mut update = columns.iter().fold(dataset.update(), |update, (column, sql)| update.set(column, sql));
+        update = params(values)?.into_iter().fold(update, |update, (name, value)| update.param(&name, value));
+        self.run(py, filter.into_iter().fold(update, UpdateBuilder::filter).execute())
+            .map(|rows| (dataset.into(), rows))
+    }
+
+    /// Each of `clauses` is its name and any condition. Returns the rows inserted, updated and deleted.
+    fn merge(
+        &self,
+        data: &Bound<'_, PyAny>,
+        on: Vec<String>,
+        clauses: Vec<(String, Option<String>)>,
+    ) -> PyResult<(Dataset, [u64; 3])> {
+        let mut dataset = self.dataset.clone();
+        let merge = clauses.iter().fold(dataset.merge_insert(on), |merge, (clause, condition)| match &clause[..] {
+            "update" => merge.when_matched_update_all(condition.as_deref()),
+            "delete" => merge.when_matched_delete(condition.as_deref()),
+            "insert" => merge.when_not_matched_insert_all(condition.as_deref()),
+            _ => merge.when_not_matched_by_source_delete(condition.as_deref()),
+        });
+        self.run(data.py(), merge.execute(reader(data)?))
+            .map(|stats| (dataset.into(), [stats.inserted, stats.updated, stats.deleted]))
+    }
+
+    fn add_sql(&self, py: Python<'_>, columns: Vec<(String, String)>) -> PyResult<Dataset> {
+        self.add(py, NewColumns::sql(columns))
+    }
+
+    fn add_nulls(&self, py: Python<'_>, schema: PySchema) -> PyResult<Dataset> {
+        self.add(py, NewColumns::nulls(schema.into()))
+    }
+
+    fn add_stream(&self, data: &Bound<'_, PyAny>) -> PyResult<Dataset> {
+        self.add(data.py(), NewColumns::reader(reader(data)?))
+    }
+
+    /// What `function` raises is raised as it is.
+    fn add_function(
+        &self,
+        py: Python<'_>,
+        function: Py<PyAny>,
+        read_columns: Option<Vec<String>>,
+    ) -> PyResult<Dataset> {
+        let raised = Mutex::new(None);
+        let call = |batch: RecordBatch| {
+            let made =
+                Python::attach(|py| function.call1(py, (PyRecordBatch::from(batch),))?.extract::<PyRecordBatch>(py));
+            made.map(Into::into).map_err(|failure| {
+                *raised.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure);
+                pilum::Error::invalid("the function failed")
+            })
+        };
+        let outcome = self.add(py, NewColumns::function(read_columns, call));
+        raised.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(outcome, Err)
+    }
+
+    fn alter_columns(&self, py: Python<'_>, changes: Vec<Altered>) -> PyResult<Dataset> {
+        let alteration = |(column, name, data_type, nullable): Altered| {
+            let alteration = name.iter().fold(Alteration::new(&column), |alteration, name| alteration.rename(name));
+            nullable
+                .into_iter()
+                .fold(data_type.map(Into::into).into_iter().fold(alteration, Alteration::widen), Alteration::nullable)
+        };
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.alter_columns(Vec::from_iter(changes.into_iter().map(alteration))))
+            .map(|()| dataset.into())
+    }
+
+    fn drop_columns(&self, py: Python<'_>, columns: Vec<String>) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.drop_columns(columns)).map(|()| dataset.into())
+    }
+
+    fn restore(&self, py: Python<'_>) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.restore()).map(|()| dataset.into())
+    }
+
+    /// Returns the fragments removed, the fragments added and the files removed.
+    fn compact(
+        &self,
+        py: Python<'_>,
+        by: Option<Vec<String>>,
+        rows: Option<u64>,
+        page_size: Option<usize>,
+        threshold: f64,
+    ) -> PyResult<(Dataset, [usize; 3])> {
+        let mut dataset = self.dataset.clone();
+        let mut compaction = if let Some(by) = by { dataset.cluster(by) } else { dataset.compact_files() };
+        compaction = rows.into_iter().fold(compaction, CompactBuilder::target_rows_per_fragment);
+        compaction = page_size.into_iter().fold(compaction, CompactBuilder::page_size);
+        let stats = self.run(py, compaction.materialize_deletions_threshold(threshold).execute())?;
+        Ok((dataset.into(), [stats.fragments_removed, stats.fragments_added, stats.files_removed]))
+    }
+
+    fn optimize_indices(&self, py: Python<'_>, names: Option<Vec<String>>, retrain: bool) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.optimize_indices(names.as_deref(), retrain)).map(|()| dataset.into())
+    }
+
+    fn validate(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.run(py, self.dataset.validate())
+    }
+}

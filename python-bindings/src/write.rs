@@ -1,0 +1,52 @@
+//! Making datasets and adding rows to them.
+
+use pilum::{AdoptBuilder, WriteBuilder};
+use pyo3::prelude::*;
+
+use crate::arguments::{Place, parts, reader, write_mode};
+use crate::dataset::Dataset;
+use crate::errors::to_python;
+use crate::run::{Watcher, run};
+
+#[pyclass(frozen, module = "pilum._pilum")]
+pub struct Write(WriteBuilder);
+
+#[pymethods]
+impl Write {
+    #[new]
+    fn new(
+        place: Place,
+        mode: &str,
+        max_rows_per_file: u64,
+        page_size: Option<usize>,
+        cluster_by: Vec<String>,
+        auto_optimize: bool,
+    ) -> PyResult<Self> {
+        let write = WriteBuilder::new(place)
+            .mode(write_mode(mode)?)
+            .max_rows_per_file(max_rows_per_file)
+            .cluster_by(cluster_by);
+        Ok(Self(page_size.into_iter().fold(write.auto_optimize(auto_optimize), WriteBuilder::page_size)))
+    }
+
+    fn execute(&self, data: &Bound<'_, PyAny>, progress: &Bound<'_, PyAny>) -> PyResult<Dataset> {
+        let watcher = Watcher::default();
+        watcher.run(progress, self.0.clone().progress(watcher.reporter()).execute(reader(data)?)).map(Dataset)
+    }
+
+    fn stage(&self, py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+        run(py, self.0.execute_uncommitted(reader(data)?))?.to_bytes().map_err(to_python)
+    }
+
+    fn commit(&self, py: Python<'_>, staged: Vec<Vec<u8>>) -> PyResult<Dataset> {
+        run(py, self.0.commit(parts(staged)?)).map(Dataset)
+    }
+}
+
+#[pyfunction]
+pub fn adopt(sources: Vec<String>, place: Place, mode: &str, progress: &Bound<'_, PyAny>) -> PyResult<Dataset> {
+    let watcher = Watcher::default();
+    let adoption = AdoptBuilder::new(place).progress(watcher.reporter());
+    let adoption = if mode == "sync" { adoption.sync() } else { adoption.mode(write_mode(mode)?) };
+    watcher.run(progress, adoption.execute(&sources)).map(Dataset)
+}

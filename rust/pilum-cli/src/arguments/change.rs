@@ -1,0 +1,205 @@
+//! The options of the verbs that make a new version.
+
+use arrow::datatypes::DataType;
+use clap::{Args, ValueEnum};
+
+use super::values::{delimiter, pair, typed};
+
+#[derive(Args)]
+pub(crate) struct Adopt {
+    /// Parquet files, folders or globs
+    #[arg(required = true)]
+    pub sources: Vec<String>,
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// What to do if the dataset exists. sync takes up the files that were added, changed or removed
+    #[arg(long, default_value = "create", ignore_case = true)]
+    pub mode: AdoptMode,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum AdoptMode {
+    Create,
+    Append,
+    Overwrite,
+    Sync,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Mode {
+    Create,
+    Append,
+    Overwrite,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum InputFormat {
+    #[value(alias = "pq")]
+    Parquet,
+    Csv,
+    #[value(alias = "tab")]
+    Tsv,
+    #[value(aliases = ["ndjson", "json"])]
+    Jsonl,
+    #[value(aliases = ["arrows", "feather", "ipc"])]
+    Arrow,
+}
+
+/// How to read the files that rows come from.
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub(crate) struct Input {
+    /// The files' format [default: by their extension; else parquet]
+    #[arg(long, short, ignore_case = true)]
+    pub format: Option<InputFormat>,
+    /// A column's type, such as zip=text, price=decimal(10,2) or day=date [default: what all its values are]
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = typed)]
+    pub types: Vec<(String, DataType)>,
+    /// The text's encoding, such as windows-1252 [default: utf-8, or what a byte order mark says]
+    #[arg(long)]
+    pub encoding: Option<String>,
+    /// CSV: the character between values, or tab [default: ,]
+    #[arg(long, value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+    /// CSV: the line that has the names of the columns; those above it are left out. 0 if none has [default: 1]
+    #[arg(long, value_name = "LINE")]
+    pub header_row: Option<usize>,
+    /// CSV: a text that stands for null, as an empty value does
+    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
+    pub nulls: Vec<String>,
+    /// CSV: how dates or times are spelled where they are not as in ISO 8601, such as %d/%m/%Y
+    #[arg(long = "date-format", value_name = "FORMAT")]
+    pub date_formats: Vec<String>,
+    /// CSV: numbers have a comma for their point
+    #[arg(long)]
+    pub decimal_comma: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// The files; for Parquet, also folders or globs
+    #[arg(required = true)]
+    pub sources: Vec<String>,
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// What to do if the dataset exists
+    #[arg(long, default_value = "create", ignore_case = true)]
+    pub mode: Mode,
+    /// Columns by which to order the rows, so that statistics prune them
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub cluster_by: Vec<String>,
+    /// The bytes that a page aims for [default: 4096]
+    #[arg(long, value_name = "BYTES")]
+    pub page_size: Option<usize>,
+    /// The most rows in one file [default: 1048576]
+    #[arg(long, value_name = "ROWS")]
+    pub max_rows_per_file: Option<u64>,
+    /// Do not merge the small fragments and segments that earlier writes left
+    #[arg(long)]
+    pub no_auto_optimize: bool,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub(crate) struct Index {
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// A column, or a struct's field such as address.city
+    pub column: String,
+    /// btree, bitmap, bloomfilter, zonemap, label_list, ngram, rtree, ivf_sq or ivf_flat
+    #[arg(long, short, default_value = "btree")]
+    pub kind: String,
+    /// The index's name [default: COLUMN_idx]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// For a column of JSON text: the path to index, such as a.b[0]
+    #[arg(long)]
+    pub path: Option<String>,
+    /// For vectors: l2, cosine or dot [default: l2]
+    #[arg(long)]
+    pub metric: Option<String>,
+    /// For vectors: the most partitions [default: the square root of the rows]
+    #[arg(long, value_name = "COUNT")]
+    pub partitions: Option<u32>,
+}
+
+#[derive(Args)]
+pub(crate) struct Update {
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// A column and its new value
+    #[arg(long = "set", required = true, value_name = "COLUMN=SQL", value_parser = pair)]
+    pub values: Vec<(String, String)>,
+    /// An SQL condition that rows must pass [default: all are changed]
+    #[arg(long = "where", short = 'w', value_name = "SQL", allow_hyphen_values = true)]
+    pub filter: Option<String>,
+    /// The value of a $NAME in the SQL
+    #[arg(long = "param", short, value_name = "NAME=VALUE", value_parser = pair)]
+    pub params: Vec<(String, String)>,
+    /// Do not merge the small fragments and segments that earlier writes left
+    #[arg(long)]
+    pub no_auto_optimize: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Merge {
+    /// The files; for Parquet, also folders or globs
+    #[arg(required = true)]
+    pub sources: Vec<String>,
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// The key's columns
+    #[arg(long, required = true, value_delimiter = ',', value_name = "COLUMNS")]
+    pub on: Vec<String>,
+    /// Update a matched row only if this holds of source.COLUMN and target.COLUMN; false updates none
+    #[arg(long, value_name = "SQL")]
+    pub update_if: Option<String>,
+    /// Insert a row that matched none only if this holds of it; false inserts none
+    #[arg(long, value_name = "SQL")]
+    pub insert_if: Option<String>,
+    /// Delete each row of the dataset that the files lack, if this holds of it; true deletes all of those
+    #[arg(long, value_name = "SQL")]
+    pub delete_missing_if: Option<String>,
+    /// Do not merge the small fragments and segments that earlier writes left
+    #[arg(long)]
+    pub no_auto_optimize: bool,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args(["add", "rename", "widen", "drop"]))]
+pub(crate) struct Alter {
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// A new column and its value
+    #[arg(long, value_name = "COLUMN=SQL", value_parser = pair, conflicts_with_all = ["rename", "widen", "drop"])]
+    pub add: Vec<(String, String)>,
+    /// A column and its new name
+    #[arg(long, value_name = "COLUMN=NAME", value_parser = pair)]
+    pub rename: Vec<(String, String)>,
+    /// A column and a wider type
+    #[arg(long, value_name = "COLUMN=TYPE", value_parser = typed)]
+    pub widen: Vec<(String, DataType)>,
+    /// A column to remove
+    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["rename", "widen"])]
+    pub drop: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Tag {
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// The tag to create
+    pub name: Option<String>,
+    /// The version to tag [default: the latest]
+    #[arg(long, requires = "name")]
+    pub version: Option<u64>,
+    /// Move the tag, which exists
+    #[arg(long = "move", requires = "name")]
+    pub moved: bool,
+    /// Remove the tag
+    #[arg(long, requires = "name", conflicts_with_all = ["version", "moved"])]
+    pub delete: bool,
+}

@@ -1,0 +1,71 @@
+//! The kinds of value that options take.
+
+use std::time::{Duration, SystemTime};
+
+use arrow::compute::kernels::cast_utils::string_to_datetime;
+use arrow::datatypes::{DataType, TimeUnit};
+
+pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("it needs a = between a name and a value")
+}
+
+/// A number times the factor of its unit.
+fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let (_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+    Some(number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)? * factor)
+}
+
+pub(super) fn bytes(text: &str) -> Result<usize, &'static str> {
+    let (kib, mib, gib) = (1024.0, 1024f64.powi(2), 1024f64.powi(3));
+    let units =
+        [("", 1.0), ("B", 1.0), ("KB", 1e3), ("MB", 1e6), ("GB", 1e9), ("KiB", kib), ("MiB", mib), ("GiB", gib)];
+    scaled(text, &units).map(|bytes| bytes as usize).ok_or("give bytes, or a number with KB, MB, GB, KiB, MiB or GiB")
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = scaled(text, &[("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)]);
+    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("give a number with ms, s, m, h or d")
+}
+
+pub(super) fn time(text: &str) -> Result<SystemTime, &'static str> {
+    string_to_datetime(&chrono::Local, text)
+        .map(Into::into)
+        .map_err(|_| "give a time such as '2024-12-31 23:59:00', with an offset unless it is local")
+}
+
+pub(super) fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [byte] => Ok(*byte),
+        _ => Err("give one ASCII character, or tab"),
+    }
+}
+
+pub(super) fn typed(text: &str) -> Result<(String, DataType), String> {
+    let (name, spelled) = text.rsplit_once('=').ok_or("it needs a = between a column and a type")?;
+    Ok((name.into(), data_type(spelled)?))
+}
+
+/// A type by its everyday name, or as Arrow spells it.
+fn data_type(text: &str) -> Result<DataType, String> {
+    use DataType::*;
+    let lower = text.to_lowercase().replace(' ', "");
+    let numbers = [Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64];
+    Ok(match &lower[..] {
+        "text" | "string" => Utf8,
+        "int" | "integer" => Int64,
+        "float" | "double" => Float64,
+        "bool" | "boolean" => Boolean,
+        "date" => Date32,
+        "time" => Time64(TimeUnit::Microsecond),
+        "timestamp" => Timestamp(TimeUnit::Microsecond, None),
+        "timestamptz" => Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        _ if let Some(number) = numbers.into_iter().find(|number| number.to_string().to_lowercase() == lower) => number,
+        _ => lower.strip_prefix("decimal(").map_or(text.into(), |rest| format!("Decimal128({rest}")).parse().map_err(|_| {
+            format!("no type {text:?}; some are text, int32, int64, float64, decimal(18,2), boolean, date, timestamp and timestamptz")
+        })?,
+    })
+}

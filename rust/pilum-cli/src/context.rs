@@ -1,0 +1,45 @@
+//! What every verb needs: the settings for stores, and the progress bar.
+
+use pilum::{At, Dataset, Result, Uri};
+
+use crate::arguments::{Settings, Version};
+use crate::output::print;
+use crate::progress::Bar;
+
+pub(crate) struct Context {
+    storage_options: Vec<(String, String)>,
+    pub bar: Bar,
+}
+
+impl Context {
+    pub fn new(Settings { memory_limit, cache_size, storage_options }: Settings) -> Result<Self> {
+        memory_limit.map(pilum::set_memory_limit).transpose()?;
+        cache_size.into_iter().for_each(|bytes| pilum::set_cache_size(bytes as u64));
+        Ok(Self { storage_options, bar: Bar::default() })
+    }
+
+    pub fn uri(&self, text: &str) -> Uri {
+        self.storage_options.iter().fold(text.into(), |uri: Uri, (name, value)| uri.option(name, value))
+    }
+
+    pub async fn open(&self, dataset: &str) -> Result<Dataset> {
+        Ok(Dataset::open(self.uri(dataset)).await?.with_progress(self.bar.reporter()))
+    }
+
+    pub async fn open_at(&self, Version { dataset, version, asof }: Version) -> Result<Dataset> {
+        let numbered = version.map(|text| text.parse().map_or(At::Tag(text), At::Version));
+        match numbered.or(asof.map(At::Time)) {
+            Some(at) => Ok(Dataset::open_version(self.uri(&dataset), at).await?.with_progress(self.bar.reporter())),
+            None => self.open(&dataset).await,
+        }
+    }
+
+    /// Says what was `done`, and where that left `dataset`.
+    pub fn report(&self, done: &str, dataset: &Dataset) -> Result<()> {
+        self.bar.clear();
+        print(
+            format!("{done}{} is at version {}, with {} rows\n", dataset.uri(), dataset.version(), dataset.num_rows())
+                .as_bytes(),
+        )
+    }
+}

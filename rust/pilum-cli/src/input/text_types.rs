@@ -1,0 +1,177 @@
+//! What type a column of text has, and its values as that type.
+//!
+//! A type is inferred only if it holds every value as it is written. Text that looks like numbers or dates spelled in
+//! another way is refused, since storing it as text would pass unnoticed and a guess could be wrong.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::{DataType, TimeUnit};
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use pilum::{Error, Result};
+use pilum_core::types::conform;
+
+use crate::arguments::Input;
+
+const NULL_WORDS: [&str; 7] = ["na", "n/a", "#n/a", "null", "none", "\\n", "-"];
+const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+/// A double holds every whole number of this many digits.
+const EXACT_DIGITS: usize = 15;
+
+/// What one value looks like.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Look {
+    Boolean,
+    Integer,
+    /// A whole number that a double would round.
+    LongInteger,
+    Float,
+    Date,
+    LocalTime,
+    ZonedTime,
+    NullWord,
+    NumberWithComma,
+    OtherDate,
+    Text,
+}
+
+/// The first value of each look that a column has.
+#[derive(Clone, Default)]
+pub(super) struct Evidence(std::collections::BTreeMap<Look, String>);
+
+impl Evidence {
+    pub fn add(&mut self, texts: &StringArray, input: &Input) {
+        for text in texts.iter().flatten().map(str::trim).filter(|text| !text.is_empty()) {
+            if self.0.contains_key(&Look::Text) {
+                return;
+            }
+            self.0.entry(input.look(text)).or_insert_with(|| text.into());
+        }
+    }
+
+    pub fn data_type(&self, name: &str) -> Result<DataType> {
+        use Look::*;
+        let only = |looks: &[Look]| self.0.keys().all(|look| *look == NullWord || looks.contains(look));
+        let doubt = |look, remedy: &str| {
+            Err(Error::invalid(format!(
+                "column {name:?} has values such as {:?}; give {remedy}, or --type '{name}=text' to keep them as text",
+                self.0[&look]
+            )))
+        };
+        let data_type = match self.0.keys().max() {
+            _ if only(&[]) => return Ok(DataType::Utf8),
+            _ if only(&[Boolean]) => DataType::Boolean,
+            _ if only(&[Integer, LongInteger]) => DataType::Int64,
+            _ if only(&[Integer, Float]) => DataType::Float64,
+            _ if only(&[Date]) => DataType::Date32,
+            _ if only(&[Date, LocalTime]) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            _ if only(&[ZonedTime]) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Some(NumberWithComma) if only(&[Integer, Float, NumberWithComma]) => {
+                return doubt(
+                    NumberWithComma,
+                    "--decimal-comma if the comma is their point (separators of thousands must be taken out first)",
+                );
+            }
+            Some(OtherDate) if only(&[Date, LocalTime, OtherDate]) => {
+                return doubt(OtherDate, "their spelling with --date-format, such as %d/%m/%Y or %m/%d/%Y");
+            }
+            _ => return Ok(DataType::Utf8),
+        };
+        self.0
+            .get(&NullWord)
+            .map_or(Ok(data_type), |word| doubt(NullWord, &format!("--null '{word}' if they stand for null")))
+    }
+}
+
+impl Input {
+    fn look(&self, text: &str) -> Look {
+        let (lower, digits) = (text.to_lowercase(), text.strip_prefix('-').unwrap_or(text));
+        let is_whole = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+        // A code such as 007 or +4712345678 is no number: it would not come back as it was written.
+        let is_code = text.starts_with('+')
+            || digits.starts_with('0') && digits.as_bytes().get(1).is_some_and(u8::is_ascii_digit);
+        match self.instant(text) {
+            Some((_, look)) => look,
+            _ if lower == "true" || lower == "false" => Look::Boolean,
+            _ if is_whole && !is_code && digits.len() <= EXACT_DIGITS => Look::Integer,
+            _ if is_whole && !is_code && text.parse::<i64>().is_ok() => Look::LongInteger,
+            _ if !is_whole && !is_code && self.number(text).is_some_and(|number| number.parse::<f64>().is_ok()) => {
+                Look::Float
+            }
+            _ if NULL_WORDS.contains(&&lower[..]) => Look::NullWord,
+            _ if looks_like_date(&lower) => Look::OtherDate,
+            _ if !is_code
+                && text.contains([',', '.'])
+                && text.replace([',', '.'], "").parse::<i64>().is_ok()
+                && (self.decimal_comma || text.contains(',')) =>
+            {
+                Look::NumberWithComma
+            }
+            _ => Look::Text,
+        }
+    }
+
+    /// `text` with a point for its point.
+    fn number(&self, text: &str) -> Option<String> {
+        if self.decimal_comma { (!text.contains('.')).then(|| text.replace(',', ".")) } else { Some(text.into()) }
+    }
+
+    /// `text` in ISO 8601, if it is a date or a time in that or in a given format.
+    fn instant(&self, text: &str) -> Option<(String, Look)> {
+        let given = self.date_formats.iter().map(String::as_str);
+        let is_iso = text.as_bytes().get(4) == Some(&b'-');
+        let iso = ["%F", "%FT%T%.f", "%F %T%.f", "%FT%R", "%F %R", "%FT%T%.f%#z", "%F %T%.f%#z"]
+            .into_iter()
+            .filter(|_| is_iso);
+        given.chain(iso).find_map(|format| {
+            let zoned = || DateTime::parse_from_str(text, format).ok().map(|time| (time.to_rfc3339(), Look::ZonedTime));
+            let local = || {
+                NaiveDateTime::parse_from_str(text, format)
+                    .ok()
+                    .map(|time| (time.format("%FT%T%.f").to_string(), Look::LocalTime))
+            };
+            let date = || NaiveDate::parse_from_str(text, format).ok().map(|date| (date.to_string(), Look::Date));
+            // `%Y` would take the year 24 as it stands.
+            zoned().or_else(local).or_else(date).filter(|(iso, _)| !iso.starts_with("00") || is_iso)
+        })
+    }
+
+    /// A value that is not of `data_type` is an error that shows it.
+    pub(super) fn convert(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef, String> {
+        let respell = |text: &str| {
+            match data_type {
+            _ if data_type.is_numeric() => self.number(text).ok_or_else(|| format!("{text:?} has a point, but --decimal-comma was given")),
+            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => self.instant(text).map(|(iso, _)| iso).ok_or_else(|| {
+                format!("{text:?} is no date or time; give its spelling with --date-format, or --null if it stands for null")
+            }),
+            _ => Ok(text.into()),
+        }
+        };
+        let mut spelled = texts.clone();
+        if !data_type.is_string() && !data_type.is_binary() {
+            spelled = texts
+                .iter()
+                .map(|text| text.map(str::trim).filter(|text| !text.is_empty()).map(respell).transpose())
+                .collect::<Result<_, _>>()?;
+        }
+        conform(&(Arc::new(spelled) as ArrayRef), data_type)
+            .map_err(|cause| format!("{cause}; see --type, --null and --decimal-comma"))
+    }
+}
+
+/// Whether `lower` starts with a day, a month and a year, in any order.
+fn looks_like_date(lower: &str) -> bool {
+    let date =
+        lower.split_once(':').map_or(lower, |(before, _)| before.rsplit_once([' ', 't']).map_or("", |(date, _)| date));
+    let parts = Vec::from_iter(date.split(['/', '-', '.', ' ', ',']).filter(|part| !part.is_empty()));
+    let is_month = |part: &&str| part.len() <= 9 && MONTHS.iter().any(|month| part.starts_with(month));
+    let up_to =
+        |part: &&str, most: u32| part.len() <= 2 && part.parse().is_ok_and(|number: u32| (1..=most).contains(&number));
+    // With dots and a short year, it is as likely a version.
+    let is_year = |part: &&str| {
+        part.parse::<u32>().is_ok() && (part.len() == 4 || part.len() == 2 && (!date.contains('.') || date.len() == 8))
+    };
+    let day_and_month =
+        |a, b| up_to(a, 31) && (up_to(b, 12) || is_month(b)) || up_to(b, 31) && (up_to(a, 12) || is_month(a));
+    matches!(&parts[..], [a, b, c] if is_year(c) && day_and_month(a, b) || is_year(a) && day_and_month(b, c))
+}

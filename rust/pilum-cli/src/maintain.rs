@@ -1,0 +1,73 @@
+//! The verbs that look after a dataset and its history.
+
+use indicatif::HumanBytes;
+use pilum::{CleanupBuilder, CompactBuilder, Result};
+
+use crate::arguments::{Tag, Version};
+use crate::context::Context;
+use crate::output::print;
+
+pub(crate) async fn compact(
+    context: &Context,
+    dataset: &str,
+    cluster_by: Vec<String>,
+    target_rows: Option<u64>,
+) -> Result<()> {
+    let mut dataset = context.open(dataset).await?;
+    let compaction = if cluster_by.is_empty() { dataset.compact_files() } else { dataset.cluster(cluster_by) };
+    let stats = target_rows.into_iter().fold(compaction, CompactBuilder::target_rows_per_fragment).execute().await?;
+    context.report(&format!("Rewrote {} fragments as {}\n", stats.fragments_removed, stats.fragments_added), &dataset)
+}
+
+pub(crate) async fn optimize_indices(context: &Context, dataset: &str, retrain: bool) -> Result<()> {
+    let mut dataset = context.open(dataset).await?;
+    dataset.optimize_indices(None, retrain).await?;
+    context.report("", &dataset)
+}
+
+pub(crate) async fn drop_index(context: &Context, dataset: &str, name: &str) -> Result<()> {
+    let mut dataset = context.open(dataset).await?;
+    dataset.drop_index(name).await?;
+    context.report("", &dataset)
+}
+
+pub(crate) async fn restore(context: &Context, version: Version) -> Result<()> {
+    let mut dataset = context.open_at(version).await?;
+    let restored = format!("Restored version {}\n", dataset.version());
+    dataset.restore().await?;
+    context.report(&restored, &dataset)
+}
+
+/// Whatever it does, it then lists the tags.
+pub(crate) async fn tag(context: &Context, Tag { dataset, name, version, moved, delete }: Tag) -> Result<()> {
+    let dataset = context.open(&dataset).await?;
+    match (name, version.unwrap_or(dataset.version())) {
+        (Some(name), _) if delete => dataset.delete_tag(&name).await?,
+        (Some(name), version) if moved => dataset.update_tag(&name, version).await?,
+        (Some(name), version) => dataset.create_tag(&name, version).await?,
+        (None, _) => {}
+    }
+    print(
+        String::from_iter(dataset.tags().await?.iter().map(|(name, version)| format!("{name}: version {version}\n")))
+            .as_bytes(),
+    )
+}
+
+pub(crate) async fn clean_up(cleanup: CleanupBuilder, dry_run: bool) -> Result<()> {
+    let (stats, did) = (cleanup.dry_run(dry_run).execute().await?, if dry_run { "Would remove" } else { "Removed" });
+    let files = stats.data_files_removed + stats.index_files_removed + stats.deletion_files_removed;
+    print(
+        format!(
+            "{did} {} versions and {files} files, {} in all\n",
+            stats.old_versions,
+            HumanBytes(stats.bytes_removed)
+        )
+        .as_bytes(),
+    )
+}
+
+pub(crate) async fn validate(context: &Context, version: Version) -> Result<()> {
+    let dataset = context.open_at(version).await?;
+    let remarks = String::from_iter(dataset.validate().await?.iter().map(|remark| format!("Note: {remark}\n")));
+    context.report(&format!("{remarks}Found no damage\n"), &dataset)
+}

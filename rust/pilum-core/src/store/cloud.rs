@@ -1,0 +1,166 @@
+//! Clients of S3, GCS and Azure. Each is made once for a bucket, its settings and a process.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::{ObjectStore, RetryConfig};
+use quick_cache::sync::Cache;
+
+use crate::{Error, Result};
+
+/// The settings of stores, by the names that `object_store` gives them.
+pub type StorageOptions = BTreeMap<String, String>;
+
+const ENVIRONMENT: [&str; 3] = ["AWS_", "GOOGLE_", "AZURE_"];
+/// A setting with one of these in its name is never shown.
+const SECRET: [&str; 6] = ["key", "secret", "token", "password", "sas", "credential"];
+/// The default gives a store that is down three minutes.
+const RETRIES: (usize, Duration) = (5, Duration::from_secs(20));
+
+#[derive(Clone, Copy)]
+enum Provider {
+    S3,
+    Gcs,
+    Azure,
+}
+
+/// One store that is not the local disk.
+pub(super) struct Remote {
+    /// The URL of its root.
+    pub root: String,
+    /// `None` for a store that the caller made.
+    provider: Option<Provider>,
+    options: StorageOptions,
+    secrets: Vec<String>,
+    /// With the process that made it. A forked child must not use its parent's connections.
+    client: Mutex<(u32, Arc<dyn ObjectStore>)>,
+    pub checked_conditional_puts: AtomicBool,
+}
+
+impl Remote {
+    pub fn given(root: &str, store: Arc<dyn ObjectStore>) -> Arc<Self> {
+        let client = Mutex::new((std::process::id(), store));
+        let (options, secrets) = Default::default();
+        Arc::new(Self {
+            root: root.into(),
+            provider: None,
+            options,
+            secrets,
+            client,
+            checked_conditional_puts: true.into(),
+        })
+    }
+
+    /// The store at `scheme://bucket`. An option named `bucket.name` is for that bucket alone.
+    pub fn connect(scheme: &str, bucket: &str, given: &StorageOptions) -> Result<Arc<Self>> {
+        type Identity = (String, StorageOptions, StorageOptions);
+        static KNOWN: LazyLock<Cache<Identity, Arc<Remote>>> = LazyLock::new(|| Cache::new(64));
+        let provider = match scheme {
+            "s3" | "s3a" => Provider::S3,
+            "gs" => Provider::Gcs,
+            "az" | "azure" | "abfs" | "abfss" | "adl" => Provider::Azure,
+            _ => {
+                return Err(Error::Unsupported(format!(
+                    "{scheme}:// is not supported; give a path, s3://, gs:// or az://"
+                )));
+            }
+        };
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let environment =
+            variables.filter(|(name, _)| ENVIRONMENT.iter().any(|start| name.starts_with(start))).collect();
+        let identity = (format!("{scheme}://{bucket}"), options_for(bucket, given)?, environment);
+        if let Some(known) = KNOWN.get(&identity) {
+            return Ok(known);
+        }
+        let (root, options, environment) = identity.clone();
+        let is_secret = |name: &str| SECRET.iter().any(|word| name.to_lowercase().contains(word));
+        let secrets = options.iter().chain(&environment).filter(|(name, value)| is_secret(name) && value.len() > 5);
+        let secrets: Vec<_> = secrets.map(|(_, value)| value.clone()).collect();
+        let client = build(provider, &root, &options)
+            .map_err(|cause| Error::invalid(format!("cannot use {root}: {}", without(&secrets, cause.to_string()))))?;
+        let client = Mutex::new((std::process::id(), client));
+        let remote = Arc::new(Self {
+            root,
+            provider: Some(provider),
+            options,
+            secrets,
+            client,
+            checked_conditional_puts: false.into(),
+        });
+        KNOWN.insert(identity, remote.clone());
+        Ok(remote)
+    }
+
+    pub fn client(&self) -> Result<Arc<dyn ObjectStore>> {
+        let mut slot = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(provider) = self.provider.filter(|_| slot.0 != std::process::id()) {
+            let fresh = build(provider, &self.root, &self.options).map_err(|cause| self.failed(&self.root, &cause))?;
+            // Dropping it would close connections that the parent still uses.
+            std::mem::forget(std::mem::replace(&mut *slot, (std::process::id(), fresh)));
+        }
+        Ok(slot.1.clone())
+    }
+
+    /// A store's reply can quote the request, credentials and all.
+    pub fn failed(&self, file: &str, cause: &dyn std::error::Error) -> Error {
+        let (outer, root) = (cause.to_string(), std::iter::successors(Some(cause), |cause| cause.source()).last());
+        let root = root.map(ToString::to_string).filter(|root| !outer.contains(root));
+        Error::storage(
+            file,
+            without(&self.secrets, root.into_iter().fold(outer, |outer, root| format!("{outer}: {root}"))),
+        )
+    }
+}
+
+fn without(secrets: &[String], text: String) -> String {
+    secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"))
+}
+
+fn options_for(bucket: &str, given: &StorageOptions) -> Result<StorageOptions> {
+    let (mut options, mut its_own) = (StorageOptions::new(), StorageOptions::new());
+    for (name, value) in given {
+        let (scope, key) = name.rsplit_once('.').map_or((None, &name[..]), |(scope, key)| (Some(scope), key));
+        let key = key.to_lowercase();
+        if key.parse::<AmazonS3ConfigKey>().is_err()
+            && key.parse::<GoogleConfigKey>().is_err()
+            && key.parse::<AzureConfigKey>().is_err()
+        {
+            return Err(Error::invalid(format!(
+                "no storage option {name:?}; some are endpoint, region and access_key_id"
+            )));
+        }
+        match scope {
+            None => _ = options.insert(key, value.clone()),
+            Some(scope) => its_own.extend((scope == bucket).then(|| (format!("~{key}"), value.clone()))),
+        }
+    }
+    // One setting has several names, so the bucket's own are marked to sort, and to be applied, last.
+    options.append(&mut its_own);
+    Ok(options)
+}
+
+fn build(provider: Provider, root: &str, options: &StorageOptions) -> object_store::Result<Arc<dyn ObjectStore>> {
+    // It fails only if the program has chosen a provider already.
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, which the stores do not require")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let retry = RetryConfig { max_retries: RETRIES.0, retry_timeout: RETRIES.1, ..RetryConfig::default() };
+    macro_rules! built {
+        ($builder:ty) => {{
+            let known =
+                options.iter().filter_map(|(name, value)| Some((name.trim_start_matches('~').parse().ok()?, value)));
+            let builder = <$builder>::from_env().with_url(root).with_retry(retry);
+            Arc::new(known.fold(builder, |builder, (key, value)| builder.with_config(key, value)).build()?)
+        }};
+    }
+    Ok(match provider {
+        Provider::S3 => built!(AmazonS3Builder),
+        Provider::Gcs => built!(GoogleCloudStorageBuilder),
+        Provider::Azure => built!(MicrosoftAzureBuilder),
+    })
+}

@@ -1,0 +1,162 @@
+//! Columns of vectors, the distances between them, and the nearest few. The kernels are chosen for the processor at run time.
+
+use std::collections::BinaryHeap;
+use std::fmt;
+use std::str::FromStr;
+
+use arrow::array::{Array, AsArray};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{DataType, Float32Type};
+use pilum_core::types::{Lists, item_type};
+use pilum_core::{Error, Result};
+use simsimd::SpatialSimilarity;
+
+pub use crate::ivf::{METRIC, PARTITIONS, Probe, expected_rows, probe};
+
+/// How far apart two vectors are.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Metric {
+    /// The square of the Euclidean distance.
+    #[default]
+    L2,
+    /// One less the cosine of their angle.
+    Cosine,
+    /// One less their dot product.
+    Dot,
+}
+
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    f32::dot(a, b).map_or(f32::NAN, |product| product as f32)
+}
+
+pub(crate) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
+    f32::l2sq(a, b).map_or(f32::NAN, |square| square as f32)
+}
+
+impl Metric {
+    /// `vector` as it is compared, which for the cosine is with length 1; or `None` if it is no one's neighbour.
+    #[doc(hidden)]
+    pub fn prepare(self, vector: &[f32]) -> Option<Vec<f32>> {
+        let length = dot(vector, vector).sqrt();
+        let scale = if self == Self::Cosine { 1.0 / length } else { 1.0 };
+        (length.is_finite() && scale.is_finite()).then(|| vector.iter().map(|value| value * scale).collect())
+    }
+
+    /// The distance from a prepared `query` to any `vector`. It is not finite if that is no one's neighbour.
+    #[doc(hidden)]
+    pub fn distance(self, query: &[f32], vector: &[f32]) -> f32 {
+        match self {
+            Self::L2 => squared_distance(query, vector),
+            Self::Dot => 1.0 - dot(query, vector),
+            Self::Cosine => (1.0 - dot(query, vector) / dot(vector, vector).sqrt()).clamp(0.0, 2.0),
+        }
+    }
+}
+
+impl FromStr for Metric {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match &name.to_lowercase()[..] {
+            "l2" | "euclidean" => Ok(Self::L2),
+            "cosine" => Ok(Self::Cosine),
+            "dot" => Ok(Self::Dot),
+            _ => Err(Error::invalid(format!("no metric {name:.80?}; the metrics are l2, cosine and dot"))),
+        }
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::L2 => "l2",
+            Self::Cosine => "cosine",
+            Self::Dot => "dot",
+        })
+    }
+}
+
+/// Whether values of this plain type are vectors: lists of floats.
+pub fn is_vector(data_type: &DataType) -> bool {
+    item_type(data_type).is_some_and(DataType::is_floating)
+}
+
+/// A column of vectors, in `f32`.
+pub struct Vectors {
+    lists: Lists,
+    /// A null item is NaN.
+    values: ScalarBuffer<f32>,
+}
+
+impl Vectors {
+    /// The vectors of a column of lists of floats.
+    pub fn of(array: &dyn Array) -> Result<Self> {
+        let lists = Lists::of(array)?;
+        let items = arrow::compute::cast(&lists.items, &DataType::Float32)?;
+        let items = items.as_primitive::<Float32Type>();
+        let values = if items.null_count() == 0 {
+            items.values().clone()
+        } else {
+            items.iter().map(|item| item.unwrap_or(f32::NAN)).collect()
+        };
+        Ok(Self { lists, values })
+    }
+
+    /// Each vector with its row. A null or empty list is no vector.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &[f32])> {
+        (0..self.lists.len())
+            .map(|row| (row, &self.values[self.lists.span(row)]))
+            .filter(|(_, vector)| !vector.is_empty())
+    }
+
+    /// The length of a vector here that does not have `dimensions` values, if one does not.
+    pub fn other_length(&self, dimensions: usize) -> Option<usize> {
+        self.iter().map(|(_, vector)| vector.len()).find(|&len| len != dimensions)
+    }
+}
+
+/// The nearest few of the things that are offered, each known by a number. Of two as near, the lower number wins.
+#[derive(Debug, Clone)]
+pub struct Closest {
+    most: usize,
+    /// Distances are held as integers that sort as they do.
+    heap: BinaryHeap<(i32, u64)>,
+    /// Nothing further than this gets in.
+    bar: f32,
+}
+
+/// It is its own inverse.
+fn sortable(bits: i32) -> i32 {
+    bits ^ ((bits >> 31) as u32 >> 1) as i32
+}
+
+impl Closest {
+    /// Keeps at `most` this many.
+    pub fn new(most: usize) -> Self {
+        Self { most, heap: BinaryHeap::new(), bar: f32::MAX }
+    }
+
+    /// One whose distance is not finite never gets in.
+    #[inline]
+    pub fn offer(&mut self, distance: f32, number: u64) {
+        if distance <= self.bar && distance > f32::NEG_INFINITY {
+            self.heap.push((sortable((distance + 0.0).to_bits() as i32), number));
+            if self.heap.len() > self.most {
+                self.heap.pop();
+                self.bar =
+                    self.heap.peek().map_or(f32::NEG_INFINITY, |(bits, _)| f32::from_bits(sortable(*bits) as u32));
+            }
+        }
+    }
+
+    /// Offers all that `other` kept.
+    pub fn absorb(&mut self, other: Self) {
+        other.into_sorted().for_each(|(distance, number)| self.offer(distance, number));
+    }
+
+    /// The distances and the numbers, nearest first.
+    pub fn into_sorted(self) -> impl Iterator<Item = (f32, u64)> {
+        self.heap.into_sorted_vec().into_iter().map(|(bits, number)| (f32::from_bits(sortable(bits) as u32), number))
+    }
+}

@@ -1,0 +1,80 @@
+//! Runs a request's work into the body of its reply, within the limits on that.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow::ipc::writer::StreamWriter;
+use arrow::json::writer::JsonArray;
+use futures::{StreamExt, TryStreamExt};
+use pilum::{BatchStream, Error, Result};
+
+use crate::Options;
+use crate::requests::Work;
+
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const ARROW: &str = "application/vnd.apache.arrow.stream";
+/// The size of a reply is checked after this many rows.
+const CHECKED_ROWS: usize = 64;
+
+/// The media type and the bytes of the reply. A count is always JSON.
+pub(crate) async fn body(
+    work: Work,
+    version: u64,
+    as_arrow: bool,
+    options: &Options,
+) -> Result<(&'static str, Vec<u8>)> {
+    let (schema, batches) = match work {
+        Work::Count(scanner) => {
+            return Ok((JSON, format!(r#"{{"version":{version},"count":{}}}"#, scanner.count_rows().await?).into()));
+        }
+        Work::Rows(scanner) => scanner.to_stream().await?,
+        Work::Take(scanner, positions) => {
+            let batches = scanner.take(&positions).await?;
+            (batches[0].schema(), futures::stream::iter(batches).map(Ok).boxed())
+        }
+    };
+    if as_arrow {
+        Ok((ARROW, arrow(&schema, batches, options).await?))
+    } else {
+        Ok((JSON, json(version, batches, options).await?))
+    }
+}
+
+async fn arrow(schema: &SchemaRef, batches: BatchStream, options: &Options) -> Result<Vec<u8>> {
+    let mut writer = StreamWriter::try_new(Vec::new(), schema)?;
+    write_all(batches, usize::MAX, options, |batch| Ok(writer.write(batch).map(|()| writer.get_ref().len())?)).await?;
+    Ok(writer.into_inner()?)
+}
+
+async fn json(version: u64, batches: BatchStream, options: &Options) -> Result<Vec<u8>> {
+    let start = Vec::from(format!(r#"{{"version":{version},"rows":"#));
+    let mut writer = arrow::json::WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(start);
+    write_all(batches, CHECKED_ROWS, options, |batch| Ok(writer.write(batch).map(|()| writer.get_ref().len())?))
+        .await?;
+    writer.finish()?;
+    Ok([&writer.into_inner()[..], b"}"].concat())
+}
+
+/// `write` takes at most `step` rows, and returns the bytes so far.
+async fn write_all(
+    mut batches: BatchStream,
+    step: usize,
+    options: &Options,
+    mut write: impl FnMut(&RecordBatch) -> Result<usize>,
+) -> Result<()> {
+    let too_large = |limit: String| {
+        Error::invalid(format!("the result has more than {limit}; narrow the filter, or give a limit or fewer columns"))
+    };
+    let mut rows = 0;
+    while let Some(batch) = batches.try_next().await? {
+        rows += batch.num_rows() as u64;
+        if rows > options.max_rows {
+            return Err(too_large(format!("{} rows", options.max_rows)));
+        }
+        for start in (0..batch.num_rows()).step_by(step) {
+            if write(&batch.slice(start, step.min(batch.num_rows() - start)))? > options.max_reply_bytes {
+                return Err(too_large(format!("{} bytes", options.max_reply_bytes)));
+            }
+        }
+    }
+    Ok(())
+}

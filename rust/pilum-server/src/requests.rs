@@ -1,0 +1,152 @@
+//! The bodies of requests, and the scans that they stand for.
+
+use std::collections::BTreeMap;
+
+use pilum::{Box2D, Dataset, Error, Param, Result, Scanner};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+type Params = BTreeMap<String, Value>;
+
+/// What a request asks of a dataset.
+pub(crate) enum Work {
+    Rows(Scanner),
+    Take(Scanner, Vec<u64>),
+    Count(Scanner),
+}
+
+pub(crate) trait Request: DeserializeOwned + Clone + Send + 'static {
+    /// It is an error if the request is sure to give more than `max_rows` rows.
+    fn work(self, dataset: &Dataset, max_rows: u64) -> Result<Work>;
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Query {
+    columns: Option<Vec<String>>,
+    filter: Option<String>,
+    params: Option<Params>,
+    limit: Option<u64>,
+    offset: Option<u64>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Take {
+    positions: Vec<u64>,
+    columns: Option<Vec<String>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Count {
+    filter: Option<String>,
+    params: Option<Params>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Nearest {
+    column: String,
+    q: Queries,
+    k: Option<usize>,
+    metric: Option<String>,
+    nprobes: Option<usize>,
+    refine_factor: Option<usize>,
+    prefilter: Option<bool>,
+    columns: Option<Vec<String>>,
+    filter: Option<String>,
+    params: Option<Params>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "q must be a list of numbers, or a list of such lists")]
+enum Queries {
+    One(Vec<f32>),
+    Batch(Vec<Vec<f32>>),
+}
+
+fn scan(
+    dataset: &Dataset,
+    columns: Option<Vec<String>>,
+    filter: Option<String>,
+    params: Option<Params>,
+) -> Result<Scanner> {
+    let scanner = columns.into_iter().fold(dataset.scan(), Scanner::columns);
+    let scanner = filter.iter().fold(scanner, |scanner, filter| scanner.filter(filter));
+    params
+        .into_iter()
+        .flatten()
+        .try_fold(scanner, |scanner, (name, value)| Ok(scanner.param(&name, param(&name, value)?)))
+}
+
+fn param(name: &str, value: Value) -> Result<Param> {
+    Ok(match value {
+        Value::Null => None::<bool>.into(),
+        Value::Bool(flag) => flag.into(),
+        Value::String(text) => text.into(),
+        Value::Number(number) => {
+            (number.as_i64().map(Param::from).or(number.as_u64().map(Param::from))).unwrap_or(number.as_f64().into())
+        }
+        Value::Array(items) => items.into_iter().map(|item| param(name, item)).collect::<Result<Vec<_>>>()?.into(),
+        Value::Object(_) => match ["xmin", "ymin", "xmax", "ymax"].map(|corner| value[corner].as_f64()) {
+            [Some(xmin), Some(ymin), Some(xmax), Some(ymax)] => Box2D::new(xmin, ymin, xmax, ymax)?.into(),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "the parameter ${name} is an object, so it needs the numbers xmin, ymin, xmax and ymax"
+                )));
+            }
+        },
+    })
+}
+
+fn within(rows: u64, max_rows: u64) -> Result<()> {
+    if rows > max_rows {
+        Err(Error::invalid(format!("the request is for {rows} rows, but a reply has at most {max_rows}")))
+    } else {
+        Ok(())
+    }
+}
+
+impl Request for Query {
+    fn work(self, dataset: &Dataset, max_rows: u64) -> Result<Work> {
+        // One row too many shows that the result is too large.
+        let limit = self.limit.unwrap_or(u64::MAX).min(max_rows.saturating_add(1));
+        Ok(Work::Rows(
+            scan(dataset, self.columns, self.filter, self.params)?.limit(limit).offset(self.offset.unwrap_or(0)),
+        ))
+    }
+}
+
+impl Request for Take {
+    fn work(self, dataset: &Dataset, max_rows: u64) -> Result<Work> {
+        within(self.positions.len() as u64, max_rows)?;
+        Ok(Work::Take(scan(dataset, self.columns, None, None)?, self.positions))
+    }
+}
+
+impl Request for Count {
+    fn work(self, dataset: &Dataset, _: u64) -> Result<Work> {
+        scan(dataset, None, self.filter, self.params).map(Work::Count)
+    }
+}
+
+impl Request for Nearest {
+    fn work(self, dataset: &Dataset, max_rows: u64) -> Result<Work> {
+        let k = self.k.unwrap_or(10);
+        let (queries, mut nearest) = match self.q {
+            Queries::One(query) => (1, pilum::Nearest::new(&self.column, query, k)),
+            Queries::Batch(queries) => (queries.len(), pilum::Nearest::batch(&self.column, queries, k)),
+        };
+        within(queries.saturating_mul(k) as u64, max_rows)?;
+        nearest = self.metric.map(|name| name.parse()).transpose()?.into_iter().fold(nearest, pilum::Nearest::metric);
+        nearest = self.nprobes.into_iter().fold(nearest, pilum::Nearest::nprobes);
+        nearest = self.refine_factor.into_iter().fold(nearest, pilum::Nearest::refine_factor);
+        Ok(Work::Rows(
+            scan(dataset, self.columns, self.filter, self.params)?
+                .nearest(nearest)
+                .prefilter(self.prefilter.unwrap_or(true)),
+        ))
+    }
+}

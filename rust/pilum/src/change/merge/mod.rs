@@ -1,0 +1,186 @@
+//! `merge_insert`: the [`source`] is spooled, [`join`]ed to the dataset's rows by key, and written where it matched and
+//! where it did not.
+
+mod join;
+mod pairs;
+mod source;
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use futures::Stream;
+use pilum_core::{Error, Result};
+use pilum_planner::Params;
+use pilum_table::FragmentId;
+
+use self::join::Join;
+use self::source::Source;
+use super::{Editor, Edits, RowChange, scan};
+use crate::Dataset;
+use crate::scan::Addresses;
+use crate::staging::Staging;
+use crate::version::Version;
+use crate::write::{FileSizes, Files, new_rows, pulled};
+
+/// How many rows a merge changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MergeStats {
+    /// The rows of the source that matched none, and were added.
+    pub inserted: u64,
+    /// The rows of the dataset that were replaced.
+    pub updated: u64,
+    /// The rows of the dataset that were removed.
+    pub deleted: u64,
+}
+
+impl Dataset {
+    /// Starts a merge of rows from a source, which match the dataset's where all the columns `on` are equal.
+    ///
+    /// A null matches nothing. Two rows of the source with one key are an error.
+    pub fn merge_insert(&mut self, on: impl IntoIterator<Item = impl Into<String>>) -> MergeBuilder<'_> {
+        MergeBuilder {
+            dataset: self,
+            clauses: Clauses { on: on.into_iter().map(Into::into).collect(), ..Clauses::default() },
+        }
+    }
+}
+
+/// Merges a source into a dataset. See [`Dataset::merge_insert`].
+#[must_use = "a merge does nothing until it is executed"]
+pub struct MergeBuilder<'a> {
+    dataset: &'a mut Dataset,
+    clauses: Clauses,
+}
+
+/// Each action that is to be taken has its condition.
+#[derive(Default)]
+struct Clauses {
+    on: Vec<String>,
+    matched: Option<(Matched, String)>,
+    insert: Option<String>,
+    delete_missing: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Matched {
+    Update,
+    Delete,
+}
+
+fn or_true(condition: Option<&str>) -> String {
+    condition.unwrap_or("true").into()
+}
+
+impl MergeBuilder<'_> {
+    /// Gives each matched row the source's values, in the columns that the source has.
+    ///
+    /// The SQL `condition` names the two rows' columns as `source.x` and `target.x`.
+    pub fn when_matched_update_all(mut self, condition: Option<&str>) -> Self {
+        self.clauses.matched = Some((Matched::Update, or_true(condition)));
+        self
+    }
+
+    /// Deletes each matched row instead, with a `condition` as in [`Self::when_matched_update_all`].
+    pub fn when_matched_delete(mut self, condition: Option<&str>) -> Self {
+        self.clauses.matched = Some((Matched::Delete, or_true(condition)));
+        self
+    }
+
+    /// Adds each row of the source that matched none. The SQL `condition` is on that row.
+    pub fn when_not_matched_insert_all(mut self, condition: Option<&str>) -> Self {
+        self.clauses.insert = Some(or_true(condition));
+        self
+    }
+
+    /// Deletes each row of the dataset that the source does not have. The SQL `condition` is on that row.
+    pub fn when_not_matched_by_source_delete(mut self, condition: Option<&str>) -> Self {
+        self.clauses.delete_missing = Some(or_true(condition));
+        self
+    }
+
+    /// Merges the batches of `reader`, which is pulled on the calling thread.
+    pub async fn execute(self, reader: impl RecordBatchReader + Send) -> Result<MergeStats> {
+        self.execute_stream(reader.schema(), pulled(reader)).await
+    }
+
+    /// Merges a stream of batches of `schema`, which has the keys and any of the dataset's other columns.
+    pub async fn execute_stream(
+        self,
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send,
+    ) -> Result<MergeStats> {
+        let Self { dataset, clauses } = self;
+        if clauses.matched.is_none() && clauses.insert.is_none() && clauses.delete_missing.is_none() {
+            return Err(Error::invalid(
+                "the merge would change nothing; say what to do when rows match, or when they do not",
+            ));
+        }
+        let mut latest = dataset.clone();
+        latest.checkout_latest().await?;
+        let source = Source::columns(&latest.version.snapshot.schema, &schema, &clauses.on)?;
+        // A fault in a condition is found before the source is used up.
+        pairs::Pairs::new(&latest.version, &source, &clauses)?;
+        for condition in clauses.insert.iter().chain(&clauses.delete_missing) {
+            latest.version.planner.filter(condition, &Params::new())?;
+        }
+        let batches = dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
+        let source = Source::spool(source, batches).await?;
+        RowChange::run(Merge { clauses, source }, dataset).await
+    }
+}
+
+struct Merge {
+    clauses: Clauses,
+    source: Source,
+}
+
+impl Merge {
+    /// The rows that would be deleted if the source had none of them.
+    async fn deletable(&self, version: &Arc<Version>, only: Option<&[FragmentId]>) -> Result<Addresses> {
+        match &self.clauses.delete_missing {
+            Some(condition) => scan(version, only).filter(condition).matches().await,
+            None => Ok(Addresses::new()),
+        }
+    }
+}
+
+impl Editor for Merge {
+    const NAME: &'static str = "merge_insert";
+
+    async fn edit(
+        &self,
+        staging: &Staging,
+        version: &Arc<Version>,
+        only: Option<&[FragmentId]>,
+        edits: &mut Edits,
+    ) -> Result<bool> {
+        let snapshot = &version.snapshot;
+        self.source.columns.check_still_fit(&snapshot.schema)?;
+        let candidates = scan(version, only).with_keys(self.source.key_sets());
+        if only.is_some() {
+            return Ok(candidates.matches().await?.is_empty() && self.deletable(version, only).await?.is_empty());
+        }
+        let mut files = Files::new(staging, &snapshot.schema, FileSizes::default());
+        let join = Join::run(version, &self.source, candidates, &self.clauses, &mut files).await?;
+        if let Some(condition) = &self.clauses.insert {
+            let filter = version.planner.filter(condition, &Params::new())?;
+            edits.stats.inserted = self.source.write_unmatched(&join.matched_source, &filter, &mut files).await?;
+        }
+        edits.added.push(new_rows(&snapshot.schema, Some(snapshot), files.finish().await?)?);
+        edits.read.extend(join.matched.keys().map(|&position| snapshot.fragments[position].clone()));
+        let (mut gone, replaced) =
+            (join.changed, self.clauses.matched.as_ref().is_some_and(|(action, _)| *action == Matched::Update));
+        edits.stats.updated = gone.values().filter(|_| replaced).map(|rows| rows.row_count()).sum();
+        for (position, rows) in self.deletable(version, None).await? {
+            let missing = join.matched.get(&position).map_or_else(|| rows.clone(), |matched| &rows - matched);
+            if !missing.is_empty() {
+                let all = gone.entry(position).or_default();
+                *all = &*all | &missing;
+            }
+        }
+        edits.stats.deleted = edits.delete(staging, version, gone).await? - edits.stats.updated;
+        Ok(true)
+    }
+}

@@ -1,0 +1,203 @@
+//! Renames, widens and drops columns and struct fields.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, Schema as ArrowSchema};
+use pilum_core::geo::GeoMetadata;
+use pilum_core::types::{plain_type, widens};
+use pilum_core::{Error, FieldNode, Result};
+use pilum_table::{FieldId, Index, Schema, Snapshot};
+
+use crate::staging::{Change, Staging};
+use crate::version::Version;
+use crate::write::new_schema;
+use crate::{Dataset, index};
+
+/// pandas notes its own types by the names of columns, and would give them to the wrong ones.
+const PANDAS: &str = "pandas";
+
+/// A change to one column or struct field. See [`Dataset::alter_columns`].
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Alteration {
+    column: String,
+    name: Option<String>,
+    data_type: Option<DataType>,
+    nullable: Option<bool>,
+    dropped: bool,
+}
+
+impl Alteration {
+    /// No change yet to the column with this name, which may be a struct's field.
+    pub fn new(column: &str) -> Self {
+        Self { column: column.into(), ..Self::default() }
+    }
+
+    /// Gives it another name.
+    pub fn rename(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Gives it a type that holds every value of the one it has, such as a wider integer.
+    pub fn widen(self, data_type: DataType) -> Self {
+        Self { data_type: Some(data_type), ..self }
+    }
+
+    /// Says whether it may hold nulls. Forbidding them fails if it has any.
+    pub fn nullable(self, nullable: bool) -> Self {
+        Self { nullable: Some(nullable), ..self }
+    }
+}
+
+impl Dataset {
+    /// Renames or widens columns. Their indexes follow.
+    pub async fn alter_columns(&mut self, alterations: impl IntoIterator<Item = Alteration>) -> Result<()> {
+        self.commit(&mut Alter { name: "alter_columns", alterations: Vec::from_iter(alterations), rebuilt: Vec::new() })
+            .await
+    }
+
+    /// Removes columns or struct fields, and their indexes. Their bytes stay on disk until a compaction and a cleanup.
+    pub async fn drop_columns(&mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let alterations =
+            columns.into_iter().map(|name| Alteration { dropped: true, ..Alteration::new(name.as_ref()) });
+        self.commit(&mut Alter { name: "drop_columns", alterations: alterations.collect(), rebuilt: Vec::new() }).await
+    }
+}
+
+struct Alter {
+    name: &'static str,
+    alterations: Vec<Alteration>,
+    /// Segments for the indexes whose keys change with their column's type.
+    rebuilt: Vec<Index>,
+}
+
+impl Change for Alter {
+    async fn apply(&mut self, staging: &Staging, latest: &Arc<Version>) -> Result<Option<Snapshot>> {
+        let (old, mut by_node) = (&latest.snapshot.schema, HashMap::new());
+        for alteration in &self.alterations {
+            let node = old.fields().resolve_name(&alteration.column)?;
+            if by_node.insert(node, alteration).is_some() {
+                return Err(Error::invalid(format!("column {:?} is named twice", alteration.column)));
+            }
+            if alteration.nullable == Some(false) && old.fields()[node].declared.is_nullable() {
+                check_no_nulls(latest, node).await?;
+            }
+        }
+        if by_node.is_empty() {
+            return Ok(None);
+        }
+        let mut next = latest.snapshot.next(self.name);
+        next.set_schema(altered(old, &by_node)?)?;
+        let schema = next.schema.clone();
+        next.indices.retain(|index| {
+            let known = pilum_index::kind(&index.kind).zip(schema.node(index.field));
+            known.is_none_or(|(kind, node)| index::check_fit(kind, index, &schema.fields()[node]).is_ok())
+        });
+        let had_segments =
+            |index: &Index| latest.snapshot.indices.iter().any(|old| old.is_same(index) && !old.segments.is_empty());
+        for index in Vec::from_iter(
+            next.indices.iter().filter(|index| index.segments.is_empty() && had_segments(index)).cloned(),
+        ) {
+            if !self.rebuilt.iter().any(|built| built.is_same(&index)) {
+                self.rebuilt.push(index::build(staging, &next, &index, next.fragments.clone()).await?);
+            }
+        }
+        self.rebuilt.iter().for_each(|built| next.add_segments(built));
+        Ok(Some(next))
+    }
+}
+
+async fn check_no_nulls(version: &Arc<Version>, column: usize) -> Result<()> {
+    let name = &version.snapshot.schema.fields()[column].name;
+    let mut values = index::values(version.scan().plain_columns(&[column]).with_deleted_rows(), None);
+    while let Some(array) = futures::TryStreamExt::try_next(&mut values).await? {
+        if array.logical_null_count() > 0 {
+            return Err(Error::invalid(format!(
+                "column {name:?} holds nulls, if only in deleted rows; replace them and compact first"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn altered(old: &Schema, by_node: &HashMap<usize, &Alteration>) -> Result<Arc<Schema>> {
+    let mut ids = Vec::new();
+    let mut arrow = ArrowSchema::new_with_metadata(
+        fields(old, old.fields().roots(), by_node, &mut ids)?,
+        old.arrow().metadata().clone(),
+    );
+    arrow.metadata.remove(PANDAS);
+    if let Some(geo) = GeoMetadata::of(&arrow) {
+        let moved = |path: &[String]| {
+            let step = |parent: &mut Option<usize>, name: &String| {
+                *parent = old.fields().child(*parent, name);
+                Some(parent.and_then(|node| match by_node.get(&node) {
+                    Some(change) => (!change.dropped).then(|| change.name.clone().unwrap_or(name.clone())),
+                    None => Some(name.clone()),
+                }))
+            };
+            path.iter().scan(None, step).collect()
+        };
+        match geo.follow(moved) {
+            Some(geo) => _ = arrow.metadata.insert(GeoMetadata::KEY, geo.to_string()),
+            None => _ = arrow.metadata.remove(GeoMetadata::KEY),
+        }
+    }
+    let mut new = Schema::new(Arc::new(arrow), ids)?;
+    new.keep_categories(old);
+    Ok(Arc::new(new))
+}
+
+/// What becomes of the sibling `nodes`. Adds the ids of those that stay, and of their fields, to `ids`.
+fn fields(
+    old: &Schema,
+    nodes: &[usize],
+    by_node: &HashMap<usize, &Alteration>,
+    ids: &mut Vec<FieldId>,
+) -> Result<Fields> {
+    let mut kept = Vec::new();
+    for (&number, change) in nodes
+        .iter()
+        .map(|node| (node, by_node.get(node)))
+        .filter(|(_, change)| change.is_none_or(|change| !change.dropped))
+    {
+        let node = &old.fields()[number];
+        let mut field = Field::clone(&node.declared);
+        ids.push(old.ids()[number]);
+        if !node.children.is_empty() {
+            match fields(old, &node.children, by_node, ids)? {
+                none if none.is_empty() => {
+                    return Err(Error::invalid(format!("{:?} would have no field left; drop it whole", node.name)));
+                }
+                children
+                    if plain_type(&DataType::Struct(children.clone())) == *node.plain.data_type()
+                        && !matches!(field.data_type(), DataType::Struct(_)) => {}
+                children => field.set_data_type(DataType::Struct(children)),
+            }
+        }
+        kept.push(change.map_or(Ok(field.clone()), |change| change.applied_to(field, node))?);
+    }
+    Ok(kept.into())
+}
+
+impl Alteration {
+    fn applied_to(&self, mut field: Field, node: &FieldNode) -> Result<Field> {
+        if self.name.as_ref().is_some_and(|name| name.is_empty() || name.contains('\0')) {
+            return Err(Error::invalid("a column's name cannot be empty, or hold a zero byte"));
+        }
+        self.name.iter().for_each(|name| field.set_name(name));
+        self.nullable.iter().for_each(|&nullable| field.set_nullable(nullable));
+        if let Some(wanted) = &self.data_type {
+            if !widens(node.plain.data_type(), &plain_type(wanted)) {
+                let (name, is) = (&node.name, node.declared.data_type());
+                return Err(Error::invalid(format!(
+                    "column {name:?} is {is}, and {wanted} is not wider; add a column with the cast, and drop this one"
+                )));
+            }
+            field.set_data_type(wanted.clone());
+            new_schema(Arc::new(ArrowSchema::new(vec![field.clone()])), 0)?;
+        }
+        Ok(field)
+    }
+}

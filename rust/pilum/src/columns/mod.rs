@@ -1,0 +1,7 @@
+//! Changes to the schema. None rewrites stored data: a new column gets files of its own, and the rest is metadata.
+
+mod add;
+mod alter;
+
+pub use self::add::NewColumns;
+pub use self::alter::Alteration;

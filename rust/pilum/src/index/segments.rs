@@ -1,0 +1,94 @@
+//! Builds index segments from a column's values.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use futures::{StreamExt, TryStreamExt};
+use pilum_core::{Error, Result, pool};
+use pilum_index::{SegmentWriter, Source, Values};
+use pilum_planner::JsonPath;
+use pilum_table::{Folder, Fragment, Index, NewRows, Segment, Snapshot, StoredFile};
+
+use crate::Scanner;
+use crate::staging::Staging;
+
+/// A write of fewer rows is left for queries to scan, until upkeep indexes several such together.
+pub(crate) const INDEXED_WRITE_ROWS: u64 = 10_000;
+
+pub(crate) fn rows_of(fragments: &[Arc<Fragment>]) -> u64 {
+    fragments.iter().map(|fragment| fragment.rows).sum()
+}
+
+/// The fragments of `snapshot` that no segment of `index` covers.
+pub(crate) fn uncovered(snapshot: &Snapshot, index: &Index) -> Vec<Arc<Fragment>> {
+    let covered: HashSet<_> = index.covered().collect();
+    snapshot.fragments.iter().filter(|fragment| !covered.contains(&fragment.id)).cloned().collect()
+}
+
+/// As [`cover`], if there are enough rows to be worth a segment.
+pub(crate) async fn cover_if_many(staging: &Staging, latest: &Snapshot, rows: &mut NewRows) -> Result<()> {
+    let count: u64 = rows.fragments.iter().map(|fragment| fragment.rows).sum();
+    if count >= INDEXED_WRITE_ROWS { cover(staging, latest, rows).await } else { Ok(()) }
+}
+
+/// Gives `rows` a segment for each index of `latest` that it has none for.
+pub(crate) async fn cover(staging: &Staging, latest: &Snapshot, rows: &mut NewRows) -> Result<()> {
+    let mut as_written = latest.clone();
+    as_written.schema = rows.schema.clone();
+    for index in latest.indices.iter().filter(|_| rows.dataset == Some(latest.uuid)) {
+        if !rows.indexed.iter().any(|built| built.is_same(index)) {
+            let fragments = rows.fragments.iter().cloned().map(Arc::new).collect();
+            rows.indexed.push(build(staging, &as_written, index, fragments).await?);
+        }
+    }
+    Ok(())
+}
+
+/// `index` with only a new segment over `fragments`, which have the columns of `snapshot`.
+pub(crate) async fn build(
+    staging: &Staging,
+    snapshot: &Snapshot,
+    index: &Index,
+    fragments: Vec<Arc<Fragment>>,
+) -> Result<Index> {
+    let (rows, mut built) = (rows_of(&fragments), Index { segments: Vec::new(), ..index.clone() });
+    let Some((kind, column)) =
+        pilum_index::kind(&index.kind).zip(snapshot.schema.node(index.field)).filter(|_| rows > 0)
+    else {
+        return Ok(built);
+    };
+    let covered = fragments.iter().map(|fragment| (fragment.id, fragment.rows)).collect();
+    let mut only_these = snapshot.clone();
+    (only_these.fragments, only_these.indices) = (fragments, Vec::new());
+    let scanner = staging.read(only_these)?.scan().plain_columns(&[column]).with_deleted_rows();
+    let (json, reporter) = (index.path().map(JsonPath::parse).transpose()?, staging.settings.reporter.clone());
+    let values = move || {
+        reporter.track("indexing rows", Some(rows), values(scanner.clone(), json.clone()), ArrayRef::len).boxed()
+    };
+    let source = Source { values: Box::new(values), rows, parameters: index.parameters.clone() };
+    let ((path, location), node) = (staging.new_file(Folder::Indices), &snapshot.schema.fields()[column]);
+    let written = pool::spawn(kind.build(source, SegmentWriter::new(location))).await.map_err(|error| match error {
+        Error::InvalidInput(cause) => Error::invalid(format!("{} cannot index {:?}: {cause}", kind.name(), node.name)),
+        other => other,
+    })?;
+    built.segments.push(Segment {
+        file: StoredFile { path, size: written.size },
+        checksum: Some(written.checksum),
+        footer_len: written.footer_len,
+        key_type: node.plain.data_type().clone(),
+        fragments: covered,
+    });
+    Ok(built)
+}
+
+/// The one column of `scanner`, or the keys at a path in it.
+pub(crate) fn values(scanner: Scanner, path: Option<JsonPath>) -> Values {
+    let arrays = scanner.into_stream().map_ok(|batch| batch.column(0).clone());
+    let Some(path) = path else { return arrays.boxed() };
+    let keys = move |documents: ArrayRef| {
+        let path = path.clone();
+        pool::spawn(async move { path.keys(&documents) })
+    };
+    arrays.map_ok(keys).try_buffered(pool::threads()).boxed()
+}

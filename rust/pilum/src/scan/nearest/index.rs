@@ -1,0 +1,165 @@
+//! Chooses between an index and an exact search, and searches by way of the index.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+use futures::future::try_join_all;
+use pilum_core::{Result, RowRanges};
+use pilum_index::vector::{self, Closest, METRIC, Metric, Probe};
+
+use super::{Search, addresses, exact};
+use crate::scan::Addresses;
+use crate::version::Version;
+
+const DEFAULT_REFINE_FACTOR: usize = 2;
+/// Up to this many rows are searched exactly whatever that costs, since an index can miss a neighbour.
+const ALWAYS_EXACT_ROWS: u64 = 1024;
+/// The times to read one scattered vector, to compare one of a partition, and to pass over one.
+const READ_NS: f64 = 1_000.0;
+const COMPARE_NS: f64 = 15.0;
+const SKIP_NS: f64 = 2.0;
+
+/// How the rows that pass are searched.
+pub(super) struct Route {
+    /// The position of the index in the version's table, if one is used.
+    pub index: Option<usize>,
+    /// The rows that are searched exactly.
+    pub unindexed: Addresses,
+    /// The segments that have any of the others.
+    segments: Vec<Part>,
+    passing: u64,
+}
+
+struct Part {
+    segment: usize,
+    /// The positions of its fragments that have rows which pass, each after where its rows start in the segment.
+    fragments: Vec<(u64, usize)>,
+    /// `None` if all its rows pass.
+    allowed: Option<BooleanBuffer>,
+}
+
+/// The vector indexes on `column`, with their metrics.
+pub(super) fn indexes(version: &Version, column: usize) -> impl Iterator<Item = (usize, Metric)> {
+    let metric = move |index: usize| {
+        let stored = version.snapshot.indices.iter().find(|stored| stored.name == version.index_table[index].name)?;
+        stored.parameters.get(METRIC).filter(|_| version.index_table[index].column == column)?.parse().ok()
+    };
+    let mut found = Vec::from_iter((0..version.indexes.len()).filter_map(|index| Some((index, metric(index)?))));
+    found.sort_by_key(|(index, _)| &version.index_table[*index].name);
+    found.into_iter()
+}
+
+fn row_count(rows: &Addresses) -> u64 {
+    rows.values().map(RowRanges::row_count).sum()
+}
+
+impl Route {
+    pub async fn choose(search: &Search, among: Addresses) -> Result<Self> {
+        let (version, nearest, passing) = (&search.filter.version, &search.nearest, row_count(&among));
+        let serves = |(index, metric): &(usize, Metric)| {
+            *metric == search.metric && !search.filter.ignored_indices.contains(&version.index_table[*index].name)
+        };
+        let mut route = Self { index: None, unindexed: among, segments: Vec::new(), passing };
+        let Some((index, _)) =
+            indexes(version, search.column).find(serves).filter(|_| nearest.use_index && passing > ALWAYS_EXACT_ROWS)
+        else {
+            return Ok(route);
+        };
+        let files = &version.indexes[index];
+        let mut covered = vec![Vec::new(); files.segments.len()];
+        for &position in route.unindexed.keys() {
+            if let Some(&(segment, start)) = files.coverage.get(&version.snapshot.fragments[position].id) {
+                covered[segment].push((start, position));
+            }
+        }
+        for (segment, mut fragments) in covered.into_iter().enumerate().filter(|(_, fragments)| !fragments.is_empty()) {
+            let (total, passing) = (
+                files.segments[segment].rows(),
+                fragments.iter().map(|(_, position)| route.unindexed[position].row_count()).sum::<u64>(),
+            );
+            let compared =
+                vector::expected_rows(&files.segments[segment], nearest.k, nearest.nprobes, &search.counters)
+                    .await?
+                    .min(passing);
+            let probing_ns = compared as f64 * (COMPARE_NS + SKIP_NS * total as f64 / passing as f64)
+                + search.candidates() as f64 * READ_NS;
+            if probing_ns < passing as f64 * READ_NS {
+                fragments.sort_unstable();
+                let rows = Vec::from_iter(
+                    fragments.iter().filter_map(|(start, position)| Some((*start, route.unindexed.remove(position)?))),
+                );
+                route.segments.push(Part {
+                    segment,
+                    fragments,
+                    allowed: (passing < total).then(|| mask(&rows, total)),
+                });
+                route.index = Some(index);
+            }
+        }
+        Ok(route)
+    }
+
+    pub fn index_name<'a>(&self, search: &'a Search) -> Option<&'a str> {
+        Some(&search.filter.version.index_table[self.index?].name)
+    }
+
+    pub fn explain(&self, search: &Search) -> String {
+        let exact = row_count(&self.unindexed);
+        let reason = match indexes(&search.filter.version, search.column).find(|(_, metric)| *metric == search.metric) {
+            None => "no index has this metric",
+            Some(_) if !search.nearest.use_index => "indexes are turned off",
+            Some(_) => "an index does not cover them, is ignored, or would cost more",
+        };
+        let probed = self.index_name(search).map(|name| {
+            format!(
+                "  probe {name} for {} rows, and re-rank {} candidates on their exact vectors\n",
+                self.passing - exact,
+                search.candidates()
+            )
+        });
+        let compared = (exact > 0 || probed.is_none()).then(|| format!("  exact search of {exact} rows: {reason}\n"));
+        probed.into_iter().chain(compared).collect()
+    }
+}
+
+impl Search {
+    fn candidates(&self) -> usize {
+        self.nearest.k * self.nearest.refine_factor.unwrap_or(DEFAULT_REFINE_FACTOR)
+    }
+}
+
+/// A bit for each of a segment's `total` rows, from the rows of its fragments, each after where it starts.
+fn mask(fragments: &[(u64, RowRanges)], total: u64) -> BooleanBuffer {
+    let mut bits = BooleanBufferBuilder::new(total as usize);
+    for (start, rows) in fragments {
+        bits.append_n(*start as usize - bits.len(), false);
+        bits.append_buffer(&rows.to_mask(0..rows.span().end));
+    }
+    bits.append_n(total as usize - bits.len(), false);
+    bits.finish()
+}
+
+/// The nearest to one query of the rows that `route` gives to its index.
+pub(super) async fn search(search: Arc<Search>, route: Arc<Route>, query: usize) -> Result<Closest> {
+    let segments = route.index.map_or(&[][..], |index| &search.filter.version.indexes[index].segments);
+    let probe = Probe {
+        query: &search.queries[query],
+        k: search.nearest.k,
+        candidates: search.candidates(),
+        partitions: search.nearest.nprobes,
+        allowed: None,
+    };
+    let probes = route.segments.iter().map(|part| {
+        vector::probe(&segments[part.segment], Probe { allowed: part.allowed.as_ref(), ..probe }, &search.counters)
+    });
+    let mut candidates = Closest::new(probe.candidates);
+    for (part, closest) in route.segments.iter().zip(try_join_all(Vec::from_iter(probes)).await?) {
+        for (distance, row) in closest.into_sorted() {
+            let (start, position) = part.fragments[part.fragments.partition_point(|(start, _)| *start <= row) - 1];
+            candidates.offer(distance, (position as u64) << 32 | (row - start));
+        }
+    }
+    let candidates = addresses(candidates.into_sorted().map(|(_, place)| place));
+    Ok(exact::search(&search, candidates, query..query + 1).await?.remove(0))
+}

@@ -1,0 +1,50 @@
+//! Batches kept in a nameless temporary file, to be read again any number of times, one pass after another.
+
+use std::fs::File;
+use std::io::{BufWriter, Seek};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use pilum_core::types::map_type;
+use pilum_core::{Error, Result};
+
+pub(crate) struct SpoolWriter(StreamWriter<BufWriter<File>>);
+
+pub(crate) struct Spool(File);
+
+impl SpoolWriter {
+    pub fn new(schema: &Schema) -> Result<Self> {
+        let file = tempfile::tempfile().map_err(Error::spill_failed)?;
+        StreamWriter::try_new_buffered(file, schema).map(Self).map_err(Error::spill_failed)
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.0.write(batch).map_err(Error::spill_failed)
+    }
+
+    pub fn finish(self) -> Result<Spool> {
+        let buffered = self.0.into_inner().map_err(Error::spill_failed)?;
+        buffered.into_inner().map(Spool).map_err(|cause| Error::spill_failed(cause.into_error()))
+    }
+}
+
+impl Spool {
+    pub fn read(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let mut file = self.0.try_clone().map_err(Error::spill_failed)?;
+        file.rewind().map_err(Error::spill_failed)?;
+        Ok(StreamReader::try_new_buffered(file, None)
+            .map_err(Error::spill_failed)?
+            .map(|batch| batch.map_err(Error::spill_failed)))
+    }
+}
+
+/// Rows picked from a view array keep all of its buffers alive, and would be spooled with them.
+pub(crate) fn without_views(data_type: &DataType) -> DataType {
+    map_type(data_type, &|inner| match inner {
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::BinaryView => DataType::LargeBinary,
+        other => other,
+    })
+}
