@@ -1,0 +1,136 @@
+"""Embed real text, search it under filters, and report the recall of the default IVF_SQ index.
+
+The model, the ONNX form of all-MiniLM-L6-v2, is downloaded from Hugging Face on the first run.
+Some texts are held out of the dataset, and serve as the queries. The true neighbours come from NumPy.
+"""
+
+import argparse
+import ast
+import random
+import sys
+import sysconfig
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pilum
+import pyarrow as pa
+from huggingface_hub import hf_hub_download
+from tokenizers import Padding, Tokenizer, Truncation
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+MOST_TOKENS = 128
+BATCH = 32
+K = 10
+QUERIES = 100
+SKIPPED_FOLDERS = {"site-packages", "dist-packages", "test", "idle_test"}
+
+
+class Embedder:
+    """Turns texts into vectors of length 1: the mean of their tokens' vectors."""
+
+    def __init__(self) -> None:
+        tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+        tokenizer.truncation, tokenizer.padding = Truncation(MOST_TOKENS), Padding()
+        self.tokenizer = tokenizer.compile()
+        self.session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+
+    def __call__(self, texts: list[str]) -> np.ndarray:
+        # Texts of like length share a batch, so that little of it is padding.
+        order = np.argsort([len(text) for text in texts])
+        batches = [[texts[at] for at in order[start : start + BATCH]] for start in range(0, len(texts), BATCH)]
+        return np.concatenate([self.batch(batch) for batch in batches])[np.argsort(order)]
+
+    def batch(self, texts: list[str]) -> np.ndarray:
+        encoded = self.tokenizer.encode_batch(texts)
+        ids, mask = np.array([one.ids for one in encoded]), np.array([one.attention_mask for one in encoded])
+        tokens = self.session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+        sums = (tokens * mask[:, :, None]).sum(axis=1)
+        return (sums / np.linalg.norm(sums, axis=1, keepdims=True)).astype(np.float32)
+
+
+def docstrings() -> Iterator[tuple[str, str]]:
+    """The first paragraph of each docstring in Python's standard library, with the name of its package."""
+    root = Path(sysconfig.get_path("stdlib"))
+    for path in sorted(root.rglob("*.py")):
+        parts = path.relative_to(root).with_suffix("").parts
+        if SKIPPED_FOLDERS.intersection(parts):
+            continue
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                tree = ast.parse(path.read_bytes())
+            except SyntaxError:
+                continue
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+                yield " ".join((ast.get_docstring(node) or "").split("\n\n")[0].split()), parts[0]
+
+
+def lines(paths: list[Path]) -> Iterator[tuple[str, str]]:
+    """Each line of some files, with the name of its file."""
+    for path in paths:
+        try:
+            yield from ((line.strip(), path.name) for line in path.read_text(encoding="utf-8-sig").splitlines())
+        except (OSError, UnicodeDecodeError) as cause:
+            sys.exit(f"cannot read {path} as UTF-8 text: {cause}")
+
+
+def report_recall(dataset: pilum.Dataset, vectors: np.ndarray, queries: np.ndarray, filters: list[str]) -> None:
+    print(f"\nRecall@{K} over {len(queries)} held-out texts\n{'filter':<24}{'rows':>6}{'recall':>8}  search")
+    for where in filters:
+        passing = dataset.to_table(columns=["id"], filter=where)["id"].to_numpy()
+        if len(passing) == 0:
+            continue
+        truth = passing[np.argsort(-queries @ vectors[passing].T, axis=1)[:, :K]]
+        scanner = dataset.scanner(columns=["id"], filter=where, nearest={"column": "vector", "q": queries, "k": K})
+        found = scanner.to_table()["id"].to_numpy().reshape(len(queries), -1)
+        recall = np.mean([np.isin(true, ids) for true, ids in zip(truth, found, strict=True)])
+        route = "index" if "vector_idx" in scanner.profile()["indexes_used"] else "exact"
+        print(f"{where:<24}{len(passing):>6}{recall:>8.3f}  {route}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="UTF-8, a text on each line (default: Python's docstrings)")
+    parser.add_argument("--query", default="read a compressed archive", help="a text to search for")
+    parser.add_argument("--rows", type=int, default=8000, help="the most texts to store (default: %(default)s)")
+    parser.add_argument("--keep", type=Path, help="a new folder to keep the dataset in")
+    options = parser.parse_args()
+
+    sources = {text: source for text, source in (lines(options.files) if options.files else docstrings()) if text}
+    texts = random.Random(0).sample(list(sources), min(len(sources), max(options.rows, 0) + QUERIES))
+    if len(texts) < 2 * QUERIES:
+        sys.exit(f"there are {len(texts)} different texts, and measuring recall needs {2 * QUERIES}")
+    print(f"Embedding {len(texts)} texts with {MODEL}")
+    embed = Embedder()
+    queries, vectors = np.split(embed(texts), [QUERIES])
+    texts = texts[QUERIES:]
+    table = pa.table(
+        {
+            "id": np.arange(len(texts)),
+            "source": [sources[text] for text in texts],
+            "words": [len(text.split()) for text in texts],
+            "text": texts,
+            "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
+        }
+    )
+
+    with tempfile.TemporaryDirectory() as scratch:
+        dataset = pilum.write_dataset(table, options.keep or Path(scratch) / "texts.pilum")
+        dataset.create_index("vector", "IVF_SQ", metric="cosine")
+        nearest = {"column": "vector", "q": embed([options.query])[0], "k": 5}
+        for where in ["true", "words <= 6"]:
+            print(f"\nNearest to {options.query!r} where {where}")
+            for row in dataset.to_table(columns=["source", "text"], filter=where, nearest=nearest).to_pylist():
+                print(f"  {row['_distance']:.3f}  {row['source']:<14}{row['text'][:90]}")
+        # The ids are in random order. The length and the source of a text say something of its vector.
+        filters = ["true", "id % 2 = 0", "id % 5 = 0", "words >= 12", "source < 'd'", "id % 100 = 0"]
+        report_recall(dataset, vectors, queries, filters)
+
+
+if __name__ == "__main__":
+    main()
