@@ -1,0 +1,212 @@
+"""Time travel, compaction, upkeep, cleanup and validation."""
+
+import os
+import shutil
+import time
+from datetime import timedelta
+
+import pilum
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import BY_INDEX, ids, orders, searched
+
+NOW = timedelta(0)
+
+
+def append(ds, key, **options):
+    return pilum.write_dataset({"id": [key]}, ds, mode="append", **options)
+
+
+def sizes(ds):
+    return [fragment.physical_rows for fragment in ds.get_fragments()]
+
+
+def files(folder):
+    return {path: path.stat().st_size for path in folder.rglob("*.*")}
+
+
+@pytest.fixture
+def three(uri):
+    """A dataset whose version `n` has only the row `n`."""
+    for version in (1, 2, 3):
+        ds = pilum.write_dataset({"id": [version]}, uri, mode="overwrite")
+    return ds
+
+
+def test_a_version_opens_by_number_tag_and_time(three, uri):
+    three.tags.create("v1.0", 1)
+    times = [version["timestamp"] for version in three.versions()]
+    assert ids(pilum.dataset(uri, 2), None) == [2]
+    assert ids(pilum.dataset(uri, "v1.0"), None) == [1]
+    assert pilum.dataset(uri, asof=times[1]).version == 2
+    assert pilum.dataset(uri, asof=(times[1] - timedelta(microseconds=1)).isoformat()).version == 1
+    for missing in ({"version": 0}, {"version": 4}, {"version": "none"}, {"asof": "2001-01-01"}):
+        with pytest.raises(pilum.NotFoundError):
+            pilum.dataset(uri, **missing)
+
+
+def test_tags_are_created_once_moved_and_deleted(three):
+    three.tags.create("a")
+    with pytest.raises(pilum.ConflictError, match="exists"):
+        three.tags.create("a", 1)
+    with pytest.raises(pilum.InvalidInputError, match="ASCII"):
+        three.tags.create("a/b")
+    with pytest.raises(pilum.NotFoundError):
+        three.tags.create("b", 9)
+    three.tags.update("a", 2)
+    assert three.tags.list() == {"a": {"version": 2}}
+    three.tags.delete("a")
+    assert (three.tags.list(), three.version) == ({}, 3)
+
+
+def test_a_restore_is_a_new_version_that_outlasts_a_cleanup(three, uri):
+    old = three.checkout_version(1)
+    old.restore()
+    old.cleanup_old_versions(NOW)
+    assert (old.version, ids(pilum.dataset(uri), None)) == (4, [1])
+
+
+def test_a_compaction_keeps_the_order_and_indexes_what_it_writes(make_dataset):
+    ds = make_dataset(orders(1000), rows_per_file=100)
+    ds.create_scalar_index("code", "BTREE")
+    ds.delete("id % 10 = 0")
+    want = ds.to_table()
+    done = ds.optimize.compact_files(target_rows_per_fragment=500)
+    assert (done.fragments_removed, sizes(ds), ds.version) == (10, [500, 400], 4)
+    assert ds.to_table() == want == pq.read_table(ds.data_files())
+    assert ds.describe_indices()[0].num_unindexed_rows == 0
+    assert searched(ds, "code = 5", **BY_INDEX) == ["code_idx"]
+    assert (ds.optimize.compact_files(target_rows_per_fragment=500).fragments_removed, ds.version) == (0, 4)
+
+
+def test_clustering_lets_statistics_prune(make_dataset):
+    ds = make_dataset(orders(1000))
+    ds.optimize.cluster("code", target_rows_per_fragment=100)
+    assert ds.to_table() == orders(1000).sort_by("code")
+    assert ds.scanner(filter="code < 50").profile()["row_groups_read"] == 1
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda ds: ds.optimize.compact_files(target_rows_per_fragment=0),
+        lambda ds: ds.optimize.compact_files(materialize_deletions_threshold=2),
+        lambda ds: ds.optimize.cluster([]),
+        lambda ds: ds.optimize.cluster("none"),
+        lambda ds: ds.cleanup_old_versions(5),
+        lambda ds: ds.cleanup_old_versions(retain_versions=-1),
+        lambda ds: pilum.dataset(ds.uri, asof="yesterday"),
+    ],
+)
+def test_bad_options_are_refused(three, work):
+    with pytest.raises(pilum.InvalidInputError):
+        work(three)
+
+
+def test_upkeep_merges_in_tiers_and_keeps_indexes_near(uri):
+    ds = pilum.write_dataset({"id": range(1000)}, uri)
+    ds.create_scalar_index("id", "BTREE")
+    for key in range(1000, 1080):
+        append(ds, key)
+        index = ds.describe_indices()[0]
+        assert len(sizes(ds)) <= 40
+        assert index.num_segments <= 12
+        assert index.num_unindexed_rows <= 4
+    assert (ds.get_fragments()[0].fragment_id, ds.version) == (0, 82)
+    assert ids(ds, "id >= 0", **BY_INDEX) == list(range(1080))
+
+
+def test_upkeep_can_be_turned_off(uri):
+    ds = pilum.write_dataset({"id": range(40)}, uri, max_rows_per_file=1)
+    append(uri, 40, auto_optimize=False)
+    ds = pilum.dataset(uri, auto_optimize=False)
+    ds.update({"id": "41"}, "id = 40")
+    append(ds, 42)
+    assert len(sizes(ds)) == 42
+    assert len(sizes(append(uri, 43))) == 12
+
+
+def test_upkeep_never_merges_adopted_files(tmp_path, uri):
+    sources = [tmp_path / f"{key:02}.parquet" for key in range(40)]
+    for key, source in enumerate(sources):
+        pq.write_table(pa.table({"id": [key]}), source)
+    assert sizes(append(pilum.adopt(sources, uri), 40)) == [1] * 41
+
+
+def test_a_failure_of_upkeep_does_not_fail_the_write(uri):
+    ds = pilum.write_dataset({"id": range(40)}, uri, max_rows_per_file=1)
+    for path in (uri / "data").iterdir():
+        path.unlink()
+    assert ids(append(ds, 40), "id = 40") == [40]
+
+
+def test_a_dry_run_counts_what_a_cleanup_removes(three, uri):
+    assert three.cleanup_old_versions().old_versions == 0
+    before, planned = files(uri), three.cleanup_old_versions(NOW, dry_run=True)
+    assert (files(uri), len(three.versions())) == (before, 3)
+    assert three.cleanup_old_versions(NOW) == planned
+    assert (planned.old_versions, planned.data_files_removed) == (2, 2)
+    assert planned.bytes_removed == sum(before.values()) - sum(files(uri).values())
+
+
+def test_a_tag_keeps_its_version_until_it_is_deleted(three, uri):
+    three.tags.create("keep", 1)
+    three.cleanup_old_versions(NOW)
+    assert [version["version"] for version in three.versions()] == [1, 3]
+    assert ids(pilum.dataset(uri, "keep"), None) == [1]
+    three.tags.delete("keep")
+    assert three.cleanup_old_versions(NOW).data_files_removed == 1
+
+
+def test_a_reader_of_a_removed_version_is_told_so(three, uri):
+    old = three.checkout_version(1)
+    three.cleanup_old_versions(NOW)
+    for use in (old.to_table, old.validate, old.restore, lambda: old.tags.create("a"), lambda: pilum.dataset(uri, 1)):
+        with pytest.raises(pilum.NotFoundError, match="cleanup"):
+            use()
+
+
+def test_a_cleanup_keeps_a_writers_files_for_a_week(three, uri):
+    young, old, foreign = (uri / "data" / f"{name}.parquet" for name in ("a" * 32, "b" * 32, "mine"))
+    for path in (young, old, foreign):
+        path.write_bytes(b"unfinished")
+    os.utime(old, (time.time() - 8 * 86400,) * 2)
+    three.cleanup_old_versions(NOW)
+    assert (young.exists(), old.exists()) == (True, False)
+    three.cleanup_old_versions(NOW, delete_unverified=True)
+    assert (young.exists(), foreign.exists()) == (False, True)
+
+
+def test_no_change_and_no_cleanup_touches_an_adopted_file(tmp_path, uri):
+    source = tmp_path / "source.parquet"
+    pq.write_table(orders(100), source)
+    content, ds = source.read_bytes(), pilum.adopt(source, uri)
+    ds.update({"code": "0"}, "id = 1")
+    ds.cleanup_old_versions(NOW, delete_unverified=True)
+    assert source.exists()
+    ds.optimize.compact_files()
+    ds.cleanup_old_versions(NOW, delete_unverified=True)
+    assert source.read_bytes() == content
+
+
+@pytest.mark.parametrize("damage", ["flip", "truncate", "remove"])
+@pytest.mark.parametrize("folder", ["data", "_indices", "_deletions"])
+def test_validate_names_a_damaged_file(tmp_path, uri, folder, damage):
+    ds = pilum.write_dataset(orders(500), tmp_path / "sound")
+    ds.create_scalar_index("code", "BTREE")
+    ds.delete("id % 7 = 0")
+    ds = pilum.dataset(shutil.copytree(tmp_path / "sound", uri))
+    assert ds.validate() == []
+    (path,) = (uri / folder).iterdir()
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.unlink() if damage == "remove" else path.write_bytes(content if damage == "flip" else content[:-9])
+    with pytest.raises(pilum.CorruptDataError, match=path.name):
+        ds.validate()
+
+
+def test_validate_remarks_on_inverted_boxes(make_dataset):
+    ds = make_dataset(pa.table({"box": [{"xmin": 2.0, "ymin": 0.0, "xmax": 1.0, "ymax": 1.0}]}))
+    (remark,) = ds.validate()
+    assert "minimum above" in remark
