@@ -1,4 +1,5 @@
-# Needs Rust, a C compiler and Python 3.10 or later. Everything else is installed into .venv.
+# Needs Rust, a C compiler and Python 3.10 or later; the Python tests and the benchmarks also need micromamba.
+# Everything else is installed into .venv and ~/.cache/pilum.
 
 # Outside the checkout, so that all clones share one build of the dependencies.
 export CARGO_TARGET_DIR ?= $(HOME)/.cache/pilum/target
@@ -8,8 +9,11 @@ BIN := $(VENV)/bin
 PACKAGE := python-bindings/python
 WHEELS := $(CARGO_TARGET_DIR)/wheels
 LIBRARY := lib_pilum.$(if $(filter Darwin,$(shell uname)),dylib,so)
+SEAWEEDFS := $(HOME)/.cache/pilum/seaweedfs-4.18
+# The S3 server of the tests and benchmarks. Set it to use a SeaweedFS that you installed.
+export PILUM_WEED ?= $(SEAWEEDFS)/bin/weed
 
-.PHONY: claim test lint test-rust test-python format wheel install demo bench bench-micro
+.PHONY: claim s3-server test lint test-rust test-python format wheel install demo bench bench-micro
 
 # Every cargo command takes the whole workspace: a smaller choice has other features, and builds everything again.
 test: lint test-rust test-python
@@ -24,7 +28,7 @@ lint: claim $(VENV)/python-bindings/requirements-dev.txt
 test-rust: claim
 	cargo test --workspace --locked
 
-test-python: claim $(VENV)/python-bindings/requirements-dev.txt
+test-python: claim s3-server $(VENV)/python-bindings/requirements-dev.txt
 	cargo build --workspace --lib --locked
 	install $(CARGO_TARGET_DIR)/debug/$(LIBRARY) $(PACKAGE)/pilum/_pilum.so
 	PYTHONPATH=$(CURDIR)/$(PACKAGE) $(BIN)/pytest -q
@@ -48,8 +52,8 @@ demo: FEATURES = --no-default-features
 demo: install $(VENV)/examples/requirements.txt
 	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
 
-SUITES ?= events boxes joins
-bench: install $(VENV)/benches/requirements.txt
+SUITES ?= events boxes joins choice growth vectors serve remote
+bench: install s3-server $(VENV)/benches/requirements.txt
 	$(foreach suite,$(SUITES),$(BIN)/python -m benches.$(suite) $(ARGS) &&) true
 
 bench-micro: claim
@@ -62,6 +66,13 @@ claim:
 		find rust python-bindings benches -name '*.rs' -exec touch {} +; \
 		echo "$(CURDIR)" > $(CARGO_TARGET_DIR)/checkout; \
 	fi
+
+s3-server: $(PILUM_WEED)
+
+$(SEAWEEDFS)/bin/weed:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or set PILUM_WEED to SeaweedFS's weed program."; exit 1; }
+	rm -rf $(SEAWEEDFS)
+	micromamba create --yes --quiet --prefix $(SEAWEEDFS) --override-channels --channel conda-forge seaweedfs=4.18
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
