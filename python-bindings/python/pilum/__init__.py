@@ -8,6 +8,7 @@ from ._maintenance import CleanupStats, CompactionMetrics, Optimizer, Tags
 from ._parquet_file import ParquetFile
 from ._pilum import VERSION as __version__
 from ._pilum import Box2D, RowRanges, RowRangesBuilder
+from ._polars import scan_polars
 from ._progress import Progress
 from ._scanner import Scanner
 from ._settings import configure
@@ -55,6 +56,7 @@ __all__ = [
     "configure",
     "dataset",
     "indices",
+    "scan_polars",
     "sql",
     "write_dataset",
     "write_fragments",

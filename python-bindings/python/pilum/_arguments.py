@@ -19,7 +19,7 @@ def path(name: str, value: PathLike) -> str:
 
 
 def count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= value < 1 << 63:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= operator.index(value) < 1 << 63:
         raise InvalidInputError(f"{name} must be a whole number that is not negative, not {value!r}")
     return operator.index(value)
 

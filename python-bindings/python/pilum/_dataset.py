@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import pyarrow as pa
 
@@ -13,10 +13,12 @@ from ._facts import DatasetStats, Fragment
 from ._indexing import Indexing
 from ._maintenance import CleanupStats, Optimizer, Tags
 from ._progress import ProgressOption
+from ._pyarrow_dataset import PyArrowDataset
 from ._scanner import Columns, Filter, Scanner, ScanOptions, import_table, native_scanner
 from .errors import InvalidInputError
 
 if TYPE_CHECKING:
+    import pandas as pd
     from typing_extensions import Unpack
 
 
@@ -71,15 +73,31 @@ def _at(version: int | str | None, asof: datetime | str | None) -> int | str | t
     return (max(0, since_epoch // timedelta(microseconds=1)),)
 
 
-class Dataset(Changes, Indexing):
+class Dataset(Changes, Indexing, PyArrowDataset):
     """A handle on one version of a dataset, from `dataset`, `write_dataset` or `adopt`.
 
     It stays on its version whatever other writers do. A change made through it is applied to the latest version, and
-    moves it to the result.
+    moves it to the result. It can be pickled, used after a fork, and shared by threads.
     """
 
     def __repr__(self) -> str:
         return f"Dataset(uri={self.uri!r}, version={self.version})"
+
+    def __len__(self) -> int:
+        return self.count_rows()
+
+    def _repr_html_(self) -> str:
+        from ._summary import as_html
+
+        return as_html(self)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.scanner().__arrow_c_stream__(requested_schema)
+
+    @property
+    def latest_version(self) -> int:
+        """The number of the dataset's latest version. The handle stays on its own."""
+        return self._native.latest().version()
 
     @property
     def tags(self) -> Tags:
@@ -110,6 +128,12 @@ class Dataset(Changes, Indexing):
     def checkout_version(self, version: int | str) -> "Dataset":
         """A new handle, on the version with this number or tag."""
         return dataset(self.uri, version, storage_options=self._storage_options, auto_optimize=self._auto_optimize)
+
+    def insert(self, data: Any, *, mode: Literal["append", "overwrite"] = "append", **options: Any) -> None:
+        """Appends rows, and moves the handle to the result. The arguments are those of `write_dataset`."""
+        from ._write import write_dataset
+
+        write_dataset(data, self, mode=mode, **options)
 
     def restore(self) -> None:
         """Commits a new version with the rows, columns and indexes of this handle's, and moves the handle to it."""
@@ -149,8 +173,8 @@ class Dataset(Changes, Indexing):
 
     def get_fragments(self) -> list[Fragment]:
         """The fragments, in dataset order."""
-        native = self._native
-        return [Fragment(native, *facts) for facts in native.fragments()]
+        pinned = self._pinned()
+        return [Fragment(pinned, *facts) for facts in pinned._native.fragments()]
 
     def data_files(self) -> list[str]:
         """The paths of this version's Parquet files, for another engine.
@@ -169,6 +193,7 @@ class Dataset(Changes, Indexing):
             limit: The most rows to return, counted after the filter.
             offset: How many rows to pass over, counted after the filter.
             row_ranges: Read only the rows at these positions, counted before the filter.
+            fragments: Read only these fragments, or those with these ids.
             batch_size: The most rows in a batch.
             with_row_address: Add the column `_rowaddr`.
             nearest: A vector search: the `column`, the query `q` or several, and perhaps `k` (10), `metric`,
@@ -185,6 +210,12 @@ class Dataset(Changes, Indexing):
     def to_table(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> pa.Table:
         """Reads the result of a query into memory. The arguments are those of `scanner`."""
         return import_table(native_scanner(self._native, columns, filter, options).to_table())
+
+    def to_pandas(
+        self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]"
+    ) -> "pd.DataFrame":
+        """Reads the result of a query into a pandas frame. The arguments are those of `scanner`."""
+        return self.to_table(columns, filter, **options).to_pandas()
 
     def to_batches(
         self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]"

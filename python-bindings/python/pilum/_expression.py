@@ -166,6 +166,8 @@ class _Translator:
                 term = self.compare(_COMPARISONS[name], *operands)
             else:
                 term = self.arithmetic(name, *operands)
+        elif name == "if_else":
+            term = self.if_else(*operands)
         elif name == "is_valid":
             term = self.is_valid(*operands)
         elif name == "is_null":
@@ -204,6 +206,12 @@ class _Translator:
 
     def negate(self, term: _Term) -> _Term:
         return term.negates or _Term(pa.bool_(), deque([f"NOT {self.operand(_condition(term))}"]), "NOT", negates=term)
+
+    def if_else(self, test: _Term, then: _Term, otherwise: _Term) -> _Term | None:
+        """Only a choice between conditions by a test for null, which is how DuckDB spells `IN`."""
+        if test.operator != "IS" or not then.type == otherwise.type == pa.bool_():
+            return None
+        return self.chain("OR", self.chain("AND", test, then), self.chain("AND", self.negate(test), otherwise))
 
     def binary(self, left: _Term, operator: str, right: _Term | float) -> _Term:
         other = self.operand(right) if isinstance(right, _Term) else self.bind(right)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from . import _pilum
+from ._handle import Handle
 from ._scanner import Columns, Filter, Scanner, ScanOptions, native_scanner
 from .errors import NotFoundError
 
@@ -36,13 +37,18 @@ def describe_indices(dataset: _pilum.Dataset) -> list[IndexDescription]:
 class Fragment:
     """A run of a dataset's rows, from `Dataset.get_fragments`. Its methods are the dataset's, on these rows alone."""
 
-    _dataset: _pilum.Dataset = field(repr=False, compare=False)
+    _dataset: Handle = field(repr=False, compare=False)
     fragment_id: int
     physical_rows: int
     num_deletions: int
 
+    def __index__(self) -> int:
+        """A fragment can be given wherever its id can."""
+        return self.fragment_id
+
     def scanner(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> Scanner:
-        return Scanner(native_scanner(self._dataset, columns, filter, {**options, "fragments": [self.fragment_id]}))
+        own = {**options, "fragments": [self.fragment_id]}
+        return Scanner(native_scanner(self._dataset._native, columns, filter, own))
 
     def to_table(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> pa.Table:
         return self.scanner(columns, filter, **options).to_table()

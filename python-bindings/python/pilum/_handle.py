@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from . import _pilum
 from ._progress import ProgressOption, reporting
+
+_Handle = TypeVar("_Handle", bound="Handle")
 
 
 class Handle:
@@ -14,6 +17,15 @@ class Handle:
         self._native = native
         self._storage_options = storage_options
         self._auto_optimize = bool(auto_optimize)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (type(self), self.uri, self.version, self._storage_options, self._auto_optimize)
+
+    def _pinned(self: _Handle) -> _Handle:
+        """A handle that stays on this version when this one moves."""
+        return type(self)(self._native, self._storage_options, self._auto_optimize)
+
+    __copy__ = _pinned
 
     @property
     def uri(self) -> str:
@@ -39,3 +51,7 @@ class Handle:
         """Threads that share a handle may return from their commits in any order."""
         if changed.version() >= self._native.version() or changed.version() == 1:
             self._native = changed
+
+
+def _reopen(kind: type[_Handle], uri: str, version: int, options: dict[str, str], auto_optimize: bool) -> _Handle:
+    return kind(_pilum.Dataset.open((uri, options), version), options, auto_optimize)

@@ -1,7 +1,7 @@
 """A dataset's indexes."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import SupportsIndex, TypeAlias
 
 from . import _arguments
 from ._facts import IndexDescription, describe_indices
@@ -59,7 +59,7 @@ class Indexing(Handle):
         self,
         column: str,
         index_type: str | IndexConfig,
-        fragment_ids: Iterable[int],
+        fragment_ids: Iterable[SupportsIndex],
         *,
         metric: str | None = None,
         num_partitions: int | None = None,

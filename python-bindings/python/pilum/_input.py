@@ -110,10 +110,10 @@ def _reader(data: Any) -> pa.RecordBatchReader | None:
         # GeoPandas has a conversion of its own, which keeps the geometries.
         table = pa.table(data.to_arrow()) if hasattr(type(data), "to_arrow") else pa.Table.from_pandas(data)
         return table.to_reader()
+    if callable(getattr(type(data), "scanner", None)):
+        return data.scanner().to_reader()
     if hasattr(data, "__arrow_c_stream__"):
         return pa.RecordBatchReader.from_stream(data)
-    if hasattr(data, "scanner"):
-        return data.scanner().to_reader()
     return data.to_reader() if hasattr(data, "to_reader") else None
 
 

@@ -1,7 +1,7 @@
 """Queries."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedDict
 
 import pyarrow as pa
 
@@ -22,6 +22,7 @@ class ScanOptions(TypedDict, total=False):
     limit: int | None
     offset: int | None
     row_ranges: _pilum.RowRanges | None
+    fragments: Sequence[SupportsIndex] | None
     batch_size: int | None
     with_row_address: bool
     nearest: _nearest.Nearest | None

@@ -1,0 +1,217 @@
+"""Reads, writes and index builds on a Ray cluster. It needs the extra: `pip install "pilum[ray]"`.
+
+Every worker must reach the dataset at the same path or URL.
+"""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+try:
+    import ray
+    import ray.data
+    from ray.data.block import BlockAccessor, BlockMetadata
+    from ray.data.datasource import Datasink, Datasource, ReadTask, WriteResult
+except ModuleNotFoundError as missing:
+    raise ModuleNotFoundError(f'{missing}; pilum.ray needs pip install "pilum[ray]"', name=missing.name) from missing
+
+from . import _arguments
+from ._arguments import PathLike, StorageOptions
+from ._dataset import Dataset, dataset
+from ._facts import Fragment
+from ._scanner import Columns, Filter
+from ._write import Mode, _place, commit_fragments, write_fragments
+from .errors import InvalidInputError
+from .indices import IndexConfig
+
+__all__ = ["create_index", "read_pilum", "write_pilum"]
+
+
+def read_pilum(
+    uri: PathLike | Dataset,
+    columns: Columns = None,
+    filter: Filter = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    version: int | str | None = None,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
+) -> ray.data.Dataset:
+    """A Ray dataset of one version, which is settled by this call. Each task scans some of its fragments.
+
+    Args:
+        uri: The dataset's path or URL, or a handle.
+        columns: As in `Dataset.scanner`.
+        filter: As in `Dataset.scanner`. It uses indexes, where a later `filter` of the Ray dataset does not.
+        params: As in `Dataset.scanner`.
+        version: A version's number or tag; by default, the handle's or else the latest.
+        storage_options: As in `pilum.dataset`.
+        read_options: Passed to `ray.data.read_datasource`, as `override_num_blocks` and `concurrency` are.
+    """
+    path, options = _place(uri, storage_options)
+    version = uri.version if version is None and isinstance(uri, Dataset) else version
+    source = _Source(dataset(path, version, storage_options=options), columns, filter, params)
+    rows: ray.data.Dataset = ray.data.read_datasource(source, **read_options)
+    return rows
+
+
+def write_pilum(
+    data: ray.data.Dataset,
+    uri: PathLike | Dataset,
+    schema: pa.Schema | None = None,
+    mode: Mode = "create",
+    max_rows_per_file: int = 1 << 20,
+    page_size: int | None = None,
+    *,
+    storage_options: StorageOptions = None,
+    **write_options: Any,
+) -> Dataset:
+    """Has Ray's tasks write fragments, and commits them as one version once all have succeeded.
+
+    The arguments are those of `pilum.write_dataset`. Others, such as `concurrency` and `ray_remote_args`, are passed to
+    Ray's `write_datasink`. Files of a task that failed are in no version, and go with a later cleanup.
+    """
+    if not isinstance(data, ray.data.Dataset):
+        raise InvalidInputError(f"write_pilum needs a Ray dataset, not {type(data).__name__}; use write_dataset")
+    path, options = _place(uri, storage_options)
+    # A relative path would mean another folder to a worker.
+    path = path if "://" in path else os.path.abspath(path)
+    stage = partial(
+        write_fragments,
+        uri=path,
+        schema=schema,
+        mode=mode,
+        max_rows_per_file=max_rows_per_file,
+        page_size=page_size,
+        storage_options=options,
+    )
+    sink = _Sink(stage)
+    data.write_datasink(sink, **write_options)
+    parts = sink.parts or [stage(_no_rows(data, schema))]
+    auto_optimize = not isinstance(uri, Dataset) or uri._auto_optimize
+    return commit_fragments(
+        parts, uri if isinstance(uri, Dataset) else path, mode, auto_optimize, storage_options=options
+    )
+
+
+def create_index(
+    dataset: Dataset,
+    column: str,
+    index_type: str | IndexConfig,
+    *,
+    metric: str | None = None,
+    num_partitions: int | None = None,
+    name: str | None = None,
+    num_tasks: int | None = None,
+    ray_remote_args: Mapping[str, Any] | None = None,
+) -> None:
+    """Has Ray's tasks index the handle's version, a segment each, commits the index, and moves the handle to it.
+
+    The first arguments are those of `Dataset.create_index`. It replaces an index of the same name.
+
+    Args:
+        num_tasks: The most tasks to share the fragments among; by default, the cluster's CPUs.
+        ray_remote_args: The options of each task, such as `num_cpus` and `max_retries`.
+    """
+    if not isinstance(dataset, Dataset):
+        raise InvalidInputError(f"create_index needs a dataset from pilum.dataset, not {type(dataset).__name__}")
+    if _arguments.optional_count("num_tasks", num_tasks) == 0:
+        raise InvalidInputError("num_tasks must be at least 1")
+    pinned = dataset._pinned()
+    if not (fragments := pinned.get_fragments()):
+        return dataset.create_index(column, index_type, metric, num_partitions, name=name)
+
+    def build(ids: list[int]) -> bytes:
+        return pinned.build_index_segment(
+            column, index_type, ids, metric=metric, num_partitions=num_partitions, name=name
+        )
+
+    if not ray.is_initialized():
+        ray.init()
+    task = ray.remote(build).options(**(ray_remote_args or {}))
+    cpus = ray.cluster_resources().get("CPU", 1)
+    builds = [task.remote([each.fragment_id for each in run]) for run in _runs(fragments, num_tasks or int(cpus))]
+    try:
+        parts = ray.get(builds)
+    except BaseException:
+        for each in builds:
+            ray.cancel(each)
+        raise
+    dataset.commit_index_segments(parts)
+
+
+def _runs(fragments: Sequence[Fragment], most: int) -> list[list[Fragment]]:
+    """`fragments` in order, cut into at most `most` runs with about equal rows."""
+    total, before = sum(each.physical_rows for each in fragments), 0
+    runs: dict[int, list[Fragment]] = {}
+    for each in fragments:
+        runs.setdefault((2 * before + each.physical_rows) * most // (2 * total + 1), []).append(each)
+        before += each.physical_rows
+    return list(runs.values())
+
+
+def _no_rows(data: ray.data.Dataset, schema: pa.Schema | None) -> pa.Table | list[Any]:
+    if schema is None and (known := data.schema(fetch_if_missing=False)) is not None:
+        schema = known.base_schema
+    return schema.empty_table() if isinstance(schema, pa.Schema) else []
+
+
+class _Source(Datasource):
+    def __init__(self, pinned: Dataset, columns: Columns, filter: Filter, params: Mapping[str, Any] | None) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._dataset = pinned
+        self._scanner = partial(pinned.scanner, columns, filter, params=params)
+        self._is_filtered = filter is not None
+        # A bad filter or column is raised here, and not in a task.
+        self._schema = self._scanner().projected_schema
+
+    def get_name(self) -> str:
+        return "Pilum"
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+    ) -> list[ReadTask]:
+        tasks = []
+        for run in _runs(self._dataset.get_fragments(), parallelism) or [[]]:
+            rows = None if self._is_filtered else sum(each.physical_rows - each.num_deletions for each in run)
+            facts = BlockMetadata(num_rows=rows, size_bytes=None, input_files=None, exec_stats=None)
+            read = partial(self._read, [each.fragment_id for each in run], per_task_row_limit)
+            tasks.append(ReadTask(read, facts, self._schema, per_task_row_limit))
+        return tasks
+
+    def _read(self, fragments: list[int], limit: int | None) -> Iterator[pa.Table]:
+        is_empty = True
+        for batch in self._scanner(fragments=fragments, limit=limit).to_batches():
+            is_empty = False
+            yield pa.Table.from_batches([batch])
+        if is_empty:
+            yield self._schema.empty_table()
+
+
+class _Sink(Datasink[tuple[int, bytes | None]]):
+    """Collects one part from each task. Ray returns only the attempt that succeeded, so a retry adds no row twice."""
+
+    def __init__(self, stage: partial[bytes]) -> None:
+        self._stage = stage
+        self.parts: list[bytes] = []
+
+    def get_name(self) -> str:
+        return "Pilum"
+
+    def write(self, blocks: Iterable[Any], ctx: Any) -> tuple[int, bytes | None]:
+        accessors = map(BlockAccessor.for_block, blocks)
+        # Ray's empty blocks may have no columns.
+        tables = (block.to_arrow() for block in accessors if block.num_rows())
+        first = next(tables, None)
+        return ctx.task_idx, None if first is None else self._stage(itertools.chain([first], tables))
+
+    def on_write_complete(self, write_result: WriteResult[tuple[int, bytes | None]]) -> None:
+        in_order = sorted(write_result.write_returns, key=lambda written: written[0])
+        self.parts = [part for _, part in in_order if part is not None]

@@ -1,0 +1,99 @@
+"""Reads, writes and index builds on a local Ray cluster, which talks only to loopback."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pilum
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from support import BY_INDEX, ids, orders, searched
+
+ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # On every system, this keeps Ray on loopback, and from finding its own address by a route to a public one.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "AWS_ACCESS_KEY_ID": "dummy",
+    "AWS_SECRET_ACCESS_KEY": "dummy",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+@pytest.fixture(scope="module")
+def ray():
+    # The paths of Ray's sockets must be short.
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name, value in ENVIRONMENT.items():
+            patch.setenv(name, value)
+        import pilum.ray  # noqa: F401
+        import ray
+
+        assert ray.util.get_node_ip_address() == "127.0.0.1"
+        # Even with no dashboard and no usage reports, this process would ask the clouds' metadata addresses.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *args, **options: None)
+        ray.init(
+            "local",
+            num_cpus=2,
+            num_gpus=0,
+            resources={"TPU": 0},
+            object_store_memory=100 << 20,
+            include_dashboard=False,
+            _temp_dir=folder,
+        )
+        ray.data.DataContext.get_current().enable_progress_bars = False
+        yield ray
+        ray.shutdown()
+
+
+def test_a_read_is_filtered_and_stays_on_its_version(ray, uri):
+    dataset = pilum.write_dataset(orders(400), uri, max_rows_per_file=100)
+    dataset.delete("id = 3")
+    whole = pilum.ray.read_pilum(uri)
+    some = pilum.ray.read_pilum(dataset, ["id"], pc.field("id").isin([2, 3, 399]), override_num_blocks=2)
+    dataset.delete("true")
+    assert sorted(some.take_all(), key=str) == [{"id": 2}, {"id": 399}]
+    assert whole.count() == len(whole.take_all()) == 399
+    assert pilum.ray.read_pilum(uri).take_all() == []
+    with pytest.raises(pilum.InvalidInputError, match="amount"):
+        pilum.ray.read_pilum(uri, filter="amont > 1")
+
+
+def test_a_write_is_one_commit_though_a_task_dies_after_writing_its_files(ray, uri, tmp_path, monkeypatch):
+    died = str(tmp_path / "died")
+
+    def write_and_die_once(*args, **options):
+        part = pilum.write_fragments(*args, **options)
+        try:
+            Path(died).touch(exist_ok=False)
+        except FileExistsError:
+            return part
+        os._exit(1)
+
+    monkeypatch.setattr(pilum.ray, "write_fragments", write_and_die_once)
+    dataset = pilum.ray.write_pilum(ray.data.from_arrow([orders(100), orders(100, 100)]), uri)
+    assert len(list((uri / "data").iterdir())) > len(dataset.data_files())
+    assert (dataset.version, sorted(ids(dataset, None))) == (1, list(range(200)))
+
+
+def test_a_write_that_fails_commits_nothing(ray, uri):
+    dataset = pilum.write_dataset(pa.table({"id": [1]}), uri)
+    rows = ray.data.from_arrow([pa.table({"id": [2]}), pa.table({"other": [3]})])
+    with pytest.raises(Exception, match="other"):
+        pilum.ray.write_pilum(rows, dataset, mode="append")
+    assert dataset.latest_version == 1
+
+
+def test_a_write_of_no_rows_makes_an_empty_dataset(ray, uri):
+    dataset = pilum.ray.write_pilum(ray.data.from_arrow(orders(0)), uri)
+    assert (dataset.count_rows(), dataset.schema) == (0, orders(0).schema)
+
+
+def test_workers_build_an_index_in_one_commit(ray, uri):
+    dataset = pilum.write_dataset(orders(400), uri, max_rows_per_file=100, auto_optimize=False)
+    pilum.ray.create_index(dataset, "id", "BTREE", num_tasks=2)
+    [index] = dataset.describe_indices()
+    assert (dataset.version, index.num_segments, index.num_unindexed_rows) == (2, 2, 0)
+    assert ids(dataset, "id IN (5, 395)", **BY_INDEX) == [5, 395]
+    assert searched(dataset, "id = 5", **BY_INDEX) == ["id_idx"]
