@@ -48,13 +48,10 @@ class Server:
             )
             stack.callback(process.kill)
             deadline = time.monotonic() + _START_SECONDS
-            while not self._takes_writes(buckets[0]):
+            while not all(map(self._takes_writes, buckets)):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"SeaweedFS did not start:\n{(folder / 'log').read_text()[-3000:]}")
                 time.sleep(0.1)
-            # A write to these would wait until the server is 15 seconds old.
-            for bucket in buckets[1:]:
-                self._checked("PUT", bucket)
             self._stack = stack.pop_all()
 
     def close(self) -> None:
