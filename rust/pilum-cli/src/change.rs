@@ -33,10 +33,15 @@ pub(crate) async fn import(context: &Context, import: Import) -> Result<()> {
         .auto_optimize(!import.no_auto_optimize);
     write = import.page_size.into_iter().fold(write, WriteBuilder::page_size);
     write = import.max_rows_per_file.into_iter().fold(write, WriteBuilder::max_rows_per_file);
+    let is_new = existing.is_none();
     let rows = import.input.read(context, import.sources, existing).await?;
+    let dataset =
+        write.execute_stream(rows.schema, context.bar.counting(rows.batches, rows.total, "importing rows")).await?;
+    // One stray word makes a column of numbers text, which its owner should see.
+    let columns = dataset.schema().fields().iter().map(|field| format!("{} {}", field.name(), field.data_type()));
     context.report(
-        "",
-        &write.execute_stream(rows.schema, context.bar.counting(rows.batches, rows.total, "importing rows")).await?,
+        &if is_new { format!("Columns: {}\n", Vec::from_iter(columns).join(", ")) } else { String::new() },
+        &dataset,
     )
 }
 

@@ -70,8 +70,11 @@ async fn dispatch(Arguments { verb, settings }: Arguments) -> pilum::Result<()> 
         Verb::Tag(tag) => maintain::tag(context, tag).await,
         Verb::Cleanup { dataset, older_than, retain_versions, delete_unverified, dry_run } => {
             let cleanup = context.open(&dataset).await?.cleanup_old_versions(older_than);
-            maintain::clean_up(cleanup.retain_versions(retain_versions).delete_unverified(delete_unverified), dry_run)
-                .await
+            maintain::clean_up(
+                cleanup.retain_versions(retain_versions.unwrap_or(1)).delete_unverified(delete_unverified),
+                dry_run,
+            )
+            .await
         }
         Verb::Validate { dataset } => maintain::validate(context, dataset).await,
         Verb::Serve(options) => serve::serve(context, options).await,

@@ -49,5 +49,6 @@ async fn run(datasets: Vec<(String, Dataset)>, options: Options) -> Result<()> {
             _ = terminate.recv() => {}
         }
     };
-    server.run(shutdown).await
+    server.run(shutdown).await;
+    Ok(())
 }

@@ -73,6 +73,9 @@ pub(crate) struct Input {
     /// CSV: numbers have a comma for their point
     #[arg(long)]
     pub decimal_comma: bool,
+    /// CSV: numbers have their thousands apart, as in 1,234.5, or with --decimal-comma 1.234,5
+    #[arg(long)]
+    pub thousands: bool,
 }
 
 #[derive(Args)]

@@ -183,12 +183,12 @@ pub(crate) enum Verb {
     Cleanup {
         /// The dataset's path or URL
         dataset: String,
-        /// The age past which a version goes: a number with ms, s, m, h or d
-        #[arg(long, default_value = "14d", value_name = "AGE", value_parser = duration)]
+        /// The age past which a version goes: a number with ms, s, m, h or d; 0s with --retain-versions
+        #[arg(long, default_value = "14d", default_value_if("retain_versions", clap::builder::ArgPredicate::IsPresent, "0s"), value_name = "AGE", value_parser = duration)]
         older_than: Duration,
         /// How many of the newest versions stay, however old
-        #[arg(long, default_value_t = 1, value_name = "COUNT")]
-        retain_versions: u64,
+        #[arg(long, value_name = "COUNT")]
+        retain_versions: Option<u64>,
         /// Also remove files under a week old that no version names; safe only while no one writes
         #[arg(long)]
         delete_unverified: bool,

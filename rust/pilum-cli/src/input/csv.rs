@@ -16,6 +16,7 @@ use crate::arguments::{Input, InputFormat};
 use crate::output::Rows;
 
 const BATCH_ROWS: usize = 8192;
+const END: &str = "\0end";
 const USUAL_DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 struct Csv {
@@ -39,13 +40,26 @@ pub(super) fn read(
     csv.input.check_typed_columns(&names)?;
     let given = Vec::from_iter(names.iter().map(|name| csv.input.given_type(name, csv.existing.as_ref())));
     let (mut evidence, mut rows) = (vec![Evidence::default(); names.len()], 0);
+    // With one column or no header, the first line cannot show that the delimiter is another.
+    let mut suspects = Vec::from(USUAL_DELIMITERS);
+    suspects.retain(|_| csv.input.delimiter.is_none() && (names.len() == 1 || csv.input.header_row == Some(0)));
     for path in &sources {
         for batch in csv.texts(path, &names)? {
             let batch = batch?;
             rows += batch.num_rows() as u64;
+            let has =
+                |row, other| batch.columns().iter().any(|texts| texts.as_string::<i32>().value(row).contains(other));
+            suspects.retain(|&other| (0..batch.num_rows()).all(|row| has(row, other)));
             let open = evidence.iter_mut().zip(batch.columns()).zip(&given).filter(|(_, given)| given.is_none());
             open.for_each(|((evidence, texts), _)| evidence.add(texts.as_string(), &csv.input));
         }
+    }
+    if let Some(other) = suspects.first().filter(|other| rows > 0 && **other != char::from(csv.delimiter)) {
+        let remedy = format!(
+            "if that separates values, give --delimiter {other:?} and, below a title, --header-row; otherwise --delimiter {:?}",
+            char::from(csv.delimiter)
+        );
+        return Err(unreadable(&sources[0], format!("every row has {other:?} in it; {remedy}")));
     }
     let field = |((name, given), evidence): ((&String, Option<DataType>), Evidence)| {
         Ok(Field::new(name, given.map_or_else(|| evidence.data_type(name), Ok)?, true))
@@ -87,13 +101,14 @@ impl Csv {
         let (first, _) =
             format.infer_schema(self.below_title(path)?, Some(0)).map_err(|cause| explained(path, &cause))?;
         let mut names = Vec::from_iter(first.fields().iter().map(|field| field.name().trim().to_owned()));
-        // pandas writes its index first, with no name.
-        if let [first, second, third, ..] = &mut names[..]
-            && first.is_empty()
-            && !second.is_empty()
-            && !third.is_empty()
+        // pandas writes its index first, with no name. Any other gap may be beside a title, unless the line was given.
+        let is_index = names.len() > 2 && names[1..].iter().all(|name| !name.is_empty());
+        for (at, name) in names
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, name)| name.is_empty() && (is_index || self.input.header_row.is_some()))
         {
-            *first = "column_1".into();
+            *name = format!("column_{}", at + 1);
         }
         let other_delimiter = USUAL_DELIMITERS
             .into_iter()
@@ -104,7 +119,7 @@ impl Csv {
             Some(other) if self.input.delimiter.is_none() => {
                 format!("its first line has {other:?} in it; if that separates values, give --delimiter {other:?}, and otherwise --delimiter {:?}", char::from(self.delimiter))
             }
-            _ if names.iter().any(String::is_empty) => "a column has no name; if a title is above the names, give their line with --header-row".into(),
+            _ if names.iter().any(String::is_empty) => "a column has no name; if a title is above the names, give their line with --header-row, and otherwise --header-row 1".into(),
             _ if self.input.header_row.is_none() && names.iter().any(|name| name.starts_with(|c: char| c.is_ascii_digit() || c == '-') && !name.contains(char::is_alphabetic)) => {
                 "its first line has a number or a date; give --header-row 1 if that line has the names, and --header-row 0 if no line has".into()
             }
@@ -132,13 +147,34 @@ impl Csv {
             Arc::new(Schema::new(Vec::from_iter(own.iter().map(|name| Field::new(name, DataType::Utf8, true)))));
         let reader =
             ReaderBuilder::new(schema).with_delimiter(self.delimiter).with_header(self.input.header_row != Some(0));
-        let (reader, nulls, path) = (
-            reader.with_batch_size(BATCH_ROWS).build_buffered(self.below_title(path)?)?,
-            self.input.nulls.clone(),
-            path.to_owned(),
-        );
-        Ok(Box::new(reader.map(move |batch| {
-            let batch = batch.map_err(|cause| explained(&path, &cause))?.project(&order)?;
+        // Arrow takes a quote that is never closed to run to the end. A last row of our own then goes missing.
+        let last = format!("\n{END}{}\n", String::from(char::from(self.delimiter)).repeat(own.len() - 1));
+        let reader = reader
+            .with_batch_size(BATCH_ROWS)
+            .build_buffered(self.below_title(path)?.chain(std::io::Cursor::new(last)))?;
+        let (mut reader, nulls, is_decoded, path) =
+            (reader.peekable(), self.input.nulls.clone(), self.input.encoding.is_some(), path.to_owned());
+        let batches = std::iter::from_fn(move || reader.next().map(|batch| (batch, reader.peek().is_none())));
+        Ok(Box::new(batches.map(move |(batch, is_last)| {
+            let mut batch = batch.map_err(|cause| explained(&path, &cause))?;
+            if is_last {
+                if batch.column(0).as_string::<i32>().iter().next_back() != Some(Some(END)) {
+                    return Err(unreadable(&path, "a quote is never closed, or the file is cut short"));
+                }
+                batch = batch.slice(0, batch.num_rows() - 1);
+            }
+            let mut texts = batch
+                .columns()
+                .iter()
+                .filter(|_| is_decoded)
+                .flat_map(|column| column.as_string::<i32>().iter().flatten());
+            if let Some(text) = texts.find(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+                return Err(unreadable(
+                    &path,
+                    format!("{text:.80?} has bytes that are not in this encoding; give another --encoding"),
+                ));
+            }
+            let batch = batch.project(&order)?;
             let filled = BooleanArray::from_iter(
                 (0..batch.num_rows()).map(|row| batch.columns().iter().any(|column| column.is_valid(row))),
             );

@@ -1,6 +1,7 @@
 //! The files that `import` and `merge` take rows from.
 
 mod csv;
+mod json;
 mod text_types;
 
 use std::fs::File;
@@ -10,7 +11,6 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use clap::ValueEnum;
 use futures::{StreamExt, TryStreamExt};
@@ -42,6 +42,7 @@ impl Input {
         let has_csv_options = self.delimiter.is_some()
             || self.header_row.is_some()
             || self.decimal_comma
+            || self.thousands
             || self.nulls.len() + self.date_formats.len() > 0;
         if has_csv_options && !is_csv {
             return Err(Error::invalid(
@@ -53,23 +54,19 @@ impl Input {
             InputFormat::Arrow => self.retyped(each(arrow_file(&sources[0])?.schema(), None, sources, |path| {
                 Ok(named(arrow_file(path)?, path))
             })),
-            InputFormat::Jsonl => self.json_lines(sources, existing),
+            InputFormat::Jsonl => json::read(self, sources, existing),
             InputFormat::Csv | InputFormat::Tsv => csv::read(self, format, sources, existing),
         }
     }
 
     /// The type that `--type` gives a column, or else the one that the dataset has for it.
     fn given_type(&self, name: &str, existing: Option<&SchemaRef>) -> Option<DataType> {
-        let given = self
-            .types
-            .iter()
-            .rfind(|(column, _)| column.eq_ignore_ascii_case(name))
-            .map(|(_, data_type)| data_type.clone());
+        let given = self.types.iter().rfind(|(column, _)| column == name).map(|(_, data_type)| data_type.clone());
         given.or_else(|| Some(pilum_core::types::plain_type(existing?.field_with_name(name).ok()?.data_type())))
     }
 
     fn check_typed_columns(&self, names: &[String]) -> Result<()> {
-        match self.types.iter().find(|(column, _)| !names.iter().any(|name| name.eq_ignore_ascii_case(column))) {
+        match self.types.iter().find(|(column, _)| !names.contains(column)) {
             Some((column, _)) => Err(Error::invalid(format!("--type names {column:?}, but the columns are {names:?}"))),
             None => Ok(()),
         }
@@ -132,31 +129,6 @@ impl Input {
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding.filter(|named| *named != encoding_rs::UTF_8)).utf8_passthru(true).strip_bom(true);
         Ok(BufReader::new(decoder.build(open(path)?)))
-    }
-
-    fn json_lines(self, sources: Vec<String>, existing: Option<SchemaRef>) -> Result<Rows> {
-        let (mut readers, mut rows) = (Vec::new(), 0);
-        for path in &sources {
-            let explained = move |cause: ArrowError| {
-                ArrowError::JsonError(format!(
-                    "{path} must have one JSON object on each line, in UTF-8 unless --encoding says otherwise ({cause})"
-                ))
-            };
-            let values = arrow::json::reader::ValueIter::new(self.text(path)?, None);
-            readers.push(values.map(move |value| value.map_err(explained)));
-        }
-        let values = readers.into_iter().flatten().inspect(|_| rows += 1);
-        let inferred = arrow::json::reader::infer_json_schema_from_iterator(values)
-            .map_err(|cause| unreadable(&sources.join(", "), format!("{cause:.400}")))?;
-        let schema = self.with_given_types(&inferred, existing.as_ref())?;
-        let typed = schema.clone();
-        let read = move |path: &str| {
-            Ok(named(
-                arrow::json::ReaderBuilder::new(typed.clone()).with_coerce_primitive(true).build(self.text(path)?)?,
-                path,
-            ))
-        };
-        Ok(each(schema, Some(rows), sources, read))
     }
 }
 

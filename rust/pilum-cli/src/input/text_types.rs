@@ -17,6 +17,8 @@ const NULL_WORDS: [&str; 7] = ["na", "n/a", "#n/a", "null", "none", "\\n", "-"];
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 /// A double holds every whole number of this many digits.
 const EXACT_DIGITS: usize = 15;
+/// A double is printed with at most this many.
+const PRINTED_DIGITS: usize = 17;
 
 /// What one value looks like.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +28,8 @@ enum Look {
     /// A whole number that a double would round.
     LongInteger,
     Float,
+    /// A fraction that a double would round.
+    LongFloat,
     Date,
     LocalTime,
     ZonedTime,
@@ -35,9 +39,9 @@ enum Look {
     Text,
 }
 
-/// The first value of each look that a column has.
+/// The first value of each look that a column has, and whether any time is finer than a microsecond.
 #[derive(Clone, Default)]
-pub(super) struct Evidence(std::collections::BTreeMap<Look, String>);
+pub(super) struct Evidence(std::collections::BTreeMap<Look, String>, bool);
 
 impl Evidence {
     pub fn add(&mut self, texts: &StringArray, input: &Input) {
@@ -45,6 +49,9 @@ impl Evidence {
             if self.0.contains_key(&Look::Text) {
                 return;
             }
+            self.1 |= text.rsplit_once('.').is_some_and(|(_, fraction)| {
+                fraction.bytes().take_while(u8::is_ascii_digit).skip(6).any(|digit| digit != b'0')
+            });
             self.0.entry(input.look(text)).or_insert_with(|| text.into());
         }
     }
@@ -58,18 +65,31 @@ impl Evidence {
                 self.0[&look]
             )))
         };
+        let unit = if self.1 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
         let data_type = match self.0.keys().max() {
             _ if only(&[]) => return Ok(DataType::Utf8),
             _ if only(&[Boolean]) => DataType::Boolean,
             _ if only(&[Integer, LongInteger]) => DataType::Int64,
             _ if only(&[Integer, Float]) => DataType::Float64,
             _ if only(&[Date]) => DataType::Date32,
-            _ if only(&[Date, LocalTime]) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            _ if only(&[ZonedTime]) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            _ if only(&[Date, LocalTime]) => DataType::Timestamp(unit, None),
+            _ if only(&[ZonedTime]) => DataType::Timestamp(unit, Some("UTC".into())),
+            _ if only(&[Date, LocalTime, ZonedTime]) => {
+                return doubt(ZonedTime, &format!("--type '{name}=timestamptz' if those with no zone are in UTC"));
+            }
+            _ if only(&[Integer, LongInteger, Float, LongFloat]) => {
+                let long = if self.0.contains_key(&LongFloat) { LongFloat } else { LongInteger };
+                return doubt(
+                    long,
+                    &format!(
+                        "--type '{name}=decimal(38,9)' to keep every digit, --type '{name}=float64' to round them"
+                    ),
+                );
+            }
             Some(NumberWithComma) if only(&[Integer, Float, NumberWithComma]) => {
                 return doubt(
                     NumberWithComma,
-                    "--decimal-comma if the comma is their point (separators of thousands must be taken out first)",
+                    "--thousands if the mark in them groups digits, --decimal-comma if a comma is their point",
                 );
             }
             Some(OtherDate) if only(&[Date, LocalTime, OtherDate]) => {
@@ -88,15 +108,32 @@ impl Input {
         let (lower, digits) = (text.to_lowercase(), text.strip_prefix('-').unwrap_or(text));
         let is_whole = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         // A code such as 007 or +4712345678 is no number: it would not come back as it was written.
-        let is_code = text.starts_with('+')
+        let is_code = text.starts_with('+') && !text.contains(['.', ','])
             || digits.starts_with('0') && digits.as_bytes().get(1).is_some_and(u8::is_ascii_digit);
         match self.instant(text) {
             Some((_, look)) => look,
             _ if lower == "true" || lower == "false" => Look::Boolean,
             _ if is_whole && !is_code && digits.len() <= EXACT_DIGITS => Look::Integer,
             _ if is_whole && !is_code && text.parse::<i64>().is_ok() => Look::LongInteger,
-            _ if !is_whole && !is_code && self.number(text).is_some_and(|number| number.parse::<f64>().is_ok()) => {
-                Look::Float
+            _ if !is_whole
+                && !is_code
+                && let Some(number) = self.number(text)
+                && let Ok(value) = number.parse::<f64>() =>
+            {
+                let mantissa = number.split(['e', 'E']).next().unwrap_or_default().replace(['.', '-', '+'], "");
+                match mantissa.trim_matches('0').len() {
+                    ..=EXACT_DIGITS if number.parse::<i64>().is_ok() => Look::Integer,
+                    digits
+                        if digits > PRINTED_DIGITS
+                            && !format!("{:.*e}", digits - 1, value.abs())
+                                .replace('.', "")
+                                .starts_with(mantissa.trim_matches('0'))
+                            || value.is_infinite() && !lower.contains("inf") =>
+                    {
+                        Look::LongFloat
+                    }
+                    _ => Look::Float,
+                }
             }
             _ if NULL_WORDS.contains(&&lower[..]) => Look::NullWord,
             _ if looks_like_date(&lower) => Look::OtherDate,
@@ -113,7 +150,13 @@ impl Input {
 
     /// `text` with a point for its point.
     fn number(&self, text: &str) -> Option<String> {
-        if self.decimal_comma { (!text.contains('.')).then(|| text.replace(',', ".")) } else { Some(text.into()) }
+        let (point, other) = if self.decimal_comma { (',', '.') } else { ('.', ',') };
+        let mut groups = text.split(point).next().unwrap_or_default().split(other).skip(1);
+        let is_sound = !text.contains(other)
+            || self.thousands
+                && groups.all(|group| group.len() == 3)
+                && text.rfind(other) < text.find(point).or(Some(text.len()));
+        is_sound.then(|| text.replace(other, "").replace(point, "."))
     }
 
     /// `text` in ISO 8601, if it is a date or a time in that or in a given format.
@@ -130,7 +173,12 @@ impl Input {
                     .ok()
                     .map(|time| (time.format("%FT%T%.f").to_string(), Look::LocalTime))
             };
-            let date = || NaiveDate::parse_from_str(text, format).ok().map(|date| (date.to_string(), Look::Date));
+            let date = || {
+                NaiveDate::parse_from_str(text, format)
+                    .ok()
+                    .filter(|_| !format.contains("%H"))
+                    .map(|date| (date.to_string(), Look::Date))
+            };
             // `%Y` would take the year 24 as it stands.
             zoned().or_else(local).or_else(date).filter(|(iso, _)| !iso.starts_with("00") || is_iso)
         })
@@ -140,7 +188,16 @@ impl Input {
     pub(super) fn convert(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef, String> {
         let respell = |text: &str| {
             match data_type {
-            _ if data_type.is_numeric() => self.number(text).ok_or_else(|| format!("{text:?} has a point, but --decimal-comma was given")),
+            DataType::Decimal128(_, scale) if self.number(text).is_some_and(|number| fraction_digits(&number) > *scale as usize) => {
+                Err(format!("{text:?} has more than {scale} digits after its point"))
+            }
+            _ if data_type.is_integer() && let Some(whole) = self.number(text).filter(|number| fraction_digits(number) == 0 && !number.contains(['e', 'E'])) => {
+                Ok(whole.split('.').next().unwrap_or_default().into())
+            }
+            _ if data_type.is_numeric() => self.number(text).ok_or_else(|| format!("{text:?} is no number; see --decimal-comma and --thousands")),
+            DataType::Date32 | DataType::Date64 if self.instant(text).is_some_and(|(iso, _)| iso.len() > 10 && !iso.ends_with("T00:00:00")) => {
+                Err(format!("{text:?} has a time of day, which a date would lose"))
+            }
             DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => self.instant(text).map(|(iso, _)| iso).ok_or_else(|| {
                 format!("{text:?} is no date or time; give its spelling with --date-format, or --null if it stands for null")
             }),
@@ -174,4 +231,11 @@ fn looks_like_date(lower: &str) -> bool {
     let day_and_month =
         |a, b| up_to(a, 31) && (up_to(b, 12) || is_month(b)) || up_to(b, 31) && (up_to(a, 12) || is_month(a));
     matches!(&parts[..], [a, b, c] if is_year(c) && day_and_month(a, b) || is_year(a) && day_and_month(b, c))
+}
+
+fn fraction_digits(number: &str) -> usize {
+    number
+        .split_once('.')
+        .filter(|_| !number.contains(['e', 'E']))
+        .map_or(0, |(_, fraction)| fraction.trim_end_matches('0').len())
 }

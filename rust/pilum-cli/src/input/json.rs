@@ -1,0 +1,108 @@
+//! JSON Lines are read twice: once for the columns and their types, and once for the values.
+
+use std::collections::HashMap;
+use std::io::BufRead;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::json::reader::{ReaderBuilder, infer_json_schema_from_iterator};
+use pilum::{Error, Result};
+use pilum_core::types::{item_type, with_type};
+use serde_json::Value;
+
+use super::{each, named, unreadable};
+use crate::arguments::Input;
+use crate::output::Rows;
+
+/// What the lines show of one column.
+struct Seen {
+    /// When and where it first came.
+    place: (u64, usize),
+    /// A whole number that a double would round.
+    long: Option<String>,
+}
+
+fn long_integer(value: &Value) -> Option<String> {
+    match value {
+        Value::Number(number) => {
+            (!number.is_f64() && number.as_i128()?.unsigned_abs() > 1 << 53).then(|| number.to_string())
+        }
+        Value::Array(items) => items.iter().find_map(long_integer),
+        _ => None,
+    }
+}
+
+/// The objects of one file, each with its line.
+fn objects(input: &Input, path: &str) -> Result<impl Iterator<Item = Result<(Value, String)>>> {
+    let parse = move |(number, line): (u64, std::io::Result<String>)| {
+        let line =
+            line.map_err(|cause| unreadable(path, format!("{cause}; give its --encoding, such as windows-1252")))?;
+        let fault = |cause: String| {
+            unreadable(path, format!("it must have one JSON object on each line, but line {number} {cause}"))
+        };
+        match serde_json::from_str(&line) {
+            Ok(object @ Value::Object(_)) => Ok((object, line)),
+            Ok(_) => Err(fault("has another value".into())),
+            Err(_) if line.contains("NaN") || line.contains("Infinity") => {
+                Err(fault("is malformed; JSON has no NaN or Infinity, so write null".into()))
+            }
+            Err(cause) => Err(fault(format!("is malformed at column {}", cause.column()))),
+        }
+    };
+    Ok((1..)
+        .zip(input.text(path)?.lines())
+        .filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()))
+        .map(parse))
+}
+
+pub(super) fn read(input: Input, sources: Vec<String>, existing: Option<SchemaRef>) -> Result<Rows> {
+    let (mut seen, mut rows, mut failure) = (HashMap::<String, Seen>::new(), 0, None);
+    let lines = sources.iter().map(|path| objects(&input, path)).collect::<Result<Vec<_>>>()?.into_iter().flatten();
+    let values = lines.map_while(|line| line.map_err(|cause| failure = Some(cause)).ok()).map(|(object, line)| {
+        for (name, value) in object.as_object().into_iter().flatten() {
+            let place = || (rows, line.find(&Value::from(&name[..]).to_string()).unwrap_or(usize::MAX));
+            let column = seen.entry(name.clone()).or_insert_with(|| Seen { place: place(), long: None });
+            column.long = column.long.take().or_else(|| long_integer(value));
+        }
+        rows += 1;
+        Ok(object)
+    });
+    let inferred = infer_json_schema_from_iterator(values)
+        .map_err(|cause| unreadable(&sources.join(", "), format!("{:.400}", cause.to_string())));
+    let mut fields = failure.map_or(inferred, Err)?.fields().to_vec();
+    fields.sort_by_key(|field| seen[field.name()].place);
+    for field in fields.iter().filter(|field| input.given_type(field.name(), existing.as_ref()).is_none()) {
+        let (name, is_float) = (field.name(), item_type(field.data_type()).unwrap_or(field.data_type()).is_floating());
+        if let Some(long) = seen[name].long.as_ref().filter(|_| is_float) {
+            return Err(Error::invalid(format!(
+                "column {name:?} has {long}, which a float would round; give its --type, such as uint64, text or float64"
+            )));
+        }
+    }
+    let schema = input.with_given_types(&Schema::new(fields), existing.as_ref())?;
+    // Arrow's reader would cut fractions off to fit these types, so they go by way of text, as in CSV.
+    let is_exact = |field: &Field| field.data_type().is_integer() || field.data_type().is_decimal();
+    let as_read = schema
+        .fields()
+        .iter()
+        .map(|field| if is_exact(field) { with_type(field, DataType::Utf8) } else { Field::clone(field) });
+    let (as_read, input) = (Arc::new(Schema::new(Vec::from_iter(as_read))), Arc::new(input));
+    Ok(each(schema.clone(), Some(rows), sources, move |path| {
+        let batches =
+            named(ReaderBuilder::new(as_read.clone()).with_coerce_primitive(true).build(input.text(path)?)?, path);
+        let (input, schema, path) = (input.clone(), schema.clone(), path.to_owned());
+        Ok(Box::new(batches.map(move |batch| {
+            let convert = |(array, field): (&ArrayRef, &Arc<Field>)| match is_exact(field) {
+                true => input
+                    .convert(array.as_string(), field.data_type())
+                    .map_err(|cause| unreadable(&path, format!("in column {:?}, {cause}", field.name()))),
+                false => Ok(array.clone()),
+            };
+            Ok(RecordBatch::try_new(
+                schema.clone(),
+                batch?.columns().iter().zip(schema.fields()).map(convert).collect::<Result<_>>()?,
+            )?)
+        })))
+    }))
+}
