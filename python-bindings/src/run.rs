@@ -1,8 +1,7 @@
 //! Runs async work for a Python caller.
 
-use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pilum::Progress;
 use pilum_core::pool;
@@ -24,18 +23,7 @@ fn run_between<T: Send>(
     work: impl Future<Output = pilum::Result<T>> + Send,
     between: impl Fn(Python<'_>) -> PyResult<()> + Sync,
 ) -> PyResult<T> {
-    py.detach(|| {
-        pool::block_on(async {
-            let (mut work, mut next) = (pin!(work), Instant::now() + SIGNAL_CHECK);
-            loop {
-                match tokio::time::timeout_at(next.into(), &mut work).await {
-                    Ok(outcome) => return outcome.map_err(to_python),
-                    Err(_) => Python::attach(&between)?,
-                }
-                next = Instant::now() + SIGNAL_CHECK;
-            }
-        })
-    })
+    py.detach(|| pool::block_on_checking(work, SIGNAL_CHECK, || Python::attach(&between))?.map_err(to_python))
 }
 
 /// Takes progress from any thread, and passes it to a Python function on the calling one.

@@ -2,11 +2,13 @@
 //!
 //! They are apart from the caller's runtime, so decoding never stalls the caller's other tasks.
 
+use std::convert::Infallible;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::Thread;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
@@ -43,19 +45,43 @@ pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) 
     Task(runtime().spawn(work))
 }
 
+/// Starts `work` on the pool, where it runs to its end unless the process ends first.
+pub(crate) fn detach(work: impl Future<Output = ()> + Send + 'static) {
+    runtime().spawn(work);
+}
+
 /// Runs `work` on the calling thread, for callers that are not async.
 ///
 /// Unlike Tokio's and the `futures` crate's, it can be nested, as it is when a write pulls its input from a scan.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    let _within_runtime = runtime().enter();
+    let Ok(output) = block_on_checking(work, Duration::from_secs(3600), || Ok::<_, Infallible>(()));
+    output
+}
+
+/// As [`block_on`], calling `check` once in each `period`. If that fails, the work is dropped.
+///
+/// It keeps the time itself, because the pool's timers are late while all its threads are busy.
+pub fn block_on_checking<T, E>(
+    work: impl Future<Output = T>,
+    period: Duration,
+    mut check: impl FnMut() -> Result<(), E>,
+) -> Result<T, E> {
+    let (_within_runtime, mut due) = (runtime().enter(), Instant::now() + period);
     let signal = Arc::new(Signal { thread: std::thread::current(), raised: AtomicBool::new(false) });
     let (waker, mut work) = (Waker::from(signal.clone()), pin!(work));
     loop {
         if let Poll::Ready(output) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return output;
+            return Ok(output);
         }
-        while !signal.raised.swap(false, Ordering::Acquire) {
-            std::thread::park();
+        loop {
+            if Instant::now() >= due {
+                check()?;
+                due = Instant::now() + period;
+            }
+            if signal.raised.swap(false, Ordering::Acquire) {
+                break;
+            }
+            std::thread::park_timeout(due.saturating_duration_since(Instant::now()));
         }
     }
 }

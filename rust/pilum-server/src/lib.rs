@@ -1,5 +1,6 @@
 //! A read-only HTTP service for lookups and vector search. `docs/serve.md` has its routes.
 
+mod connections;
 mod datasets;
 mod failure;
 mod guard;
@@ -100,16 +101,10 @@ impl Server {
     }
 
     /// Answers requests until `shutdown` completes. It then takes no more, and finishes those under way.
-    pub async fn run(self, shutdown: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-        use axum::serve::ListenerExt;
-        use futures::FutureExt;
-        let (Self { listener, address, shared }, shutdown) = (self, shutdown.shared());
-        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-        let serving = axum::serve(listener, routes::router(shared.clone())).with_graceful_shutdown(shutdown.clone());
+    pub async fn run(self, shutdown: impl Future<Output = ()>) {
+        let Self { listener, shared, .. } = self;
         tokio::select! {
-            outcome = serving => outcome.map_err(|cause| Error::storage(address, cause)),
-            // A client that never finishes sending or reading would hold the shutdown up.
-            () = shutdown.then(|()| tokio::time::sleep(shared.options.timeout)) => Ok(()),
+            () = connections::serve(listener, routes::router(shared.clone()), &shared.options, shutdown) => {}
             never = shared.datasets.follow(shared.options.refresh) => match never {},
         }
     }

@@ -48,8 +48,11 @@ async fn arrow(schema: &SchemaRef, batches: BatchStream, options: &Options) -> R
 async fn json(version: u64, batches: BatchStream, options: &Options) -> Result<Vec<u8>> {
     let start = Vec::from(format!(r#"{{"version":{version},"rows":"#));
     let mut writer = arrow::json::WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(start);
-    write_all(batches, CHECKED_ROWS, options, |batch| Ok(writer.write(batch).map(|()| writer.get_ref().len())?))
-        .await?;
+    let unfit = |cause| Error::invalid(format!("{cause}; ask for Arrow with the header Accept: {ARROW}"));
+    write_all(batches, CHECKED_ROWS, options, |batch| {
+        writer.write(batch).map(|()| writer.get_ref().len()).map_err(unfit)
+    })
+    .await?;
     writer.finish()?;
     Ok([&writer.into_inner()[..], b"}"].concat())
 }

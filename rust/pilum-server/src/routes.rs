@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
+use axum::extract::rejection::{BytesRejection, PathRejection};
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -58,10 +58,11 @@ async fn list(State(shared): State<Arc<Shared>>) -> Json<Value> {
 
 async fn answer<R: Request>(
     State(shared): State<Arc<Shared>>,
-    Path(name): Path<String>,
+    name: Result<Path<String>, PathRejection>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Failure> {
+    let Path(name) = name.map_err(|refusal| Failure::bad_request(refusal.body_text()))?;
     let body = body.map_err(|refusal| match refusal.status() {
         large @ StatusCode::PAYLOAD_TOO_LARGE => {
             Failure(large, format!("the body has more than {} bytes", shared.options.max_body_bytes))
