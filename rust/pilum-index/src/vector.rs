@@ -155,6 +155,10 @@ impl Closest {
         other.into_sorted().for_each(|(distance, number)| self.offer(distance, number));
     }
 
+    pub(crate) fn numbers(&self) -> impl Iterator<Item = u64> {
+        self.heap.iter().map(|(_, number)| *number)
+    }
+
     /// The distances and the numbers, nearest first.
     pub fn into_sorted(self) -> impl Iterator<Item = (f32, u64)> {
         self.heap.into_sorted_vec().into_iter().map(|(bits, number)| (f32::from_bits(sortable(bits) as u32), number))

@@ -94,6 +94,8 @@ pub async fn probe(segment: &Segment, probe: Probe<'_>, counters: &Counters) -> 
     let distances = Vec::from_iter(footer.centroids.iter().map(|centroid| metric.distance(query, centroid)));
     let (mut order, probes) = (Vec::from_iter(0..distances.len()), footer.probes(probe.k, probe.partitions));
     order.sort_unstable_by(|&a, &b| distances[a].total_cmp(&distances[b]));
+    let mut ranks = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(rank, &number)| ranks[number] = rank);
     // Under a filter, it goes on by default until it has compared as many rows as it would have without.
     let unfiltered = order[..probes].iter().map(|&number| footer.partitions[number].rows).fold(0, u64::saturating_add);
     let enough = (probe.candidates as u64).max(if probe.partitions.is_none() { unfiltered } else { 0 });
@@ -101,12 +103,17 @@ pub async fn probe(segment: &Segment, probe: Probe<'_>, counters: &Counters) -> 
         footer: &footer,
         probe,
         closest: Closest::new(probe.candidates),
+        finders: Closest::new(probe.k),
         compared: 0,
         rest: query.into(),
         codes: vec![0; query.len()],
     };
     let mut visited = 0;
-    while visited < probes || scorer.compared < enough && visited < order.len() {
+    // A query unlike the stored vectors has its neighbours further apart, and shows that by finding them late.
+    let still_finding = |scorer: &Scorer<'_>, visited: usize| {
+        probe.partitions.is_none() && scorer.finders.numbers().any(|number| 2 * ranks[number as usize] >= visited)
+    };
+    while visited < probes || visited < order.len() && (scorer.compared < enough || still_finding(&scorer, visited)) {
         let end =
             if visited < probes { probes } else { order.len().min(visited + visited.div_ceil(4)) }.min(visited + WAVE);
         for (number, partition) in footer.load(segment, &order[visited..end], counters).await? {
@@ -121,6 +128,8 @@ struct Scorer<'a> {
     footer: &'a Footer,
     probe: Probe<'a>,
     closest: Closest,
+    /// The partitions of the `k` nearest.
+    finders: Closest,
     compared: u64,
     /// What of the query is multiplied with a partition's codes, and the codes of that.
     rest: Vec<f32>,
@@ -153,6 +162,7 @@ impl Scorer<'_> {
                     metric.distance(query, page.vectors.get(span)?)
                 };
                 self.closest.offer(distance, row);
+                self.finders.offer(distance, number as u64);
                 self.compared += 1;
             }
         }

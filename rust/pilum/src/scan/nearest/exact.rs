@@ -13,6 +13,8 @@ use crate::scan::{Addresses, Scanner};
 
 /// Fewer distances than this are computed where the vectors arrive.
 const TASK_DISTANCES: usize = 8192;
+/// A task has about this many at most, since a search that is dropped stops only between tasks.
+const MOST_DISTANCES: usize = 1 << 20;
 
 pub(super) fn wrong_length(query: usize, stored: usize) -> Error {
     Error::invalid(format!("the query has {query} values, but the column's vectors have {stored}"))
@@ -26,7 +28,7 @@ pub(super) async fn search(search: &Arc<Search>, rows: Addresses, queries: Range
     }
     let scanner =
         Scanner { with_row_address: false, ..search.output.clone() }.plain_columns(&[search.column]).at(rows.clone());
-    let mut places = places(&rows);
+    let (scanner, mut places) = (scanner.batch_size((MOST_DISTANCES / queries.len()).max(64)), places(&rows));
     let compare = |batch: arrow::array::RecordBatch| {
         let (here, small) =
             (Vec::from_iter(places.by_ref().take(batch.num_rows())), batch.num_rows() * queries.len() < TASK_DISTANCES);

@@ -109,7 +109,13 @@ impl Route {
         let reason = match indexes(&search.filter.version, search.column).find(|(_, metric)| *metric == search.metric) {
             None => "no index has this metric",
             Some(_) if !search.nearest.use_index => "indexes are turned off",
-            Some(_) => "an index does not cover them, is ignored, or would cost more",
+            Some((index, _))
+                if search.filter.ignored_indices.contains(&search.filter.version.index_table[index].name) =>
+            {
+                "the index is ignored by request"
+            }
+            Some(_) if self.passing <= ALWAYS_EXACT_ROWS => "so few rows pass",
+            Some(_) => "the index does not cover them, or would cost more",
         };
         let probed = self.index_name(search).map(|name| {
             format!(
