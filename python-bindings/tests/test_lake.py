@@ -261,3 +261,12 @@ def test_adoption_reports_its_progress(lake, uri):
     pilum.adopt(lake, uri, progress=reports.append)
     last = {report.stage: (report.done, report.total) for report in reports}
     assert last == {"reading footers": (5, 5), "adopting files": (5, 5)}
+
+
+def test_the_folder_of_a_delta_table_is_refused_but_its_files_are_not(lake, uri):
+    put(lake / "0.parquet", {"id": [1]})
+    (lake / "_delta_log").mkdir()
+    (lake / "_delta_log/00000000000000000000.json").write_text("{}")
+    with pytest.raises(InvalidInputError, match=r"_delta_log.*list"):
+        pilum.adopt(lake, uri)
+    assert pilum.adopt([lake / "0.parquet"], uri).count_rows() == 1

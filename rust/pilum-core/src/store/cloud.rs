@@ -20,7 +20,7 @@ const ENVIRONMENT: [&str; 3] = ["AWS_", "GOOGLE_", "AZURE_"];
 /// A setting with one of these in its name is never shown.
 const SECRET: [&str; 6] = ["key", "secret", "token", "password", "sas", "credential"];
 /// The default gives a store that is down three minutes.
-const RETRIES: (usize, Duration) = (5, Duration::from_secs(20));
+const RETRIES: (usize, Duration) = (5, Duration::from_secs(45));
 
 #[derive(Clone, Copy)]
 enum Provider {
@@ -70,10 +70,8 @@ impl Remote {
                 )));
             }
         };
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let environment =
-            variables.filter(|(name, _)| ENVIRONMENT.iter().any(|start| name.starts_with(start))).collect();
+            variables().filter(|(name, _)| ENVIRONMENT.iter().any(|start| name.starts_with(start))).collect();
         let identity = (format!("{scheme}://{bucket}"), options_for(bucket, given)?, environment);
         if let Some(known) = KNOWN.get(&identity) {
             return Ok(known);
@@ -81,7 +79,11 @@ impl Remote {
         let (root, options, environment) = identity.clone();
         let is_secret = |name: &str| SECRET.iter().any(|word| name.to_lowercase().contains(word));
         let secrets = options.iter().chain(&environment).filter(|(name, value)| is_secret(name) && value.len() > 5);
-        let secrets: Vec<_> = secrets.map(|(_, value)| value.clone()).collect();
+        let passwords = options
+            .values()
+            .chain(environment.values())
+            .filter_map(|url| Some(url.split_once("://")?.1.rsplit_once('@')?.0));
+        let secrets: Vec<_> = secrets.map(|(_, value)| &value[..]).chain(passwords).map(String::from).collect();
         let client = build(provider, &root, &options)
             .map_err(|cause| Error::invalid(format!("cannot use {root}: {}", without(&secrets, cause.to_string()))))?;
         let client = Mutex::new((std::process::id(), client));
@@ -111,15 +113,23 @@ impl Remote {
     pub fn failed(&self, file: &str, cause: &dyn std::error::Error) -> Error {
         let (outer, root) = (cause.to_string(), std::iter::successors(Some(cause), |cause| cause.source()).last());
         let root = root.map(ToString::to_string).filter(|root| !outer.contains(root));
-        Error::storage(
-            file,
-            without(&self.secrets, root.into_iter().fold(outer, |outer, root| format!("{outer}: {root}"))),
-        )
+        let text = without(&self.secrets, root.into_iter().fold(outer, |outer, root| format!("{outer}: {root}")));
+        let hint = if text.contains("URL scheme is not allowed") {
+            "; for an http:// endpoint, set the storage option allow_http"
+        } else {
+            ""
+        };
+        Error::storage(file, text + hint)
     }
 }
 
 fn without(secrets: &[String], text: String) -> String {
-    secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"))
+    let text = secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"));
+    // The signature of an Azure SAS is encoded anew in each request, so it is known by its place.
+    let mut parts = text.split("sig=");
+    let before = parts.next().unwrap_or_default().to_owned();
+    let in_signature = |c: char| c.is_ascii_alphanumeric() || "%+/=-_".contains(c);
+    parts.fold(before, |text, part| text + "sig=[hidden]" + part.trim_start_matches(in_signature))
 }
 
 fn options_for(bucket: &str, given: &StorageOptions) -> Result<StorageOptions> {
@@ -151,16 +161,36 @@ fn build(provider: Provider, root: &str, options: &StorageOptions) -> object_sto
     let _ = rustls::crypto::ring::default_provider().install_default();
     let retry = RetryConfig { max_retries: RETRIES.0, retry_timeout: RETRIES.1, ..RetryConfig::default() };
     macro_rules! built {
-        ($builder:ty) => {{
+        ($builder:expr) => {{
             let known =
                 options.iter().filter_map(|(name, value)| Some((name.trim_start_matches('~').parse().ok()?, value)));
-            let builder = <$builder>::from_env().with_url(root).with_retry(retry);
+            let builder = $builder.with_url(root).with_retry(retry);
             Arc::new(known.fold(builder, |builder, (key, value)| builder.with_config(key, value)).build()?)
         }};
     }
     Ok(match provider {
-        Provider::S3 => built!(AmazonS3Builder),
-        Provider::Gcs => built!(GoogleCloudStorageBuilder),
-        Provider::Azure => built!(MicrosoftAzureBuilder),
+        Provider::S3 => built!(s3_from_env(options)),
+        Provider::Gcs => built!(GoogleCloudStorageBuilder::from_env()),
+        Provider::Azure => built!(MicrosoftAzureBuilder::from_env()),
     })
+}
+
+/// The environment's settings, but for those that would override `options` or that belong to other keys than theirs.
+fn s3_from_env(options: &StorageOptions) -> AmazonS3Builder {
+    use AmazonS3ConfigKey::*;
+    let given = |key| {
+        options
+            .keys()
+            .any(|name| name.trim_start_matches('~').parse().is_ok_and(|given: AmazonS3ConfigKey| given == key))
+    };
+    let settings = variables()
+        .filter(|(name, _)| name.starts_with("AWS_"))
+        .filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
+    let kept =
+        settings.filter(|(key, _)| !(*key == S3Endpoint && given(Endpoint) || *key == Token && given(AccessKeyId)));
+    kept.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value))
+}
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }

@@ -62,8 +62,9 @@ impl Upload {
     }
 
     /// Makes the file appear.
-    pub async fn finish(self) -> Result<Uploaded> {
-        let Self { location, held, parts, len, checksum } = self;
+    pub async fn finish(mut self) -> Result<Uploaded> {
+        let (held, parts) = (std::mem::take(&mut self.held), self.parts.take());
+        let (location, len, checksum) = (&self.location, self.len, self.checksum.clone());
         let outcome = match parts {
             None => location.store()?.put(&location.path, held.freeze()).await,
             Some(mut parts) => {
@@ -72,5 +73,14 @@ impl Upload {
             }
         };
         outcome.map(|_| Uploaded { size: len, checksum: checksum.finalize() }).map_err(|cause| location.failed(cause))
+    }
+}
+
+/// An object store keeps the parts of an upload that was given up, and charges for them.
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(parts) = self.parts.take() {
+            crate::pool::detach(async { _ = parts.abort().await });
+        }
     }
 }

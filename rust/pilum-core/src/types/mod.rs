@@ -117,16 +117,20 @@ fn item_widens(from: &Field, to: &Field) -> bool {
 }
 
 /// `array` as exactly `wanted`, names and metadata of inner fields included. A value that does not fit is an error.
+///
+/// The fields of structs match by name, and one that is missing is null.
 pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
     use DataType::*;
     Ok(match (array.data_type(), wanted) {
         (given, _) if given == wanted => array.clone(),
         (Null, _) => new_null_array(wanted, array.len()),
-        (Struct(given), Struct(fields)) => {
-            let places = fields.iter().enumerate().map(|(at, field)| given.find(field.name()).map_or(at, |(at, _)| at));
-            Arc::new(conform_struct(array.as_struct(), fields, places)?)
-        }
+        (Struct(given), Struct(fields)) => Arc::new(conform_struct(
+            array.as_struct(),
+            fields,
+            fields.iter().map(|field| given.find(field.name()).map(|(at, _)| at)),
+        )?),
         (List(_), List(item)) => conform_list(array.as_list::<i32>(), item)?,
+        (List(given), LargeList(_)) => conform(&cast(array, &LargeList(given.clone()))?, wanted)?,
         (LargeList(_), LargeList(item)) => conform_list(array.as_list::<i64>(), item)?,
         (FixedSizeList(_, given), FixedSizeList(item, size)) if given == size => {
             let values = conform(array.as_fixed_size_list().values(), item.data_type())?;
@@ -134,7 +138,7 @@ pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowErr
         }
         (Map(..), Map(entries, sorted)) => {
             let (map, Struct(fields)) = (array.as_map(), entries.data_type()) else { return cast(array, wanted) };
-            let pairs = conform_struct(map.entries(), fields, 0..2)?;
+            let pairs = conform_struct(map.entries(), fields, [Some(0), Some(1)].into_iter())?;
             Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, map.nulls().cloned(), *sorted)?)
         }
         (given, Dictionary(_, values)) if given != values.as_ref() => conform(&conform(array, values)?, wanted)?,
@@ -150,10 +154,11 @@ fn cast(array: &dyn Array, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
 fn conform_struct(
     array: &StructArray,
     fields: &Fields,
-    places: impl Iterator<Item = usize>,
+    places: impl Iterator<Item = Option<usize>>,
 ) -> Result<StructArray, ArrowError> {
-    let children = places.zip(fields).map(|(at, field)| match array.columns().get(at) {
+    let children = places.zip(fields).map(|(at, field)| match at.and_then(|at| array.columns().get(at)) {
         Some(child) => conform(child, field.data_type()),
+        None if field.is_nullable() => Ok(new_null_array(field.data_type(), array.len())),
         None => Err(ArrowError::SchemaError(format!("the struct has no field {:?}", field.name()))),
     });
     StructArray::try_new(fields.clone(), children.collect::<Result<_, _>>()?, array.nulls().cloned())

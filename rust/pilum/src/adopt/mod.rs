@@ -84,7 +84,8 @@ impl AdoptBuilder {
         let (root, base) = (staging.table.root(), staging.base.as_deref().filter(|_| self.mode == WriteMode::Append));
         let mut listings = Vec::new();
         for source in sources {
-            listings.push(sources::list(source, root).await?);
+            listings
+                .push(sources::list(source, root, base.filter(|_| self.sync).map_or(&[], |base| &base.sources)).await?);
         }
         let (files, leaving) = match base.filter(|_| self.sync) {
             Some(base) => sync::differences(listings, base, root).await?,

@@ -32,7 +32,13 @@ pub(super) fn of(file: &str, base: &str) -> Vec<Partition> {
 
 /// `value` as an array of one.
 pub(super) fn constant(name: &str, value: Option<&str>, data_type: &DataType) -> Result<ArrayRef> {
-    conform(&(Arc::new(StringArray::from(vec![value])) as ArrayRef), data_type).map_err(|_| {
+    let text: ArrayRef = Arc::new(StringArray::from(vec![value]));
+    // Arrow's cast would cut a time down to its date.
+    let exact = |array| conform(array, &DataType::Timestamp(TimeUnit::Nanosecond, None)).ok();
+    let typed = conform(&text, data_type).ok();
+    let is_cut = data_type.is_temporal()
+        && typed.as_ref().and_then(exact).zip(exact(&text)).is_some_and(|(kept, given)| kept != given);
+    typed.clone().filter(|_| !is_cut).ok_or_else(|| {
         Error::invalid(format!("its folder has {name}={}, but that column is {data_type}", value.unwrap_or(NULL)))
     })
 }
@@ -44,7 +50,11 @@ pub(super) fn column<'a>(name: &str, values: impl Iterator<Item = &'a str> + Clo
         values.clone().all(|value| {
             let spelled =
                 constant(name, Some(value), data_type).ok().and_then(|array| array_value_to_string(&array, 0).ok());
-            spelled.is_some_and(|spelled| spelled == value || spelled.replace('T', " ") == value)
+            spelled.is_some_and(|spelled| match data_type {
+                Float64 => spelled == value || spelled.strip_suffix(".0") == Some(value),
+                Timestamp(..) => without_idle_zeros(&spelled) == without_idle_zeros(&value.replacen(' ', "T", 1)),
+                _ => spelled == value,
+            })
         })
     };
     let types = [Int64, Float64, Boolean, Date32, Timestamp(TimeUnit::Microsecond, None)];
@@ -53,4 +63,9 @@ pub(super) fn column<'a>(name: &str, values: impl Iterator<Item = &'a str> + Clo
         types.into_iter().find(|data_type| values.clone().next().is_some() && spells(data_type)).unwrap_or(Utf8),
         true,
     )
+}
+
+/// Writers pad a time's fraction to different lengths.
+fn without_idle_zeros(time: &str) -> &str {
+    if time.contains('.') { time.trim_end_matches('0').trim_end_matches('.') } else { time }
 }

@@ -8,10 +8,13 @@ use std::sync::Arc;
 use glob::{MatchOptions, Pattern};
 use pilum_core::store::{Entry, Location, Stamp};
 use pilum_core::{Error, Result};
-use pilum_table::Folder;
+use pilum_table::{Folder, Source};
 
 use super::partitions::{self, Partition};
 use crate::parquet_file::stamp_of;
+
+/// The folders in which Delta and Hudi say which files belong to a table.
+const TABLE_LOGS: [&str; 2] = ["_delta_log", ".hoodie"];
 
 /// A file to adopt.
 pub(super) struct Found {
@@ -27,13 +30,26 @@ pub(super) struct Listing {
 }
 
 /// What `source` stands for, to be adopted into the dataset at `dataset`.
-pub(super) async fn list(source: &str, dataset: &Location) -> Result<Listing> {
+///
+/// That is an error if it is nothing, unless it once was some of the `ledger`'s files and was not merely mistyped or unmounted.
+pub(super) async fn list(source: &str, dataset: &Location, ledger: &[Source]) -> Result<Listing> {
     let location = dataset.resolve(source)?;
+    for log in TABLE_LOGS.iter().filter(|_| location.local_path().is_none_or(Path::is_dir)) {
+        if !location.join(log).list_first(16).await?.is_empty() {
+            return Err(Error::invalid(format!(
+                "{location} has a table's log, {log}, so it may hold files that are not live; adopt a list of the live ones"
+            )));
+        }
+    }
     let (base, mut files) = match location.local_path() {
         Some(path) => list_local(path, dataset).await?,
         None => list_remote(&location, dataset).await?,
     };
-    if files.is_empty() {
+    let is_reachable = location.local_path().is_none_or(Path::is_dir);
+    let was_there = |known: &Source| {
+        known.path == location.uri() || is_reachable && Path::new(&known.path).starts_with(location.uri())
+    };
+    if files.is_empty() && !ledger.iter().any(was_there) {
         return Err(Error::NotFound(format!("there are no files to adopt at {location}")));
     }
     // A pattern can match both a folder and what is in it.
@@ -74,7 +90,11 @@ async fn list_remote(source: &Location, dataset: &Location) -> Result<Listed> {
     if !is_bucket && let Some(stamp) = source.stamp().await?.filter(|stamp| stamp.size > 0) {
         return Ok((parent(uri), vec![(source.clone(), Arc::new(stamp))]));
     }
-    let base = uri.find(['*', '?', '[']).map_or(uri.into(), |wildcard| parent(&uri[..wildcard]));
+    // A folder that exists is never a pattern, whatever characters it holds.
+    let base = match uri.find(['*', '?', '[']) {
+        Some(wildcard) if source.list_first(1).await?.is_empty() => parent(&uri[..wildcard]),
+        _ => uri.into(),
+    };
     let pattern = Pattern::new(uri[base.len()..].trim_start_matches('/'))
         .map_err(|cause| Error::invalid(format!("{uri} is no valid glob: {cause}")))?;
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };

@@ -29,6 +29,10 @@ fn unify_field(known: &Field, found: &Field, parent: &str) -> Result<Field> {
         }
         _ if holds(found, known) || widens(&theirs, &ours) => known.data_type().clone(),
         _ if holds(known, found) || widens(&ours, &theirs) => found.data_type().clone(),
+        (List(a) | LargeList(a), List(b) | LargeList(b)) => {
+            let item = Arc::new(unify_field(a, b, &format!("{name}."))?);
+            if matches!((&ours, &theirs), (List(_), List(_))) { List(item) } else { LargeList(item) }
+        }
         (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
             Timestamp(if ticks_per_second(*a) < ticks_per_second(*b) { *b } else { *a }, zone.clone())
         }
