@@ -39,6 +39,10 @@ impl Dataset {
         self.0.uri()
     }
 
+    fn uuid(&self) -> String {
+        self.0.uuid()
+    }
+
     fn version(&self) -> u64 {
         self.0.version()
     }

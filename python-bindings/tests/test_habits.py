@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +35,14 @@ def test_a_pickle_of_a_version_that_was_cleaned_up_does_not_load(uri):
     dataset.delete("id = 1")
     dataset.cleanup_old_versions(retain_versions=1)
     with pytest.raises(pilum.NotFoundError):
+        pickle.loads(pickled)
+
+
+def test_a_pickle_of_a_dataset_that_was_replaced_does_not_load(uri):
+    pickled = pickle.dumps(pilum.write_dataset(orders(20), uri))
+    shutil.rmtree(uri)
+    pilum.write_dataset(orders(5), uri)
+    with pytest.raises(pilum.NotFoundError, match="another has taken its place"):
         pickle.loads(pickled)
 
 

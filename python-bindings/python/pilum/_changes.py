@@ -132,7 +132,10 @@ class MergeInsertBuilder:
         Returns `num_inserted_rows`, `num_updated_rows` and `num_deleted_rows`.
         """
         dataset = self._dataset
-        with streaming(data_obj, schema, lambda: dataset.schema) as reader, dataset._change(progress) as change:
+        with (
+            streaming(data_obj, schema, lambda: pa.schema(dataset._native.latest().schema())) as reader,
+            dataset._change(progress) as change,
+        ):
             changed, counts = change.merge(reader, self._on, list(self._clauses.items()))
         dataset._advance(changed)
         return dict(zip(("num_inserted_rows", "num_updated_rows", "num_deleted_rows"), counts, strict=True))

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from . import _pilum
 from ._progress import ProgressOption, reporting
+from .errors import NotFoundError
 
 _Handle = TypeVar("_Handle", bound="Handle")
 
@@ -19,7 +20,8 @@ class Handle:
         self._auto_optimize = bool(auto_optimize)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (type(self), self.uri, self.version, self._storage_options, self._auto_optimize)
+        identity = self.uri, self._native.uuid(), self.version
+        return _reopen, (type(self), identity, self._storage_options, self._auto_optimize)
 
     def _pinned(self: _Handle) -> _Handle:
         """A handle that stays on this version when this one moves."""
@@ -53,5 +55,11 @@ class Handle:
             self._native = changed
 
 
-def _reopen(kind: type[_Handle], uri: str, version: int, options: dict[str, str], auto_optimize: bool) -> _Handle:
-    return kind(_pilum.Dataset.open((uri, options), version), options, auto_optimize)
+def _reopen(
+    kind: type[_Handle], identity: tuple[str, str, int], options: dict[str, str], auto_optimize: bool
+) -> _Handle:
+    uri, uuid, version = identity
+    native = _pilum.Dataset.open((uri, options), version)
+    if native.uuid() != uuid:
+        raise NotFoundError(f"the dataset that was pickled is gone: another has taken its place at {uri}")
+    return kind(native, options, auto_optimize)

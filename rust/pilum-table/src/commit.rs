@@ -66,6 +66,10 @@ impl Commit {
         (next.version, next.timestamp_us, next.commit_id) = (version + 1, now_us().max(time), self.id);
         next.tidy();
         let bytes = manifest::encode(&next)?;
+        // Asking now spares a slow change the doubt below.
+        if self.table.boundary().await? >= next.version {
+            return self.lost().await.map(|()| None);
+        }
         let landed = self.put(&next, &bytes).await?;
         // Once a cleanup has removed a version, its number is free again, so its manifest proves nothing either way.
         let unknown = |cause| Error::storage(self.table.manifest(next.version), format!("{UNKNOWN_OUTCOME}: {cause}"));

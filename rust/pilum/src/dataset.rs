@@ -92,6 +92,11 @@ impl Dataset {
         self.version.table.root().uri()
     }
 
+    /// What tells this dataset from any other that was, or will be, at its path. All its versions have the same.
+    pub fn uuid(&self) -> String {
+        self.version.snapshot.uuid.to_string()
+    }
+
     /// The number of this version. The first is 1.
     pub fn version(&self) -> u64 {
         self.version.snapshot.version

@@ -81,10 +81,14 @@ async fn a_stalled_writer_cannot_take_the_number_of_a_version_that_was_cleaned_u
         for rows in [2, 3] {
             write(&table, WriteMode::Append, "x", rows).await.unwrap();
         }
+        let second = table.root().join(&format!("_versions/{:020}.manifest", u64::MAX - 2));
+        let bytes = second.get().await.unwrap().unwrap();
         table.clean_up(&EVERYTHING).await.unwrap();
         let mut stalled = Commit::new(table.clone(), None, SystemTime::now());
         let outcome = stalled.publish(Some(&first), first.next("stalled")).await;
-        assert!(matches!(outcome, Err(Error::Storage { .. })) && stalled.is_in_doubt());
+        assert!(matches!(outcome, Ok(None)) && !stalled.is_in_doubt());
+        // This is what a put leaves that stalls until after the cleanup.
+        second.put(bytes.into()).await.unwrap();
         table.root().join("_refs/latest").put("2".into()).await.unwrap();
         assert_eq!((rows(&table).await, table.versions().await.unwrap()), (vec![1, 2, 3], vec![3]));
         assert!(matches!(table.version(2).await, Err(Error::NotFound(_))));

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::can_cast_types;
-use arrow::datatypes::{DataType, Field};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::compute::{can_cast_types, take};
+use arrow::datatypes::{DataType, Field, Float64Type};
 use futures::TryStreamExt;
-use pilum_core::types::{conform, item_type, plain_type};
+use pilum_core::types::{Lists, conform, item_type, plain_type};
+use pilum_core::value::{Key, for_each_key};
 use pilum_core::{Error, Result, RowRanges};
 use pilum_planner::{Param, Params};
 use pilum_table::{FragmentId, Schema};
@@ -153,23 +154,50 @@ fn may_assign(given: &DataType, wanted: &DataType) -> bool {
     }
 }
 
-/// `array` with the plain type of `column`. A decimal or a float is rounded, but no fraction is cut off for an integer.
+/// `array` with the plain type of `column`. A decimal, a float or a time is rounded, but no fraction is cut off for an integer.
 fn assign(array: &ArrayRef, column: &Field) -> Result<ArrayRef> {
-    let wanted = plain_type(column.data_type());
-    let converted = conform(array, &wanted).map_err(|cause| cannot_set(column, cause))?;
-    let (given, stored) =
-        (item_type(array.data_type()).unwrap_or(array.data_type()), item_type(&wanted).unwrap_or(&wanted));
-    if stored.is_integer() && (given.is_floating() || given.is_decimal()) && !is_whole(array, &converted)? {
-        return Err(cannot_set(column, "a value has a fraction; round it first"));
-    }
-    Ok(converted)
+    let converted = conform(array, &plain_type(column.data_type())).map_err(|cause| cannot_set(column, cause))?;
+    loss(array, &converted)?.map_or(Ok(converted), |loss| Err(cannot_set(column, loss)))
 }
 
-fn is_whole(numbers: &ArrayRef, as_integers: &ArrayRef) -> Result<bool> {
-    let keys = |array: &ArrayRef| {
-        let items = pilum_core::types::Lists::of(array).map_or_else(|_| array.clone(), |lists| lists.items);
-        let mut keys = Vec::with_capacity(items.len());
-        pilum_core::value::for_each_key(&items, |key| keys.extend(key.map(pilum_core::value::Key::from))).map(|()| keys)
+/// What was lost, at any depth, when `given` was converted to `stored`.
+fn loss(given: &ArrayRef, stored: &ArrayRef) -> Result<Option<&'static str>> {
+    let infinities = |array: &ArrayRef| {
+        let doubles = conform(array, &DataType::Float64)?;
+        Ok::<_, Error>(
+            doubles.as_primitive::<Float64Type>().iter().flatten().filter(|value| value.is_infinite()).count(),
+        )
     };
-    Ok(keys(numbers)? == keys(&conform(as_integers, numbers.data_type())?)?)
+    Ok(match (given.data_type(), stored.data_type()) {
+        (from, to) if from == to => None,
+        (DataType::Struct(fields), DataType::Struct(_)) => {
+            let pairs = fields
+                .iter()
+                .zip(given.as_struct().columns())
+                .filter_map(|(field, given)| Some((given, stored.as_struct().column_by_name(field.name())?)));
+            pairs.map(|(given, stored)| loss(given, stored)).collect::<Result<Vec<_>>>()?.into_iter().flatten().next()
+        }
+        (from, to) if item_type(from).and(item_type(to)).is_some() => {
+            let (given, stored) = (Lists::of(given)?, Lists::of(stored)?);
+            let rows = (0..given.len()).map(|row| (given.span(row), stored.span(row)));
+            let (of_given, of_stored): (Vec<_>, Vec<_>) =
+                rows.flat_map(|(given, stored)| given.zip(stored)).map(|(a, b)| (a as u64, b as u64)).unzip();
+            loss(
+                &take(&given.items, &UInt64Array::from(of_given), None)?,
+                &take(&stored.items, &UInt64Array::from(of_stored), None)?,
+            )?
+        }
+        (from, to) if to.is_integer() && (from.is_floating() || from.is_decimal()) => {
+            (keys(given)? != keys(&conform(stored, from)?)?).then_some("a value has a fraction; round it first")
+        }
+        (from, to) if to.is_floating() && from.is_numeric() => {
+            (infinities(stored)? > infinities(given)?).then_some("a value is too large for it")
+        }
+        _ => None,
+    })
+}
+
+fn keys(array: &ArrayRef) -> Result<Vec<Key>> {
+    let mut keys = Vec::with_capacity(array.len());
+    for_each_key(array, |key| keys.extend(key.map(Key::from))).map(|()| keys)
 }

@@ -36,7 +36,11 @@ enum Values<'a> {
 impl<'a> NewColumns<'a> {
     /// A column for each name, computed by its SQL expression.
     pub fn sql(columns: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        Self(Values::Sql(columns.into_iter().map(|(name, sql)| (name.into(), sql.into())).collect()))
+        // On its own, `0.0` would make a decimal column that holds nothing above 9.9.
+        let roomy = |sql: String| {
+            if sql.contains('.') && sql.trim().parse::<f64>().is_ok() { format!("CAST({sql} AS DOUBLE)") } else { sql }
+        };
+        Self(Values::Sql(columns.into_iter().map(|(name, sql)| (name.into(), roomy(sql.into()))).collect()))
     }
 
     /// The columns that `function` returns for each batch of `read_columns`, or of all columns.
@@ -144,8 +148,8 @@ fn joined(old: &Schema, added: &Schema) -> Result<Arc<Schema>> {
 
 impl Made {
     fn new(base: &Arc<Snapshot>, given: SchemaRef) -> Result<Self> {
-        if given.fields().is_empty() {
-            return Err(Error::invalid("there are no columns to add"));
+        if given.fields().is_empty() || given.fields().iter().any(|field| field.name().is_empty()) {
+            return Err(Error::invalid("give at least one column to add, and a name for each"));
         }
         let nullable = given.fields().iter().map(|field| Field::clone(field).with_nullable(true));
         let schema = new_schema(Arc::new(ArrowSchema::new(Vec::from_iter(nullable))), base.next_field_id())?;

@@ -195,6 +195,15 @@ impl Alteration {
                     "column {name:?} is {is}, and {wanted} is not wider; add a column with the cast, and drop this one"
                 )));
             }
+            if let Some(extension) = field
+                .extension_type_name()
+                .filter(|_| !matches!(node.plain.data_type(), DataType::Utf8 | DataType::Binary))
+            {
+                return Err(Error::invalid(format!(
+                    "column {:?} is the extension type {extension}, whose storage cannot change",
+                    node.name
+                )));
+            }
             field.set_data_type(wanted.clone());
             new_schema(Arc::new(ArrowSchema::new(vec![field.clone()])), 0)?;
         }

@@ -127,7 +127,20 @@ impl MergeBuilder<'_> {
         }
         let batches = dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
         let source = Source::spool(source, batches).await?;
-        RowChange::run(Merge { clauses, source }, dataset).await
+        let mut merge = Merge { clauses, source };
+        loop {
+            let outcome = RowChange::run(&merge, dataset).await;
+            let Err(Error::Conflict(_)) = outcome else { return outcome };
+            latest.checkout_latest().await?;
+            // The spooled rows are matched to the columns that a rival has made.
+            let (schema, Source { columns, spool, .. }) = (&latest.version.snapshot.schema, &merge.source);
+            match Source::columns(schema, columns.subset.arrow(), &merge.clauses.on) {
+                Ok(new) if !schema.same_fields(&columns.schema) => {
+                    merge.source = Source::spool(new, futures::stream::iter(spool.read()?)).await?;
+                }
+                _ => return outcome,
+            }
+        }
     }
 }
 
@@ -146,7 +159,7 @@ impl Merge {
     }
 }
 
-impl Editor for Merge {
+impl Editor for &Merge {
     const NAME: &'static str = "merge_insert";
 
     async fn edit(

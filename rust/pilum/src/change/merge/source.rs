@@ -26,7 +26,7 @@ const BATCH_ROWS: usize = 64 << 10;
 pub(super) struct SourceColumns {
     pub schema: Arc<Schema>,
     /// The dataset's schema with only those.
-    subset: Schema,
+    pub subset: Schema,
     /// In the dataset's order, as the spooled batches have them.
     pub roots: Vec<usize>,
     pub keys: Vec<usize>,
