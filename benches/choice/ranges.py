@@ -28,6 +28,10 @@ def race_ranges(
 
         return Call(lambda: dataset.to_table(columns=["id"], filter=keys.where, **options), check)
 
-    return race(
-        {name: partial(read, options) for name, options in modes.items()}, lambda: None, pace, budget, unchecked
-    )
+    def settled(options: dict[str, Any], _query: None) -> Call:
+        """An untimed read goes first. Otherwise the mode that follows the scan would alone find the caches cold."""
+        read(options, None).run()
+        return read(options, None)
+
+    engines = {name: partial(settled, options) for name, options in modes.items()}
+    return race(engines, lambda: None, pace, budget, unchecked)

@@ -67,7 +67,8 @@ impl RowRanges {
             return mask.set_slices().map(|(from, to)| start + from as u64..start + to as u64).collect();
         }
         let first = mask.set_indices().next().unwrap_or(0);
-        let last = (first..mask.len()).rfind(|&bit| mask.value(bit)).unwrap_or(first);
+        let words = mask.bit_chunks().iter_padded().enumerate().filter(|(_, word)| *word != 0);
+        let last = words.last().map_or(first, |(at, word)| 64 * at + word.ilog2() as usize);
         let bits = mask.slice(first, last + 1 - first);
         Self { rows: Rows::Bits { start: start + first as u64, bits }, count: count as u64 }
     }
@@ -148,6 +149,11 @@ impl RowRanges {
             && positions.span().end <= self.count
         {
             return Self { rows: Rows::Bits { start: run.start + start, bits: bits.clone() }, count: positions.count };
+        }
+        if let Rows::Bits { start, bits } = &self.rows
+            && positions.count > bits.len() as u64 / 1024
+        {
+            return Self::from_mask(*start, &deposit(&positions.to_mask(0..self.count), bits));
         }
         let mut picked = RowRangesBuilder::default();
         let mut wanted = positions.iter().peekable();
@@ -234,6 +240,23 @@ impl RowRanges {
     fn is_run_over(&self, other: &Self) -> bool {
         matches!(&self.rows, Rows::Run(run) if run.start <= other.span().start && other.span().end <= run.end)
     }
+}
+
+/// `places`, with its set bits in turn replaced by the bits of `values`, which has as many.
+fn deposit(values: &BooleanBuffer, places: &BooleanBuffer) -> BooleanBuffer {
+    let (values, mut taken) = (Vec::from_iter(values.bit_chunks().iter_padded().chain([0])), 0);
+    let fill = |mut places: u64| {
+        let (pair, count) =
+            (u128::from(values[taken / 64 + 1]) << 64 | u128::from(values[taken / 64]), places.count_ones());
+        let (mut bits, mut word) = (((pair >> (taken % 64)) & ((1 << count) - 1)) as u64, 0);
+        taken += count as usize;
+        while bits != 0 {
+            word |= places & places.wrapping_neg() & (bits & 1).wrapping_neg();
+            (places, bits) = (places & (places - 1), bits >> 1);
+        }
+        word
+    };
+    BooleanBuffer::new(places.bit_chunks().iter_padded().map(fill).collect(), 0, places.len())
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {

@@ -8,6 +8,10 @@ use roaring::RoaringTreemap;
 
 use crate::segment::Page;
 
+/// Rows are few if they are under one in this many.
+const FEW_SHARE: u64 = 512;
+const SORT_NS: f64 = 25.0;
+
 /// The rows that a search finds, in any order. A few are sorted; many are marked in a bitmap.
 pub(crate) enum Rows {
     Few(Vec<Range<u64>>, u64),
@@ -16,12 +20,17 @@ pub(crate) enum Rows {
 
 impl Rows {
     pub fn new(expected: u64, of: u64) -> Self {
-        if expected < of / 512 {
+        if expected < of / FEW_SHARE {
             return Self::Few(Vec::with_capacity(expected as usize), of);
         }
         let mut bits = BooleanBufferBuilder::new(of as usize);
         bits.append_n(of as usize, false);
         Self::Many(bits)
+    }
+
+    /// The time to put `rows` of them in order. The bitmap costs about what sorting the most that are sorted does.
+    pub fn ordering_ns(rows: u64, of: u64) -> f64 {
+        rows.min(of / FEW_SHARE) as f64 * SORT_NS
     }
 
     /// Returns false for a row that the segment does not have.

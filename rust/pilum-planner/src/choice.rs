@@ -35,6 +35,8 @@ pub struct ChoiceOptions<'a> {
     pub returned: &'a [usize],
     /// The rows that the query ranges over.
     pub rows: u64,
+    /// The share of them that is in adopted files.
+    pub adopted: f64,
     /// How many matches the query needs at most, if it stops early.
     pub limit: Option<u64>,
 }
@@ -103,7 +105,7 @@ impl<'a> Choice<'a> {
         let number = |part: &Filter| if let Filter::Leaf(leaf) = part { Some(leaf.number) } else { None };
         let required: HashSet<_> = filter.conjuncts().iter().filter_map(number).collect();
         let candidates = |leaf: &'a Leaf| {
-            let read = ReadCost::of(leaf, fields);
+            let read = ReadCost::of(leaf, fields, options.adopted);
             let standing = |index: usize| match table[index].parse(leaf) {
                 _ if options.index_use == IndexUse::Never => Standing::Off,
                 _ if options.ignored.contains(&table[index].name) => Standing::Ignored,

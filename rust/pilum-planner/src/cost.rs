@@ -1,4 +1,6 @@
 //! What reading costs, in nanoseconds of waiting. Reads spread over the pool's threads; index searches do not.
+//!
+//! The figures for numbers and text are those of the choice benchmark's cost rows.
 
 use pilum_core::value::KeyType;
 use pilum_core::{FieldTree, Predicate, pool};
@@ -18,13 +20,14 @@ pub(crate) struct ReadCost {
 }
 
 impl ReadCost {
-    pub fn of(leaf: &Leaf, fields: &FieldTree) -> Self {
+    /// `adopted` is the share of the rows that are in other writers' files, where numbers are compressed too.
+    pub fn of(leaf: &Leaf, fields: &FieldTree, adopted: f64) -> Self {
         let (row_ns, page_ns) = match KeyType::of(fields[leaf.columns()[0]].plain.data_type()) {
-            Some(KeyType::Bytes) if leaf.predicate.boxes().is_some() => (150.0, 10_000.0),
-            _ if leaf.path().is_some() => (250.0, 10_000.0),
-            _ if matches!(leaf.predicate, Predicate::Labels(_) | Predicate::Substrings(_)) => (60.0, 10_000.0),
-            Some(KeyType::Bytes | KeyType::Wide) => (30.0, 10_000.0),
-            _ => (4.0, 2_500.0),
+            Some(KeyType::Bytes) if leaf.predicate.boxes().is_some() => (150.0, 13_000.0),
+            _ if leaf.path().is_some() => (250.0, 13_000.0),
+            _ if matches!(leaf.predicate, Predicate::Labels(_) | Predicate::Substrings(_)) => (130.0, 13_000.0),
+            Some(KeyType::Bytes | KeyType::Wide) => (100.0, 13_000.0),
+            _ => (7.0 + 10.0 * adopted, 5_000.0),
         };
         let share = leaf.columns().len() as f64 / pool::threads() as f64;
         Self { row_ns: row_ns * share, page_ns: page_ns * share }

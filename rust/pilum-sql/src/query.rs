@@ -15,7 +15,8 @@ use pilum_core::{FieldTree, pool};
 
 use crate::errors::to_pilum;
 use crate::scan::ScanExec;
-use crate::{DatasetTable, Options, session_builder};
+use crate::session::session_for;
+use crate::{DatasetTable, Options};
 
 /// A read-only SQL query on some datasets. It can be run any number of times, and runs on Pilum's threads.
 #[derive(Clone)]
@@ -31,10 +32,11 @@ impl Query {
         tables: impl IntoIterator<Item = (impl Into<String>, Dataset)>,
         options: &Options,
     ) -> Result<Self> {
-        let context = SessionContext::new_with_state(session_builder(options)?.build());
+        let tables = Vec::from_iter(tables.into_iter().map(|(name, dataset)| (name.into(), dataset)));
+        let most_rows = tables.iter().map(|(_, dataset): &(String, _)| dataset.num_rows()).max().unwrap_or(0);
+        let context = SessionContext::new_with_state(session_for(options, most_rows)?.build());
         let mut names = Vec::new();
         for (name, dataset) in tables {
-            let name = name.into();
             names.extend(
                 FieldTree::new(dataset.schema().fields())?.nodes().iter().map(|node| node.declared.name().clone()),
             );

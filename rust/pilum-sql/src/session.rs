@@ -12,17 +12,23 @@ use crate::Options;
 use crate::errors::to_pilum;
 use crate::meaning::PilumMeaning;
 
-/// A join lists its keys up to these limits, unless the threshold of an `IN` set is higher. Past them it gives only its
-/// bounds: listing the keys would cost more than a filter of so many is likely to save.
-const MOST_LISTED_KEYS: usize = 64 << 10;
+/// Listing a key costs about what filtering this many rows saves. So a join lists at most that share of the rows of the
+/// largest table, within these limits, unless the threshold of an `IN` set is higher. Past that it gives only its bounds.
+const ROWS_PER_LISTED_KEY: u64 = 256;
+const LISTED_KEYS: (u64, u64) = (16 << 10, 256 << 10);
 /// The list has a key for each row of the build side, repeats included.
-const MOST_LISTED_BYTES: usize = 2 << 20;
+const BYTES_PER_LISTED_KEY: usize = 64;
 
 /// A DataFusion session in which a filter means what it does in a [`Scanner`](pilum::Scanner), pushed down or not.
 ///
 /// It has the box functions, passes joins' keys to [`DatasetTable`](crate::DatasetTable)s, and holds a query to the
 /// process's [memory limit](pilum::set_memory_limit).
 pub fn session_builder(options: &Options) -> Result<SessionStateBuilder> {
+    session_for(options, 0)
+}
+
+/// As [`session_builder`], for tables of which the largest has `most_rows`.
+pub(crate) fn session_for(options: &Options, most_rows: u64) -> Result<SessionStateBuilder> {
     let mut config = SessionConfig::from(pilum_planner::sql_config())
         .with_target_partitions(pool::threads())
         .with_extension(Arc::new(*options));
@@ -31,9 +37,10 @@ pub fn session_builder(options: &Options) -> Result<SessionStateBuilder> {
     // A scan waits for its filters to be complete, and these two are complete only once the scan has ended.
     optimizer.enable_topk_dynamic_filter_pushdown = false;
     optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    optimizer.hash_join_inlist_pushdown_max_distinct_values = MOST_LISTED_KEYS.max(options.in_filter_threshold);
-    optimizer.hash_join_inlist_pushdown_max_size =
-        MOST_LISTED_BYTES.max(options.in_filter_threshold.saturating_mul(64));
+    let keys = ((most_rows / ROWS_PER_LISTED_KEY).clamp(LISTED_KEYS.0, LISTED_KEYS.1) as usize)
+        .max(options.in_filter_threshold);
+    optimizer.hash_join_inlist_pushdown_max_distinct_values = keys;
+    optimizer.hash_join_inlist_pushdown_max_size = keys.saturating_mul(BYTES_PER_LISTED_KEY);
 
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory::limit())));
     let mut analyzer = Analyzer::new().rules;

@@ -6,7 +6,7 @@ use pilum_core::value::same_keys;
 use pilum_core::{Error, Result};
 use pilum_index::Segment;
 use pilum_planner::{IndexEntry, IndexTable, JsonPath, Planner};
-use pilum_table::{FragmentId, Index, Snapshot, Table};
+use pilum_table::{FragmentId, Index, Origin, Snapshot, Table};
 
 use crate::Scanner;
 use crate::fragment::FragmentFiles;
@@ -16,6 +16,8 @@ pub(crate) struct Version {
     pub table: Table,
     pub snapshot: Arc<Snapshot>,
     pub live_rows: u64,
+    /// The share of the rows that is in adopted files.
+    pub adopted_share: f64,
     pub planner: Planner,
     /// One for each fragment of the snapshot.
     pub fragments: Vec<FragmentFiles>,
@@ -35,8 +37,14 @@ impl Version {
     pub fn new(table: Table, snapshot: Arc<Snapshot>) -> Result<Self> {
         let (entries, indexes) =
             snapshot.indices.iter().filter_map(|index| open_index(&table, &snapshot, index)).unzip();
+        let live_rows: u64 = snapshot.fragments.iter().map(|fragment| fragment.live_rows()).sum();
+        let adopted = snapshot
+            .fragments
+            .iter()
+            .filter(|fragment| fragment.files.iter().any(|file| matches!(file.origin, Origin::Adopted(_))));
         Ok(Self {
-            live_rows: snapshot.fragments.iter().map(|fragment| fragment.live_rows()).sum(),
+            live_rows,
+            adopted_share: adopted.map(|fragment| fragment.live_rows()).sum::<u64>() as f64 / live_rows.max(1) as f64,
             planner: Planner::new(snapshot.schema.arrow(), snapshot.schema.fields().clone())?,
             fragments: snapshot.fragments.iter().map(|_| FragmentFiles::default()).collect(),
             index_table: IndexTable::new(entries),
@@ -54,6 +62,14 @@ impl Version {
             return removed;
         }
         failure
+    }
+
+    /// Whether the fragment at `position` has a file on an object store.
+    pub fn is_remote(&self, position: usize) -> bool {
+        self.snapshot.fragments[position].files.iter().any(|file| match file.origin {
+            Origin::Written(_) => self.table.root().local_path().is_none(),
+            Origin::Adopted(_) => !file.path.starts_with('/'),
+        })
     }
 
     /// A scan of every row and column.

@@ -4,8 +4,11 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 
-use super::{Key, Verdict, for_each_key, leading_word, words};
+use super::{Key, Sieve, Verdict, for_each_key, leading_word, words};
 use crate::Result;
+
+/// So about one word in this many that are in no range gets through the sieve, to be searched for.
+const SIEVE_BITS_PER_RANGE: u64 = 256;
 
 /// The keys from `start` up to, but without, `end`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -42,6 +45,7 @@ struct Ranges {
     ranges: Vec<KeyRange>,
     /// The same ranges over eight-byte keys, as first and last word.
     words: OnceLock<Vec<(u64, u64)>>,
+    sieve: OnceLock<Sieve>,
 }
 
 impl KeySet {
@@ -110,10 +114,18 @@ impl KeySet {
             [(first, last)] => {
                 BooleanBuffer::collect_bool(words.len(), |row| words[row].wrapping_sub(first) <= last - first)
             }
-            _ => BooleanBuffer::collect_bool(words.len(), |row| {
-                let word = words[row];
-                ranges.get(ranges.partition_point(|range| range.1 < word)).is_some_and(|range| range.0 <= word)
-            }),
+            _ => {
+                let bits = ranges.len() as u64 * SIEVE_BITS_PER_RANGE;
+                let sieve = self.0.sieve.get_or_init(|| Sieve::new(ranges.iter().copied(), bits));
+                let holds = |word: u64| {
+                    ranges.get(ranges.partition_point(|range| range.1 < word)).is_some_and(|range| range.0 <= word)
+                };
+                if sieve.is_exact() {
+                    BooleanBuffer::collect_bool(words.len(), |row| sieve.passes(words[row]))
+                } else {
+                    BooleanBuffer::collect_bool(words.len(), |row| sieve.passes(words[row]) && holds(words[row]))
+                }
+            }
         })
     }
 }
@@ -138,7 +150,7 @@ impl FromIterator<KeyRange> for KeySet {
             }
             joins
         });
-        Self(Arc::new(Ranges { ranges, words: OnceLock::new() }))
+        Self(Arc::new(Ranges { ranges, ..Ranges::default() }))
     }
 }
 

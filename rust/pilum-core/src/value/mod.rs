@@ -7,8 +7,10 @@ mod bounds;
 mod key;
 mod key_set;
 mod predicate;
+mod sieve;
 
 pub use bounds::{Bounds, Extent, StoredBounds, Verdict};
 pub use key::{Key, KeyType, for_each_key, leading_word, push_terminated, same_keys, value_of, words};
 pub use key_set::{KeyRange, KeySet};
 pub use predicate::KeyPredicate;
+pub use sieve::Sieve;

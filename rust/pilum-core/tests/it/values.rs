@@ -68,3 +68,22 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(crate::seeded(200))]
+
+    #[test]
+    fn many_ranges_hold_the_same_numbers_however_far_apart(
+        ends in prop::collection::vec((any::<i64>(), 0..3i64), 0..40),
+        shift in 0..64u32,
+    ) {
+        let ends = Vec::from_iter(ends.iter().map(|&(first, len)| (first >> shift, (first >> shift).saturating_add(len))));
+        let key = |number: i64| keys(&Int64Array::from(vec![number])).remove(0);
+        let set: KeySet =
+            ends.iter().map(|&(first, last)| KeyRange { start: key(first), end: Some(key(last).successor()) }).collect();
+        let near = ends.iter().flat_map(|&(first, _)| (-2..5).map(move |step| first.saturating_add(step)));
+        let numbers = Int64Array::from_iter_values(near.chain([i64::MIN, 0, i64::MAX]));
+        let want = numbers.values().iter().map(|number| ends.iter().any(|(first, last)| (first..=last).contains(&number)));
+        prop_assert_eq!(Vec::from_iter(set.test(&numbers).unwrap().iter()), Vec::from_iter(want));
+    }
+}

@@ -10,12 +10,13 @@ use futures::future::BoxFuture;
 use pilum_core::{Predicate, Result};
 
 use self::search::Tree;
+use crate::rows::Rows;
 use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written};
 
 /// The time to find the two ends of a range.
 const RANGE_NS: f64 = 1_500.0;
-/// The time to fetch one matching row and put it in order.
-const ROW_NS: f64 = 12.0;
+/// The time to fetch one matching row.
+const ROW_NS: f64 = 9.0;
 
 pub(crate) struct Btree;
 
@@ -46,7 +47,11 @@ impl IndexKind for Btree {
             if rows <= 16 * predicate.keys.ranges().len() as u64 {
                 return tree.matches(&ranks, predicate.null).await.map(Estimate::found);
             }
-            Ok(Estimate { rows, search_ns: rows as f64 * ROW_NS, matches: None })
+            Ok(Estimate {
+                rows,
+                search_ns: rows as f64 * ROW_NS + Rows::ordering_ns(rows, search.segment.rows()),
+                matches: None,
+            })
         })
     }
 

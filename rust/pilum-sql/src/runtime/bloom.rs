@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::{Array, BooleanArray};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -12,33 +13,62 @@ use datafusion::logical_expr::{
 use parquet::bloom_filter::Sbbf;
 use pilum::Error;
 use pilum_core::types::plain_type;
-use pilum_core::value::{for_each_key, words};
+use pilum_core::value::{Sieve, for_each_key, words};
 use twox_hash::XxHash3_64;
 
 use crate::errors::to_datafusion;
 
 /// Once it has seen this many rows, a filter that has passed over three in four of them passes all the rest untested.
 const TRIAL_ROWS: usize = 64 << 10;
+/// A bit for each number in such a span is a MiB.
+const MOST_CLOSE_SPAN: u64 = 8 << 20;
 
 /// A join's keys as a bloom filter, which is a function of one column. Clones share the filter.
 #[derive(Clone)]
 pub(super) struct BloomFilter(Arc<Shared>);
 
 struct Shared {
-    filter: Sbbf,
+    filter: Keys,
     signature: Signature,
     tested: AtomicUsize,
     passed: AtomicUsize,
 }
 
-impl BloomFilter {
-    /// A filter for a column of `data_type` that passes `keys`, and a share `fpp` of other values.
-    pub fn new(keys: Vec<ScalarValue>, data_type: &DataType, fpp: f64) -> Result<Self> {
+enum Keys {
+    /// Numbers that lie close together need no hashing, and pass no others.
+    Close(Sieve),
+    Hashed(Sbbf),
+}
+
+impl Keys {
+    fn new(keys: &dyn Array, fpp: f64) -> Result<Self> {
+        let close = words(keys).map(|words| Sieve::new(words.iter().map(|&word| (word, word)), MOST_CLOSE_SPAN));
+        if let Some(sieve) = close.filter(Sieve::is_exact) {
+            return Ok(Self::Close(sieve));
+        }
         let mut filter =
             Sbbf::new_with_ndv_fpp(keys.len() as u64, fpp).map_err(|cause| to_datafusion(Error::invalid(cause)))?;
+        hashes(keys)?.into_iter().for_each(|hash| filter.insert_hash(hash));
+        Ok(Self::Hashed(filter))
+    }
+
+    fn test(&self, values: &dyn Array) -> Result<BooleanBuffer> {
+        Ok(match self {
+            Self::Close(sieve) if let Some(words) = words(values) => {
+                BooleanBuffer::collect_bool(words.len(), |row| sieve.passes(words[row]))
+            }
+            Self::Close(_) => BooleanBuffer::new_set(values.len()),
+            Self::Hashed(filter) => filter.check_hashes(&hashes(values)?),
+        })
+    }
+}
+
+impl BloomFilter {
+    /// A filter for a column of `data_type` that passes `keys`, and at most a share `fpp` of other values.
+    pub fn new(keys: Vec<ScalarValue>, data_type: &DataType, fpp: f64) -> Result<Self> {
         // A key that the column's type cannot hold matches nothing, so it may become a null or some other key.
         let keys = arrow::compute::cast(&ScalarValue::iter_to_array(keys)?, &plain_type(data_type))?;
-        hashes(&keys)?.into_iter().for_each(|hash| filter.insert_hash(hash));
+        let filter = Keys::new(&keys, fpp)?;
         let signature = Signature::any(1, Volatility::Stable);
         Ok(Self(Arc::new(Shared { filter, signature, tested: 0.into(), passed: 0.into() })))
     }
@@ -81,7 +111,7 @@ impl ScalarUDFImpl for BloomFilter {
             return Ok(ColumnarValue::Scalar(true.into()));
         }
         let values = call.args[0].to_array(call.number_rows)?;
-        let found = BooleanArray::new(filter.check_hashes(&hashes(&values)?), values.logical_nulls());
+        let found = BooleanArray::new(filter.test(&values)?, values.logical_nulls());
         tested.fetch_add(found.len(), Relaxed);
         passed.fetch_add(found.true_count(), Relaxed);
         Ok(ColumnarValue::Array(Arc::new(found)))

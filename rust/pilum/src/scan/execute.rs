@@ -19,6 +19,8 @@ use crate::fragment::OpenFragment;
 pub(super) const JOB_WORK: u64 = 160 << 10;
 /// Small jobs run further ahead than two for each thread, up to this much work.
 const WORK_AHEAD: u64 = 16 << 20;
+/// Checking this many rows costs more than a further piece does.
+const LONG_RUN: u64 = 4096;
 
 /// A morsel of a fragment.
 pub(super) struct Piece {
@@ -133,13 +135,28 @@ pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &
         columns.extend(conjunct.columns().into_iter().filter(|column| !plan.output.columns.contains(column)));
     }
     fragment.open(&columns, &plan.counters).await?;
-    let (morsels, fragment) = (fragment.morsels(&selection.rows, &columns)?, Arc::new(fragment));
+    let (mut morsels, fragment) = (Vec::new(), Arc::new(fragment));
+    for rows in apart_by_sureness(selection) {
+        morsels.append(&mut fragment.morsels(&rows, &columns)?);
+    }
     let piece = |morsel: pilum_parquet::Morsel| {
         let checks =
             (0..selection.unsure.len()).filter(|&check| !selection.unsure[check].within(morsel.rows.span()).is_empty());
         Piece { fragment: fragment.clone(), checks: checks.collect(), rows: morsel.rows, work: morsel.work }
     };
     Ok(morsels.into_iter().map(piece).collect())
+}
+
+/// The selected rows in order, with each long run that is sure to pass on its own, since a piece is checked as a whole.
+fn apart_by_sureness(selection: &Selection) -> impl Iterator<Item = RowRanges> {
+    let mut cuts = Vec::new();
+    if selection.rows.row_count() > LONG_RUN && !selection.is_settled() {
+        let sure = selection.unsure.iter().fold(selection.rows.clone(), |sure, unsure| &sure - unsure);
+        cuts.extend(sure.iter().filter(|run| run.end - run.start >= LONG_RUN).flat_map(|run| [run.start, run.end]));
+    }
+    let ends = cuts.into_iter().chain([u64::MAX]);
+    let parts = ends.scan(0, |start, end| Some(selection.rows.within(std::mem::replace(start, end)..end)));
+    parts.filter(|rows| !rows.is_empty())
 }
 
 async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<Vec<RecordBatch>> {

@@ -98,7 +98,9 @@ pub(super) async fn explain(scanner: &Scanner) -> Result<String> {
     let (snapshot, columns) = (&plan.version.snapshot, plan.schema().fields().iter().map(|field| &field.name()[..]));
     let mut text =
         format!("Scan {} rows in {} fragments of version {}\n", plan.rows, plan.fragments.len(), snapshot.version);
-    _ = writeln!(text, "Columns: {}", columns.collect::<Vec<_>>().join(", "));
+    if !plan.schema().fields().is_empty() {
+        _ = writeln!(text, "Columns: {}", columns.collect::<Vec<_>>().join(", "));
+    }
     if scanner.filter.is_some() || !scanner.conditions.is_empty() {
         _ = writeln!(text, "Filter: {}", plan.filter.describe(snapshot.schema.fields()));
         text += &search::decide(&plan, scanner).await?.choice.explain(snapshot.schema.fields(), plan.use_spatial_stats);

@@ -29,6 +29,7 @@ fn begin<'a>(plan: &'a Plan, scanner: &'a Scanner) -> Choice<'a> {
         ignored: &scanner.ignored_indices,
         returned: &plan.output.columns,
         rows: plan.rows,
+        adopted: plan.version.adopted_share,
         limit: plan.limit.map(|limit| limit.saturating_add(plan.offset)),
     };
     Choice::new(&plan.version.index_table, plan.version.snapshot.schema.fields(), &plan.filter, options)
