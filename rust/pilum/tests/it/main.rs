@@ -5,6 +5,7 @@ mod faults;
 mod faulty_store;
 mod filters;
 mod fixture;
+mod fixture_changed;
 mod model;
 mod skipping;
 mod support;
