@@ -40,7 +40,7 @@ format: $(VENV)/python-bindings/requirements-dev.txt
 
 wheel: claim $(VENV)/python-bindings/requirements-dev.txt
 	rm -rf $(WHEELS)
-	$(BIN)/maturin build --release --interpreter $(BIN)/python --out $(WHEELS) $(FEATURES)
+	$(BIN)/maturin build --release --locked --interpreter $(BIN)/python --out $(WHEELS) $(FEATURES)
 
 install: wheel
 	$(BIN)/pip install --quiet --force-reinstall --no-deps $(WHEELS)/pilum-*.whl
@@ -52,7 +52,7 @@ demo: FEATURES = --no-default-features
 demo: install $(VENV)/examples/requirements.txt
 	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
 
-SUITES ?= events boxes joins choice growth vectors serve remote
+SUITES ?= events boxes joins choice growth vectors shapes serve remote
 bench: install s3-server $(VENV)/benches/requirements.txt
 	$(foreach suite,$(SUITES),$(BIN)/python -m benches.$(suite) $(ARGS) &&) true
 

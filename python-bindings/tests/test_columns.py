@@ -118,7 +118,7 @@ BAD = {
     "long stream": (lambda ds: ds.add_columns({"y": [1] * 5}), "more rows"),
     "short function": (lambda ds: ds.add_columns(lambda _: {"y": [1]}), "1 rows for 2"),
     "changing function": (lambda ds: ds.add_columns(lambda b: {"y": ["a", "b"] if len(b) == 2 else [1] * 4}), '"y"'),
-    "no columns": (lambda ds: ds.add_columns(pa.schema([])), "no columns"),
+    "no columns": (lambda ds: ds.add_columns(pa.schema([])), "at least one column"),
     "rename to a taken name": (lambda ds: ds.alter_columns({"path": "s", "name": "id"}), '"id"'),
     "narrower": (lambda ds: ds.alter_columns({"path": "id", "data_type": pa.int8()}), "not wider"),
     "lossy": (lambda ds: ds.alter_columns({"path": "id", "data_type": pa.float64()}), "not wider"),

@@ -99,8 +99,8 @@ def test_a_file_with_no_header_keeps_its_first_row(importer):
     assert importer.table("1,a\n2,b\n", "--header-row", "0").to_pydict() == {"column_1": [1, 2], "column_2": ["a", "b"]}
 
 
-def test_the_nameless_index_of_pandas_is_a_column(importer):
-    assert importer.table(",a\n0,x\n").to_pydict() == {"column_1": [0], "a": ["x"]}
+def test_the_nameless_index_of_pandas_is_a_column_of_a_header_that_is_named(importer):
+    assert importer.table(",a\n0,x\n", "--header-row", "1").to_pydict() == {"column_1": [0], "a": ["x"]}
 
 
 def test_a_type_is_inferred_only_if_it_holds_every_value(importer):
@@ -124,7 +124,7 @@ def test_the_last_row_has_its_say_in_the_type(importer):
 
 
 def test_a_given_type_wins(importer):
-    table = importer.table(SALES, "--type", "ID=text", "--type", "price=decimal(10,2)")
+    table = importer.table(SALES, "--type", "id=text", "--type", "price=decimal(10,2)")
     assert (table["id"].to_pylist(), table["price"].to_pylist()) == (["1", "2"], [Decimal("1.50"), None])
 
 

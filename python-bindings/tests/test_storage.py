@@ -296,7 +296,7 @@ def test_a_listing_is_followed_across_pages(server, proxy, lake, uri):
         server.put(f"{lake}/{number}.parquet", parquet(orders(1, number)))
     proxy.answer = answer
     assert ids(pilum.adopt(f"s3://{lake}", uri, storage_options=proxy.options), None) == list(range(5))
-    assert sum("list-type" in request.path for request in proxy.drain()) == 3
+    assert sum("continuation-token" in request.path for request in proxy.drain()) == 2
 
 
 @pytest.mark.parametrize("name", ["secret_access_key", "access_key_id"])
