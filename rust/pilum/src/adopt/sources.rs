@@ -34,17 +34,18 @@ pub(super) struct Listing {
 /// That is an error if it is nothing, unless it once was some of the `ledger`'s files and was not merely mistyped or unmounted.
 pub(super) async fn list(source: &str, dataset: &Location, ledger: &[Source]) -> Result<Listing> {
     let location = dataset.resolve(source)?;
-    for log in TABLE_LOGS.iter().filter(|_| location.local_path().is_none_or(Path::is_dir)) {
+    let (base, mut files) = match location.local_path() {
+        Some(path) => list_local(path, dataset).await?,
+        None => list_remote(&location, dataset).await?,
+    };
+    let is_folder = Path::new(&base) == Path::new(location.uri());
+    for log in TABLE_LOGS.iter().filter(|_| is_folder) {
         if !location.join(log).list_first(16).await?.is_empty() {
             return Err(Error::invalid(format!(
                 "{location} has a table's log, {log}, so it may hold files that are not live; adopt a list of the live ones"
             )));
         }
     }
-    let (base, mut files) = match location.local_path() {
-        Some(path) => list_local(path, dataset).await?,
-        None => list_remote(&location, dataset).await?,
-    };
     let is_reachable = location.local_path().is_none_or(Path::is_dir);
     let was_there = |known: &Source| {
         known.path == location.uri() || is_reachable && Path::new(&known.path).starts_with(location.uri())
