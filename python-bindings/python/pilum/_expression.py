@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from ._sql_text import MIRRORED, TEXT_TYPES, quoted
 from .errors import InvalidInputError, UnsupportedError
 
 _COMPARISONS = {"equal": "=", "not_equal": "<>", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
-_MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 # The SQL function, and the LIKE pattern that stands in for it when case is ignored.
 _MATCHES = {
@@ -27,7 +27,6 @@ _MATCHES = {
     "ends_with": ("ends_with", "%{}"),
     "match_substring": ("contains", "%{}%"),
 }
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _MATCH_NULLS, _SKIP_NULLS = 0, 1
 
 
@@ -122,7 +121,7 @@ def _column(path: list[str], schema: pa.Schema) -> _Term:
         if types.is_dictionary(data_type) or types.is_run_end_encoded(data_type):
             data_type = data_type.value_type
         fields = list(data_type) if types.is_struct(data_type) else []
-    return _sql(".".join('"' + name.replace('"', '""') + '"' for name in path), data_type=data_type)
+    return _sql(".".join(quoted(name) for name in path), data_type=data_type)
 
 
 def _condition(term: _Term) -> _Term:
@@ -231,7 +230,7 @@ class _Translator:
 
     def compare(self, operator: str, left: _Term, right: _Term) -> _Term:
         if left.value is not None:
-            left, operator, right = right, _MIRRORED[operator], left
+            left, operator, right = right, MIRRORED[operator], left
         if right.value is not None and not right.value.is_valid:
             return _constant(pa.scalar(None, pa.bool_()))
         if types.is_floating(left.type) or types.is_floating(right.type):
@@ -251,7 +250,7 @@ class _Translator:
         if operator == "<>":
             return self.negate(self.compare_floats("=", left, right))
         if operator in (">", ">="):
-            left, operator, right = right, _MIRRORED[operator], left
+            left, operator, right = right, MIRRORED[operator], left
         ordered = self.binary(left, operator, right)
         if not types.is_floating(right.type):
             return ordered
@@ -292,7 +291,7 @@ class _Translator:
         has_null = values.null_count > 0
         members = values.drop_null() if has_null else values
         # PyArrow converts the set to the column's type where it can, though never a number to text.
-        if term.type not in _TEXT or not types.is_primitive(members.type):
+        if term.type not in TEXT_TYPES or not types.is_primitive(members.type):
             with contextlib.suppress(pa.ArrowException):
                 members = members.cast(term.type)
         found = _sql(f"{self.operand(term)} IN ({self.bind(members)})", "IN")
@@ -308,7 +307,7 @@ class _Translator:
         return self.chain("AND", found, self.is_valid(term))
 
     def match(self, name: str, term: _Term, pattern: str, ignore_case: bool) -> _Term | None:
-        if term.type not in _TEXT:
+        if term.type not in TEXT_TYPES:
             return None
         if name in _MATCHES:
             function, template = _MATCHES[name]
@@ -345,4 +344,4 @@ class _Translator:
         if target == pa.float64() and (integer or types.is_floating(term.type)):
             return self.widen(term, target)
         checked = integer and types.is_integer(target) and not allowed["allow_int_overflow"]
-        return term if checked or term.type == target or (term.type in _TEXT and target in _TEXT) else None
+        return term if checked or term.type == target or (term.type in TEXT_TYPES and target in TEXT_TYPES) else None

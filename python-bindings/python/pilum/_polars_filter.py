@@ -13,14 +13,15 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import types
 
+from ._sql_text import MIRRORED, TEXT_TYPES, quoted
+
 _COMPARISONS = {"Eq": "=", "NotEq": "<>", "Lt": "<", "LtEq": "<=", "Gt": ">", "GtEq": ">="}
-_MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _CHAINS = {"And": "AND", "LogicalAnd": "AND", "Or": "OR", "LogicalOr": "OR"}
 _BOUNDS = {"Both": (">=", "<="), "Left": (">=", "<"), "Right": (">", "<="), "None": (">", "<")}
 _MATCHES = {"StartsWith": "starts_with", "EndsWith": "ends_with"}
 _FLOATS = {"Float32": pl.Float32, "Float64": pl.Float64}
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
-_PLAIN = (*_TEXT, pa.binary(), pa.large_binary(), pa.binary_view(), pa.bool_(), pa.float32(), pa.float64(), pa.date32())
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
+_PLAIN = (*TEXT_TYPES, *_BINARY, pa.bool_(), pa.float32(), pa.float64(), pa.date32())
 
 
 class _Untranslatable(Exception):
@@ -29,14 +30,11 @@ class _Untranslatable(Exception):
 
 def implied_sql(predicate: pl.Expr, schema: pa.Schema) -> tuple[str | None, dict[str, object]]:
     """A filter that every row passing `predicate` passes, if there is one, and the values of its parameters."""
-    try:
-        tree = json.loads(predicate.meta.serialize(format="json"))
-    except (pl.exceptions.PolarsError, RecursionError):
-        return None, {}
     translator = _Translator(schema)
     try:
+        tree = json.loads(predicate.meta.serialize(format="json"))
         return translator.condition(tree, exact=False), translator.params
-    except (_Untranslatable, RecursionError):
+    except (_Untranslatable, pl.exceptions.PolarsError, RecursionError):
         return None, {}
 
 
@@ -79,7 +77,7 @@ class _Translator:
             case {"BinaryExpr": {"op": op}} if op in _CHAINS:
                 return self.chain(node, _CHAINS[op], exact)
             case {"BinaryExpr": {"left": {"Literal": _} as left, "op": op, "right": right}} if op in _COMPARISONS:
-                return self.compare(right, _MIRRORED[_COMPARISONS[op]], left)
+                return self.compare(right, MIRRORED[_COMPARISONS[op]], left)
             case {"BinaryExpr": {"left": left, "op": op, "right": right}} if op in _COMPARISONS:
                 return self.compare(left, _COMPARISONS[op], right)
             case {"Function": {"input": inputs, "function": {"Boolean": function}}}:
@@ -121,7 +119,7 @@ class _Translator:
 
     def search(self, function: Any, column: Any, pattern: Any) -> str:
         name, data_type = self.column(column)
-        if data_type not in _TEXT:
+        if data_type not in TEXT_TYPES:
             raise _Untranslatable
         text = self.fitted(_constant(pattern), data_type)[0]
         match function:
@@ -149,12 +147,12 @@ class _Translator:
                 raise _Untranslatable
         if not isinstance(fields, pa.Schema | pa.StructType) or fields.get_field_index(name) < 0:
             raise _Untranslatable
-        return prefix + '"' + name.replace('"', '""') + '"', fields.field(name).type
+        return prefix + quoted(name), fields.field(name).type
 
     @staticmethod
     def fitted(values: pl.Series, data_type: pa.DataType) -> pa.Array:
         """`values` for Arrow, if Polars compares them with a column of `data_type` without casting either."""
-        if types.is_dictionary(data_type) and data_type.value_type in _TEXT:
+        if types.is_dictionary(data_type) and data_type.value_type in TEXT_TYPES:
             data_type = data_type.value_type
         kinds = (types.is_integer, types.is_timestamp, types.is_duration, types.is_decimal128)
         if data_type not in _PLAIN and not any(is_kind(data_type) for is_kind in kinds):
