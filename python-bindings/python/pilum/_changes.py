@@ -27,11 +27,11 @@ class Changes(Handle):
 
     def delete(self, predicate: Filter, *, params: Mapping[str, Any] | None = None) -> dict[str, int]:
         """Deletes the rows for which an SQL condition or a PyArrow expression is true. Returns `num_deleted_rows`."""
-        text, params = as_sql(self._native, predicate, params)
+        text, values = self._condition(predicate, params)
         if text is None:
             raise InvalidInputError('delete needs a condition; "true" deletes every row')
         with self._change() as change:
-            changed, rows = change.delete(text, dict(params or {}))
+            changed, rows = change.delete(text, values)
         self._advance(changed)
         return {"num_deleted_rows": rows}
 
@@ -47,9 +47,9 @@ class Changes(Handle):
 
         The expressions see each row as it was. The rows move to the end of the dataset.
         """
-        text, params = as_sql(self._native, where, params)
+        text, values = self._condition(where, params)
         with self._change(progress) as change:
-            changed, rows = change.update(_arguments.expressions("updates", updates), text, dict(params or {}))
+            changed, rows = change.update(_arguments.expressions("updates", updates), text, values)
         self._advance(changed)
         return {"num_rows_updated": rows}
 
@@ -85,7 +85,7 @@ class Changes(Handle):
                 names = None if read_columns is None else _arguments.names("read_columns", read_columns)
                 changed = change.add_function(_on_batches(transforms), names)
             else:
-                with streaming(transforms, reader_schema, lambda: None) as reader:
+                with streaming(transforms, reader_schema) as reader:
                     changed = change.add_stream(reader)
         self._advance(changed)
 
@@ -98,6 +98,12 @@ class Changes(Handle):
         """Removes columns or struct fields, and their indexes. The bytes go with a compaction and a cleanup."""
         with self._change() as change:
             self._advance(change.drop_columns(_arguments.names("columns", columns)))
+
+    def _condition(self, where: Filter, params: Mapping[str, Any] | None) -> tuple[str | None, dict[str, Any]]:
+        if not isinstance(params, Mapping | None):
+            raise InvalidInputError(f"params must be a dict, not {type(params).__name__}")
+        text, values = as_sql(self._native, where, params)
+        return text, dict(values or {})
 
 
 class MergeInsertBuilder:
@@ -165,7 +171,7 @@ def _altered(given: Alteration) -> tuple[str, str | None, object, bool | None]:
 
 def _on_batches(function: Callable[[pa.RecordBatch], Any]) -> Callable[[object], pa.RecordBatch]:
     def call(batch: object) -> pa.RecordBatch:
-        with streaming(function(pa.record_batch(batch)), None, lambda: None) as reader:
+        with streaming(function(pa.record_batch(batch))) as reader:
             made = reader.read_all()
         return pa.RecordBatch.from_arrays([column.combine_chunks() for column in made.columns], schema=made.schema)
 

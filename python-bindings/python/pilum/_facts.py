@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from . import _pilum
+from . import _arguments, _pilum
 from ._handle import Handle
 from ._scanner import Columns, Filter, Scanner, ScanOptions, native_scanner
-from .errors import NotFoundError
+from .errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,6 +47,8 @@ class Fragment:
         return self.fragment_id
 
     def scanner(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> Scanner:
+        if options.get("fragments") is not None:
+            raise InvalidInputError("a fragment scans only itself; give fragments to the dataset's scanner")
         own = {**options, "fragments": [self.fragment_id]}
         return Scanner(native_scanner(self._dataset._native, columns, filter, own))
 
@@ -70,11 +72,11 @@ class DatasetStats:
 
     def dataset_stats(self, max_rows_per_group: int = 1024) -> dict[str, int]:
         """How many fragments and deleted rows there are, and how many fragments have fewer rows than given."""
-        fragments = self._dataset.fragments()
+        fragments, least = self._dataset.fragments(), _arguments.count("max_rows_per_group", max_rows_per_group)
         return {
             "num_fragments": len(fragments),
             "num_deleted_rows": sum(deleted for _, _, deleted in fragments),
-            "num_small_files": sum(rows < max_rows_per_group for _, rows, _ in fragments),
+            "num_small_files": sum(rows < least for _, rows, _ in fragments),
         }
 
     def index_stats(self, index_name: str) -> dict[str, Any]:

@@ -12,12 +12,12 @@ import pyarrow as pa
 from ._casts import to_column
 from .errors import InvalidInputError, PilumError
 
-ROWS_PER_BATCH = 65_536
+_ROWS_PER_BATCH = 65_536
 
 
 @contextmanager
 def streaming(
-    data: Any, schema: pa.Schema | None, appended_to: Callable[[], pa.Schema | None]
+    data: Any, schema: pa.Schema | None = None, appended_to: Callable[[], pa.Schema | None] = lambda: None
 ) -> Iterator[pa.RecordBatchReader]:
     """`data` as a reader. If pulling from it fails the work within, that is raised with its own cause."""
     if schema is not None and not isinstance(schema, pa.Schema):
@@ -92,7 +92,7 @@ def _parts(data: Any, types: Callable[[], pa.Schema | None]) -> Iterator[pa.Reco
         yield _from_columns(data, types()).to_reader()
     elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
         # A list is in memory already, so all of it can have a say in the types.
-        size = len(data) if isinstance(data, list | tuple) else ROWS_PER_BATCH
+        size = len(data) if isinstance(data, list | tuple) else _ROWS_PER_BATCH
         for are_rows, items in itertools.groupby(data, lambda item: isinstance(item, Mapping)):
             convert = partial(_from_rows, size=size, types=types()) if are_rows else partial(map, _required_reader)
             yield from convert(items)

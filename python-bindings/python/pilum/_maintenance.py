@@ -107,7 +107,7 @@ class Tags:
 
     def get_version(self, tag: str) -> int:
         """The version that a tag names."""
-        if (version := self._dataset._native.tags().get(tag)) is None:
+        if (version := self._dataset._native.tags().get(_arguments.text("tag", tag))) is None:
             raise NotFoundError(f"there is no tag {tag!r}")
         return version
 

@@ -39,4 +39,4 @@ class ParquetFile:
         return self._select(columns).byte_ranges(row_ranges)
 
     def _select(self, columns: Sequence[str] | None) -> _pilum.ParquetFile:
-        return self._native if columns is None else self._native.select(columns)
+        return self._native if columns is None else self._native.select(_arguments.names("columns", columns))

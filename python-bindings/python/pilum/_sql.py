@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from . import _pilum
+from . import _arguments, _pilum
 from ._dataset import Dataset
 from ._scanner import Profile, import_table
 from .errors import InvalidInputError, UnsupportedError
@@ -50,5 +50,8 @@ def sql(query: str, tables: Mapping[str, Dataset], options: Mapping[str, bool | 
         raise UnsupportedError("this build of Pilum has no SQL; build it with its default features")
     if not isinstance(tables, Mapping) or not all(isinstance(table, Dataset) for table in tables.values()):
         raise InvalidInputError("tables must map names to datasets; open one with pilum.dataset")
+    if not isinstance(options, Mapping | None):
+        raise InvalidInputError(f"options must be a dict, not {type(options).__name__}")
+    natives = {_arguments.text("a table's name", name): table._native for name, table in tables.items()}
     settings = {str(name): str(value) for name, value in (options or {}).items()}
-    return Query(_pilum.Query(query, {name: table._native for name, table in tables.items()}, settings))
+    return Query(_pilum.Query(_arguments.text("query", query), natives, settings))

@@ -48,8 +48,7 @@ def write_dataset(
         progress: True to show progress, False not to, or a function to call with a `Progress`. By default, long work
             shows on a terminal and in a notebook.
     """
-    place = _place(uri, storage_options)
-    auto_optimize = auto_optimize and (not isinstance(uri, Dataset) or uri._auto_optimize)
+    place, auto_optimize = _place(uri, storage_options), auto_optimize and _allows_upkeep(uri)
     write = _write(place, mode, max_rows_per_file, page_size, cluster_by, auto_optimize)
     with streaming(data, schema, lambda: _schema_at(place, mode)) as reader, reporting(progress) as report:
         return _handle(uri, write.execute(reader, report), place, auto_optimize)
@@ -84,7 +83,7 @@ def commit_fragments(
     storage_options: StorageOptions = None,
 ) -> Dataset:
     """Commits parts from `write_fragments`, in their order, as one version. Give the `mode` that wrote them."""
-    place = _place(uri, storage_options)
+    place, auto_optimize = _place(uri, storage_options), auto_optimize and _allows_upkeep(uri)
     committed = _write(place, mode, 1 << 20, None, None, auto_optimize).commit(_arguments.parts(parts))
     return _handle(uri, committed, place, auto_optimize)
 
@@ -111,10 +110,11 @@ def adopt(
         storage_options: The settings of the dataset's store and of the sources', as in `dataset`.
         progress: As in `write_dataset`.
     """
-    sources = source if isinstance(source, Iterable) and not isinstance(source, str | os.PathLike) else [source]
+    sources = source if isinstance(source, Iterable) and not isinstance(source, str | bytes | os.PathLike) else [source]
     paths, place = [_arguments.path("source", each) for each in sources], _place(uri, storage_options)
     with reporting(progress) as report:
-        return _handle(uri, _pilum.adopt(paths, place, mode, report), place, True)
+        adopted = _pilum.adopt(paths, place, _arguments.text("mode", mode), report)
+    return _handle(uri, adopted, place, _allows_upkeep(uri))
 
 
 _Place = tuple[str, dict[str, str]]
@@ -125,9 +125,14 @@ def _place(uri: PathLike | Dataset, storage_options: StorageOptions) -> _Place:
     return path, {**own, **_arguments.storage_options(storage_options)}
 
 
+def _allows_upkeep(uri: PathLike | Dataset) -> bool:
+    return not isinstance(uri, Dataset) or uri._auto_optimize
+
+
 def _write(place: _Place, mode: str, rows: int, page_size: int | None, cluster_by: Any, tidy: bool) -> _pilum.Write:
     sizes = _arguments.count("max_rows_per_file", rows), _arguments.optional_count("page_size", page_size)
-    return _pilum.Write(place, mode, *sizes, _arguments.names("cluster_by", cluster_by), bool(tidy))
+    columns = _arguments.names("cluster_by", cluster_by)
+    return _pilum.Write(place, _arguments.text("mode", mode), *sizes, columns, bool(tidy))
 
 
 def _handle(uri: PathLike | Dataset, written: _pilum.Dataset, place: _Place, auto_optimize: bool) -> Dataset:

@@ -92,10 +92,7 @@ def write_pilum(
     sink = _Sink(stage)
     data.write_datasink(sink, **write_options)
     parts = sink.parts or [stage(_no_rows(data, schema))]
-    auto_optimize = not isinstance(uri, Dataset) or uri._auto_optimize
-    return commit_fragments(
-        parts, uri if isinstance(uri, Dataset) else path, mode, auto_optimize, storage_options=options
-    )
+    return commit_fragments(parts, uri, mode, storage_options=options)
 
 
 def create_index(
