@@ -30,6 +30,12 @@ def searched(dataset, where, **options):
     return sorted(dataset.scanner(columns=["id"], filter=where, **options).profile()["indexes_used"])
 
 
+def pages(dataset):
+    """How many data pages a full scan decodes."""
+    profile = dataset.scanner().profile()
+    return profile["sparse_pages"] + profile["dense_pages"]
+
+
 def json_index(kind, path):
     """The `index_type` of an index of `kind` on a JSON path."""
     return pilum.indices.IndexConfig("json", {"target_index_type": kind, "path": path})

@@ -27,6 +27,18 @@ def test_new_columns_line_up_with_the_live_rows(make_dataset, values):
     assert (ds.get_fragments(), ids(ds, "y = 8"), ds.count_rows("y IS NULL")) == (fragments, [4], 0)
 
 
+def test_a_function_gets_only_the_columns_that_it_reads(make_dataset):
+    ds = make_dataset(numbered([5, 6]))
+    ds.add_columns(lambda batch: {"seen": [batch.schema.names] * len(batch)}, read_columns=["x"])
+    assert ds.to_table()["seen"].to_pylist() == [["x"], ["x"]]
+
+
+def test_new_columns_are_cast_to_the_reader_schema(make_dataset):
+    ds, narrow = make_dataset(numbered([5, 6])), pa.schema([("y", pa.int8())])
+    ds.add_columns(pa.table({"y": [1, 2]}), reader_schema=narrow)
+    assert ds.to_table(["y"]) == pa.table({"y": [1, 2]}, narrow)
+
+
 def test_columns_can_be_added_to_no_rows(uri):
     ds = pilum.write_dataset(NESTED.slice(0, 0), uri)
     ds.add_columns({"a": "id + 1"})

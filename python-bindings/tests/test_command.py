@@ -9,8 +9,12 @@ import pilum
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import BY_INDEX, orders, pages, searched
 
 COMMAND = [sys.executable, "-m", "pilum"]
+READS = ["query", "export", "sql", "explain", "info", "versions", "validate", "serve"]
+WRITES = ["adopt", "import", "delete", "update", "merge", "alter"]
+MAINTAINS = ["index", "drop-index", "optimize-indices", "compact", "restore", "tag", "cleanup"]
 PEOPLE = pa.table({"id": [3, 1, 2], "name": ["O'Hara", "a,b", None]})
 
 
@@ -46,6 +50,53 @@ def test_a_parameter_stays_text():
     assert run("query", "people", "-w", "name = $n", "-p", "n=' OR true --") == "id,name\n"
 
 
+def test_a_query_takes_columns_and_a_window():
+    assert run("query", "people", "--columns", "name,id", "--offset", 1, "--limit", 1) == 'name,id\n"a,b",1\n'
+
+
+def test_a_query_writes_its_output_to_a_file():
+    assert run("query", "people", "--output", "out", "--format", "parquet") == ""
+    assert pq.read_table("out").equals(PEOPLE)
+
+
+def test_a_query_reads_the_version_of_a_time():
+    dataset = pilum.dataset("people")
+    dataset.delete("id > 1")
+    first = dataset.versions()[0]["timestamp"].isoformat()
+    assert run("query", "people", "-c", "id", "--asof", first) == "id\n3\n1\n2\n"
+
+
+def test_vectors_are_indexed_and_searched():
+    vectors = pa.array([[row, 1] for row in range(600)], pa.list_(pa.float32(), 2))
+    pilum.write_dataset({"id": range(600), "v": vectors}, "points")
+    run("index", "points", "v", "--kind", "ivf_flat", "--metric", "dot", "--partitions", 2)
+    assert pilum.dataset("points").describe_indices()[0].details == {"metric": "dot", "num_partitions": "2"}
+    found = run("query", "points", "-c", "id", "--nearest", "v", "--vector", "1,0", "-n", 2)
+    assert [line.split(",")[0] for line in found.splitlines()] == ["id", "599", "598"]
+
+
+def test_a_json_path_is_indexed_and_the_index_dropped():
+    pilum.write_dataset({"id": [0, 1], "doc": ['{"a": 5}', '{"a": 6}']}, "docs")
+    run("index", "docs", "doc", "--path", "a", "--name", "by_a")
+    assert searched(pilum.dataset("docs"), "json_get_int(doc, 'a') = 6", **BY_INDEX) == ["by_a"]
+    run("drop-index", "docs", "by_a")
+    assert pilum.dataset("docs").describe_indices() == []
+
+
+def test_adopt_syncs_a_file_that_changed():
+    pq.write_table(PEOPLE.slice(0, 1), "people.parquet")
+    run("adopt", "people.parquet", "people", "--mode", "sync")
+    assert pilum.dataset("people").to_table().equals(PEOPLE.slice(0, 1))
+
+
+def test_import_lays_out_files_as_a_write_with_the_same_options():
+    pq.write_table(orders(4000), "orders.parquet")
+    run("import", "orders.parquet", "copy", "--max-rows-per-file", 3000, "--page-size", 1 << 16)
+    copy = pilum.dataset("copy")
+    written = pilum.write_dataset(orders(4000), "written", max_rows_per_file=3000, page_size=1 << 16)
+    assert (copy.get_fragments(), pages(copy)) == (written.get_fragments(), pages(written))
+
+
 def test_import_copies_and_clusters():
     run("import", "people.parquet", "copy", "--cluster-by", "id")
     os.remove("people.parquet")
@@ -56,6 +107,19 @@ def test_sql_joins_datasets():
     query = "SELECT a.name FROM a JOIN b ON a.id = b.id WHERE b.id > 2"
     assert run("sql", query, "-t", "a=people", "-t", "b=people") == "name\nO'Hara\n"
     assert "runtime_filter=[id]" in run("explain", "--sql", query, "-t", "a=people", "-t", "b=people")
+
+
+def test_sql_takes_options():
+    query = ["--sql", "SELECT a.name FROM a JOIN a b ON a.id = b.id WHERE b.id > 2", "--table", "a=people"]
+    assert "runtime_filter=[id]" in run("explain", *query)
+    assert "runtime_filter=[id]" not in run("explain", *query, "--option", "runtime_filter.enabled=false")
+
+
+def test_the_memory_limit_bounds_a_join():
+    pilum.write_dataset({"n": range(200_000)}, "long")
+    join = ["sql", "SELECT count(*) AS n FROM a JOIN a b ON a.n = b.n", "-t", "a=long"]
+    assert run(*join, "--cache-size", "0") == "n\n200000\n"
+    assert "memory" in run(*join, "--memory-limit", "1MiB", status=1)
 
 
 def test_export_writes_each_format():
@@ -99,6 +163,10 @@ def test_an_error_goes_to_stderr_with_its_cause(arguments, status, cause):
     assert cause in run(*arguments, status=status)
 
 
+def test_the_command_has_the_version_of_the_package():
+    assert run("--version") == f"pilum {pilum.__version__}\n"
+
+
 def test_a_closed_pipe_ends_it_quietly():
     pilum.write_dataset({"n": range(300_000)}, "long")
     with subprocess.Popen([*COMMAND, "query", "long"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
@@ -107,6 +175,6 @@ def test_a_closed_pipe_ends_it_quietly():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
-@pytest.mark.parametrize("verb", ["adopt", "import", "index", "query", "sql", "explain", "info", "versions", "export"])
+@pytest.mark.parametrize("verb", READS + WRITES + MAINTAINS)
 def test_help_has_an_example(verb):
     assert f"\n  pilum {verb} " in run(verb, "--help")

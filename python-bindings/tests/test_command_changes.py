@@ -41,3 +41,54 @@ def test_history_and_maintenance(ds, uri):
     assert "Restored version 1" in run("restore", uri, "--version", "first")
     assert "Found no damage" in run("validate", uri)
     assert latest(ds)["n"] == [10, 20, 30]
+
+
+def test_a_merge_updates_and_inserts_only_under_its_conditions(ds, uri, tmp_path):
+    (tmp_path / "new.csv").write_text("id,n\n1,5\n2,25\n4,40\n5,0\n")
+    run("merge", tmp_path / "new.csv", uri, "--on", "id", "--update-if", "source.n > target.n", "--insert-if", "n > 0")
+    assert latest(ds) == {"id": [1, 3, 2, 4], "n": [10, 30, 25, 40]}
+
+
+@pytest.mark.parametrize("verb", ["import", "update", "merge"])
+def test_upkeep_can_be_turned_off(uri, tmp_path, verb):
+    pilum.write_dataset({"id": range(40)}, uri, max_rows_per_file=1)
+    (source := tmp_path / "new.csv").write_text("id\n39\n")
+    arguments = {
+        "import": [source, uri, "--mode", "append"],
+        "update": [uri, "--set", "id=id", "--where", "id = 39"],
+        "merge": [source, uri, "--on", "id"],
+    }[verb]
+    run(verb, *arguments, "--no-auto-optimize")
+    assert len(pilum.dataset(uri).get_fragments()) >= 40
+    run(verb, *arguments)
+    assert len(pilum.dataset(uri).get_fragments()) < 40
+
+
+def test_a_tag_is_moved_and_deleted(ds, uri):
+    ds.tags.create("best")
+    ds.delete("id = 1")
+    assert run("tag", uri, "best", "--move") == "best: version 2\n"
+    run("tag", uri, "best", "--delete")
+    assert ds.tags.list() == {}
+
+
+def test_a_compaction_aims_for_the_target_rows(uri):
+    pilum.write_dataset({"id": range(6)}, uri, max_rows_per_file=1)
+    run("compact", uri, "--target-rows", 3)
+    assert [fragment.physical_rows for fragment in pilum.dataset(uri).get_fragments()] == [3, 3]
+
+
+def test_retraining_builds_an_index_again(ds, uri):
+    ds.create_scalar_index("id", "BTREE")
+    run("optimize-indices", uri, "--retrain")
+    assert len(list((uri / "_indices").iterdir())) == 2
+
+
+def test_a_cleanup_retains_versions_and_removes_unverified_files_when_told(ds, uri):
+    for key in (1, 2):
+        ds.delete(f"id = {key}")
+    (stray := uri / "data" / f"{'a' * 32}.parquet").touch()
+    run("cleanup", uri, "--retain-versions", 2)
+    assert ([version["version"] for version in ds.versions()], stray.exists()) == ([2, 3], True)
+    run("cleanup", uri, "--delete-unverified")
+    assert not stray.exists()

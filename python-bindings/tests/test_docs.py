@@ -1,4 +1,7 @@
-"""The Python examples of the manual run as they are written."""
+"""The Python examples of the manual run as they are written.
+
+A block marked `py` is left out, as it needs Lance, an object store or Ray. `test_ray.py` runs the one for Ray.
+"""
 
 import re
 from pathlib import Path

@@ -28,6 +28,7 @@ def source(tmp_path):
     ("error", "builtin"),
     [
         (pilum.InvalidInputError, ValueError),
+        (pilum.OutOfRangeError, IndexError),
         (pilum.NotFoundError, ValueError),
         (pilum.ConflictError, Exception),
         (pilum.CorruptDataError, Exception),
@@ -94,6 +95,28 @@ def test_a_bad_scan_option_is_named(ds, options):
 def test_a_bad_write_option_is_named(uri, options):
     with pytest.raises(pilum.InvalidInputError, match=next(iter(options))):
         pilum.write_dataset(orders(1), uri, **options)
+
+
+MISTYPED = {
+    "mode of a write": lambda ds: ds.insert(orders(1), mode=None),
+    "mode of an adoption": lambda ds: pilum.adopt(ds.data_files(), ds, mode=None),
+    "params of a delete": lambda ds: ds.delete("id = $a", params=[1]),
+    "query": lambda ds: pilum.sql(5, {}),
+    "name of a table": lambda ds: pilum.sql("SELECT 1", {5: ds}),
+    "options of a query": lambda ds: pilum.sql("SELECT 1", {}, ["runtime_filter.enabled"]),
+    "tag": lambda ds: ds.tags.get_version(["a"]),
+    "max_rows_per_group": lambda ds: ds.stats.dataset_stats("many"),
+    "index_type": lambda ds: ds.create_scalar_index("id", pilum.indices.IndexConfig(5)),
+    "parameters": lambda ds: ds.create_scalar_index("id", pilum.indices.IndexConfig("json", parameters=None)),
+    "fragments of a fragment": lambda ds: ds.get_fragments()[0].to_table(fragments=[7]),
+    "columns of a file": lambda ds: pilum.ParquetFile(ds.data_files()[0]).read(pilum.RowRanges.EMPTY, [0]),
+}
+
+
+@pytest.mark.parametrize("argument", MISTYPED)
+def test_an_argument_of_the_wrong_kind_is_named(ds, argument):
+    with pytest.raises(pilum.InvalidInputError, match=argument.split()[0]):
+        MISTYPED[argument](ds)
 
 
 def test_two_columns_cannot_share_a_name(uri):

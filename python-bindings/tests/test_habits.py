@@ -130,6 +130,17 @@ REPORTING = {
     "adopt": lambda dataset, report: pilum.adopt(dataset.data_files(), dataset.uri + "-2", progress=report),
     "index": lambda dataset, report: dataset.create_scalar_index("id", "BTREE", progress=report),
     "compaction": lambda dataset, report: dataset.optimize.compact_files(progress=report),
+    "clustering": lambda dataset, report: dataset.optimize.cluster("code", progress=report),
+    "update": lambda dataset, report: dataset.update({"code": "0"}, progress=report),
+    "merge": lambda dataset, report: (
+        dataset.merge_insert("id").when_matched_update_all().execute(orders(300), progress=report)
+    ),
+    "new columns": lambda dataset, report: dataset.add_columns({"twice": "id * 2"}, progress=report),
+    "validation": lambda dataset, report: dataset.validate(progress=report),
+    "retraining": lambda dataset, report: (
+        dataset.create_scalar_index("id", "BTREE"),
+        dataset.optimize.optimize_indices(retrain=True, progress=report),
+    ),
 }
 
 

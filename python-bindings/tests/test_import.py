@@ -1,6 +1,6 @@
 """`pilum import` reads a file right, or refuses it with the option that mends it."""
 
-from datetime import UTC, date, datetime
+from datetime import date, datetime, timezone
 from decimal import Decimal
 from pathlib import Path
 
@@ -112,7 +112,7 @@ def test_a_type_is_inferred_only_if_it_holds_every_value(importer):
         "country": (["NA", "NO"], ["NA", "NO"]),
         "quoted": (['"a,""b""\nc"', ""], ['a,"b"\nc', None]),
         "local": (["2024-01-02 03:04:05", "2024-01-02"], [datetime(2024, 1, 2, 3, 4, 5), datetime(2024, 1, 2)]),
-        "zoned": (["2024-01-02T03:00:00+02:00", ""], [datetime(2024, 1, 2, 1, tzinfo=UTC), None]),
+        "zoned": (["2024-01-02T03:00:00+02:00", ""], [datetime(2024, 1, 2, 1, tzinfo=timezone.utc), None]),
     }
     lines = [list(columns), *zip(*(texts for texts, _ in columns.values()), strict=True)]
     table = importer.table("".join(",".join(line) + "\n" for line in lines))
@@ -205,3 +205,8 @@ def test_arrow_files_and_streams_keep_their_types(importer, writer, compression)
     content = sink.getvalue().to_pybytes()
     assert "in.arrow" in importer.refusal(content[:-30], name="in.arrow")
     assert importer.table(content, name="in.arrow") == ROWS
+
+
+@pytest.mark.parametrize(("number", "options"), [("1,234.5", []), ("1.234,5", ["--decimal-comma"])])
+def test_thousands_may_be_set_apart(importer, number, options):
+    assert importer.table(f'id,n\n1,"{number}"\n', "--thousands", *options)["n"].to_pylist() == [1234.5]

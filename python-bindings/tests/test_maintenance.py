@@ -9,7 +9,7 @@ import pilum
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import BY_INDEX, ids, orders, searched
+from support import BY_INDEX, ids, orders, pages, searched
 
 NOW = timedelta(0)
 
@@ -56,8 +56,18 @@ def test_tags_are_created_once_moved_and_deleted(three):
         three.tags.create("b", 9)
     three.tags.update("a", 2)
     assert three.tags.list() == {"a": {"version": 2}}
+    assert three.tags.get_version("a") == 2
     three.tags.delete("a")
     assert (three.tags.list(), three.version) == ({}, 3)
+
+
+def test_a_tag_made_from_another_stays_when_that_one_moves(three):
+    three.tags.create("a", 1)
+    three.tags.create("b", "a")
+    three.tags.update("a")
+    assert three.tags.list() == {"a": {"version": 3}, "b": {"version": 1}}
+    with pytest.raises(pilum.NotFoundError, match="none"):
+        three.tags.get_version("none")
 
 
 def test_a_restore_is_a_new_version_that_outlasts_a_cleanup(three, uri):
@@ -78,6 +88,67 @@ def test_a_compaction_keeps_the_order_and_indexes_what_it_writes(make_dataset):
     assert ds.describe_indices()[0].num_unindexed_rows == 0
     assert searched(ds, "code = 5", **BY_INDEX) == ["code_idx"]
     assert (ds.optimize.compact_files(target_rows_per_fragment=500).fragments_removed, ds.version) == (0, 4)
+
+
+def test_a_compaction_counts_the_fragments_and_files_that_it_replaces(uri):
+    ds = pilum.write_dataset(orders(30), uri, max_rows_per_file=10)
+    ds.add_columns({"twice": "id * 2"})
+    done = ds.optimize.compact_files()
+    assert done == pilum.CompactionMetrics(fragments_removed=3, fragments_added=1, files_removed=6, files_added=1)
+
+
+def test_a_fragment_keeps_its_deleted_rows_up_to_the_threshold(uri):
+    ds = pilum.write_dataset(orders(100), uri)
+    ds.delete("id < 20")
+    for threshold, rows in [(0.3, 100), (0.1, 80)]:
+        ds.optimize.compact_files(materialize_deletions_threshold=threshold)
+        assert sizes(ds) == [rows]
+
+
+@pytest.mark.parametrize("by", [None, "id"], ids=["compaction", "clustering"])
+def test_a_rewrite_takes_a_page_size(uri, by):
+    ds = pilum.write_dataset(orders(10_000), uri, max_rows_per_file=5_000)
+    small = pages(ds)
+    ds.optimize.cluster(by, page_size=1 << 16) if by else ds.optimize.compact_files(page_size=1 << 16)
+    assert 0 < 4 * pages(ds) < small
+
+
+def test_only_the_named_indexes_are_brought_up_to_date(uri):
+    ds = pilum.write_dataset(orders(100), uri, auto_optimize=False)
+    for column in ("id", "code"):
+        ds.create_scalar_index(column, "BTREE")
+    ds.insert(orders(10, 100))
+    ds.optimize.optimize_indices(index_names=["code_idx"])
+    assert {index.name: index.num_unindexed_rows for index in ds.describe_indices()} == {"id_idx": 10, "code_idx": 0}
+    with pytest.raises(pilum.NotFoundError, match="none"):
+        ds.optimize.optimize_indices(index_names=["none"])
+
+
+def test_an_index_that_is_up_to_date_is_built_again_only_to_retrain(uri):
+    ds = pilum.write_dataset(orders(100), uri)
+    ds.create_scalar_index("id", "BTREE")
+    for retrain, built in [(False, 1), (True, 2)]:
+        ds.optimize.optimize_indices(retrain=retrain)
+        assert len(files(uri / "_indices")) == built
+    assert ids(ds, "id = 7", **BY_INDEX) == [7]
+
+
+def test_the_stats_tell_what_needs_maintenance(uri):
+    ds = pilum.write_dataset(orders(250), uri, max_rows_per_file=100, auto_optimize=False)
+    ds.create_scalar_index("id", "BTREE")
+    ds.insert(orders(10, 250))
+    assert ds.stats.index_stats("id_idx") == {
+        "name": "id_idx",
+        "index_type": "BTREE",
+        "num_indices": 1,
+        "num_indexed_rows": 250,
+        "num_unindexed_rows": 10,
+    }
+    ds.delete("id < 3")
+    counts = ds.stats.dataset_stats(max_rows_per_group=100)
+    assert counts == {"num_fragments": 4, "num_deleted_rows": 3, "num_small_files": 2}
+    with pytest.raises(pilum.NotFoundError, match="none"):
+        ds.stats.index_stats("none")
 
 
 def test_clustering_lets_statistics_prune(make_dataset):
@@ -127,6 +198,14 @@ def test_upkeep_can_be_turned_off(uri):
     assert len(sizes(append(uri, 43))) == 12
 
 
+def test_upkeep_stays_off_in_the_handle_that_an_adoption_returns(tmp_path, uri):
+    pq.write_table(pa.table({"id": [40]}), tmp_path / "source.parquet")
+    ds = pilum.write_dataset({"id": [0]}, uri, auto_optimize=False)
+    adopted = pilum.adopt(tmp_path / "source.parquet", ds, "overwrite")
+    adopted.insert({"id": range(40)}, max_rows_per_file=1)
+    assert len(sizes(append(adopted, 41))) == 42
+
+
 def test_upkeep_never_merges_adopted_files(tmp_path, uri):
     sources = [tmp_path / f"{key:02}.parquet" for key in range(40)]
     for key, source in enumerate(sources):
@@ -148,6 +227,22 @@ def test_a_dry_run_counts_what_a_cleanup_removes(three, uri):
     assert three.cleanup_old_versions(NOW) == planned
     assert (planned.old_versions, planned.data_files_removed) == (2, 2)
     assert planned.bytes_removed == sum(before.values()) - sum(files(uri).values())
+
+
+def test_a_cleanup_counts_each_kind_of_file(uri):
+    ds = pilum.write_dataset(orders(100), uri)
+    for column in ("id", "code", "note"):
+        ds.create_scalar_index(column, "BTREE")
+    for key in (1, 2):
+        ds.delete(f"id = {key}")
+    ds.insert(orders(1), mode="overwrite")
+    done = ds.cleanup_old_versions(older_than=NOW)
+    assert (done.data_files_removed, done.deletion_files_removed, done.index_files_removed) == (1, 2, 3)
+
+
+def test_a_cleanup_retains_the_newest_versions(three):
+    three.cleanup_old_versions(retain_versions=2)
+    assert [version["version"] for version in three.versions()] == [2, 3]
 
 
 def test_a_tag_keeps_its_version_until_it_is_deleted(three, uri):

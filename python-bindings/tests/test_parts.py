@@ -3,7 +3,7 @@
 import pilum
 import pyarrow as pa
 import pytest
-from support import BY_INDEX, INDEX_KINDS, ids, orders, searched
+from support import BY_INDEX, INDEX_KINDS, ids, orders, pages, searched
 
 
 def test_parts_are_unseen_until_one_commit_adds_them_in_order(uri):
@@ -21,6 +21,27 @@ def test_parts_can_start_a_dataset(uri, mode):
     with pytest.raises(pilum.NotFoundError):
         pilum.dataset(uri)
     assert ids(pilum.commit_fragments(parts, uri, mode), None) == list(range(20))
+
+
+def test_a_part_is_laid_out_as_a_write_with_the_same_options(uri, tmp_path):
+    table = orders(4000)
+    narrow = table.schema.set(0, pa.field("id", pa.int32()))
+    options = {"schema": narrow, "max_rows_per_file": 3000, "page_size": 1 << 16, "cluster_by": "code"}
+    committed = pilum.commit_fragments([pilum.write_fragments(table, uri, **options)], uri)
+    written = pilum.write_dataset(table, tmp_path / "written", **options)
+    assert committed.to_table() == table.cast(narrow).sort_by("code")
+    assert (committed.get_fragments(), pages(committed)) == (written.get_fragments(), pages(written))
+
+
+def test_a_commit_does_upkeep_unless_it_or_its_handle_declines(uri):
+    declining = pilum.write_dataset(orders(40), uri, max_rows_per_file=1, auto_optimize=False)
+
+    def fragments_after(place, **options):
+        return len(pilum.commit_fragments([pilum.write_fragments(orders(1), uri)], place, **options).get_fragments())
+
+    assert fragments_after(uri, auto_optimize=False) == 41
+    assert fragments_after(declining) == 42
+    assert fragments_after(uri) < 40
 
 
 def test_parts_commit_after_another_writer(uri):
@@ -71,6 +92,18 @@ def test_segments_commit_as_one_index(uri, kind):
     assert (dataset.version, index.num_rows_indexed, index.num_unindexed_rows) == (2, 200, 100)
     assert ids(dataset, "id IN (5, 105, 205)", **BY_INDEX) == [5, 105, 205]
     assert searched(dataset, "id = 5", **BY_INDEX) == ["id_idx"]
+
+
+def test_segments_of_a_vector_index_keep_their_name_and_settings(uri):
+    vectors = pa.array([[row, 1] for row in range(600)], pa.list_(pa.float32(), 2))
+    dataset = pilum.write_dataset({"v": vectors}, uri)
+    part = dataset.build_index_segment("v", "IVF_FLAT", [0], metric="dot", num_partitions=2, name="near")
+    dataset.commit_index_segments([part])
+    dataset.create_index("v", "IVF_FLAT", "dot", 2, name="whole")
+    near, whole = dataset.describe_indices()
+    assert (near.name, near.details["metric"], near.details) == ("near", "dot", whole.details)
+    with pytest.raises(pilum.InvalidInputError, match="near"):
+        dataset.create_index("v", "IVF_FLAT", name="near", replace=False)
 
 
 def test_segments_that_overlap_give_each_row_once(uri):

@@ -1,6 +1,7 @@
 """Reads, writes and index builds on a local Ray cluster, which talks only to loopback."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pilum
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from support import BY_INDEX, ids, orders, searched
+from support import BY_INDEX, ids, orders, pages, searched
 
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -60,6 +61,25 @@ def test_a_read_is_filtered_and_stays_on_its_version(ray, uri):
         pilum.ray.read_pilum(uri, filter="amont > 1")
 
 
+def test_a_read_takes_a_version_and_parameters(ray, uri):
+    pilum.write_dataset(orders(10), uri).delete("true")
+    rows = pilum.ray.read_pilum(uri, ["id"], "id = $key", params={"key": 7}, version=1)
+    assert rows.take_all() == [{"id": 7}]
+
+
+def test_a_write_is_laid_out_as_a_local_one_with_the_same_options(ray, uri, tmp_path):
+    table = orders(4000)
+    options = {
+        "schema": table.schema.set(0, pa.field("id", pa.int32())),
+        "max_rows_per_file": 3000,
+        "page_size": 1 << 16,
+    }
+    spread = pilum.ray.write_pilum(ray.data.from_arrow(table), uri, **options)
+    local = pilum.write_dataset(table, tmp_path / "local", **options)
+    assert spread.to_table() == local.to_table()
+    assert (spread.get_fragments(), pages(spread)) == (local.get_fragments(), pages(local))
+
+
 def test_a_write_is_one_commit_though_a_task_dies_after_writing_its_files(ray, uri, tmp_path, monkeypatch):
     died = str(tmp_path / "died")
 
@@ -97,3 +117,20 @@ def test_workers_build_an_index_in_one_commit(ray, uri):
     assert (dataset.version, index.num_segments, index.num_unindexed_rows) == (2, 2, 0)
     assert ids(dataset, "id IN (5, 395)", **BY_INDEX) == [5, 395]
     assert searched(dataset, "id = 5", **BY_INDEX) == ["id_idx"]
+
+
+def test_workers_build_a_vector_index_with_its_name_and_metric(ray, uri):
+    dataset = pilum.write_dataset({"v": pa.array([[row, 1] for row in range(50)], pa.list_(pa.float32(), 2))}, uri)
+    pilum.ray.create_index(dataset, "v", "IVF_SQ", metric="dot", name="near", ray_remote_args={"max_retries": 0})
+    [index] = dataset.describe_indices()
+    assert (index.name, index.details["metric"], index.num_unindexed_rows) == ("near", "dot", 0)
+
+
+def test_the_example_of_the_manual_runs(ray, tmp_path, monkeypatch):
+    page = Path(__file__).resolve().parents[2] / "docs" / "integrations.md"
+    [example] = re.findall(r"^```py\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    pilum.write_dataset({"id": [1, 2], "amount": [100, 300]}, "orders")
+    exec(example, {})
+    copy = pilum.dataset("large-orders")
+    assert (ids(copy, None), searched(copy, "id = 2", **BY_INDEX)) == ([2], ["id_idx"])

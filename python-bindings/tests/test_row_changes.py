@@ -85,6 +85,24 @@ def test_only_rows_where_the_condition_is_true_change(make_dataset):
     assert ds.to_table().to_pydict() == {"id": [1, 3], "n": [None, 43], "name": ["b", "z"]}
 
 
+def test_a_delete_takes_parameters(make_dataset):
+    ds = make_dataset(ITEMS)
+    ds.delete("name IN ($names)", params={"names": ["a", "d"]})
+    assert ids(ds, None) == [1, 2]
+
+
+def test_a_merge_deletes_the_matched_rows_that_pass_its_condition(make_dataset):
+    ds = make_dataset(ITEMS)
+    done = ds.merge_insert("id").when_matched_delete("target.n > source.n").execute({"id": [0, 1, 2], "n": [20] * 3})
+    assert (done["num_deleted_rows"], ids(ds, None)) == (1, [0, 1, 3])
+
+
+def test_the_source_of_a_merge_is_cast_to_its_schema(make_dataset):
+    ds = make_dataset(ITEMS)
+    upsert(ds).execute(pa.table({"id": ["1"], "n": ["7"]}), schema=ITEMS.select(["id", "n"]).schema)
+    assert ids(ds, "n = 7") == [1]
+
+
 def test_a_change_of_no_rows_makes_no_version(make_dataset):
     ds = make_dataset(ITEMS)
     ds.delete("id = 9")

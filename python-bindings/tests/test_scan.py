@@ -73,7 +73,15 @@ def test_every_form_of_result_has_the_same_rows(ds):
     assert_same(pa.Table.from_batches(list(ds.to_batches(**options))), want)
     assert_same(scanner.to_reader().read_all(), want)
     assert_same(pa.RecordBatchReader.from_stream(scanner).read_all(), want)
+    assert ds.to_pandas(**options).equals(want.to_pandas())
+    assert scanner.projected_schema == want.schema
     assert scanner.count_rows() == scanner.profile()["rows"] == 750
+
+
+def test_no_batch_is_larger_than_the_batch_size(ds):
+    batches = list(ds.to_batches(batch_size=70))
+    assert max(map(len, batches)) == 70
+    assert_same(pa.Table.from_batches(batches), TABLE)
 
 
 def test_other_engines_read_a_scanner_as_an_arrow_stream(ds):
@@ -100,6 +108,7 @@ def test_count_rows_counts_all_or_the_matches(ds):
 def test_head_gives_the_first_rows(ds):
     for count in (0, 301, 2000):
         assert_same(ds.head(count), TABLE.slice(0, count))
+    assert ds.head(2, ["id"], "id > 298").to_pydict() == {"id": [299, 300]}
 
 
 def test_sample_gives_distinct_whole_rows(ds):
@@ -110,13 +119,19 @@ def test_sample_gives_distinct_whole_rows(ds):
     assert_same(sample, TABLE, positions)
 
 
+def test_a_sample_is_in_dataset_order_only_when_asked(ds):
+    shuffled, ordered = (ds.sample(50, ["id"], randomize_order=mix)["id"].to_pylist() for mix in (True, False))
+    assert shuffled != sorted(shuffled)
+    assert ordered == sorted(ordered)
+
+
 def test_take_follows_its_positions(ds):
     positions = [999, 300, 0, 299, 300, 300]
     assert_same(ds.take(positions), TABLE, positions)
     assert_same(ds.take(positions, columns=["note"]), TABLE.select(["note"]), positions)
     assert_same(ds.take([]), TABLE, [])
     assert_same(ds.take(TABLE["code"].to_numpy()), TABLE, TABLE["code"].to_pylist())
-    with pytest.raises(IndexError):
+    with pytest.raises(pilum.OutOfRangeError):
         ds.take([0, 1000])
 
 

@@ -70,6 +70,13 @@ def test_the_threshold_counts_distinct_keys(star):
         assert (query.profile()["runtime_filters"], rows(query)) == (["min_max", kind], star[1](sql))
 
 
+@pytest.mark.parametrize("rate", [0.0001, 0.9])
+def test_a_bloom_filter_of_any_rate_keeps_the_answer(star, rate):
+    sql = "SELECT count(*) FROM sales JOIN items ON item = item_id WHERE maker < 500"
+    query = pilum.sql(sql, star[0], {"runtime_filter.bloom_filter_fpp": rate})
+    assert (query.profile()["runtime_filters"], rows(query)) == (["min_max", "bloom"], star[1](sql))
+
+
 def test_an_empty_build_side_reads_nothing(star):
     profile = pilum.sql("SELECT paid FROM sales JOIN items ON item = item_id WHERE maker < 0", star[0]).profile()
     assert (profile["rows"], profile["sparse_pages"], profile["dense_pages"]) == (0, 0, 0)

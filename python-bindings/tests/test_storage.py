@@ -28,6 +28,7 @@ from pilum.errors import (
     UnsupportedError,
 )
 from support import BY_INDEX, assert_same, ids, orders, searched
+from test_command import run
 
 # The server and its proxy are shared with the benchmarks.
 sys.path.append(str(Path(__file__).resolve().parents[2]))
@@ -119,6 +120,18 @@ def test_a_dataset_is_written_indexed_changed_tagged_and_cleaned_up(server, path
         opened(path, server, 1)
     with pytest.raises(ConflictError):
         write(table, path, server)
+
+
+def test_parts_are_written_and_committed_with_their_own_options(server, path):
+    part = pilum.write_fragments(orders(10), f"s3://{path}", storage_options=server.options)
+    pilum.commit_fragments([part], f"s3://{path}", storage_options=server.options)
+    assert opened(path, server).to_table() == orders(10)
+
+
+def test_the_command_takes_storage_options(server, path):
+    write(orders(2), path, server)
+    settings = [f"--storage-option={name}={value}" for name, value in server.options.items()]
+    assert run("query", f"s3://{path}", "--columns", "id", *settings) == "id\n0\n1\n"
 
 
 def test_rival_appends_all_land_once(server, path):
