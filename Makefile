@@ -52,9 +52,9 @@ demo: FEATURES = --no-default-features
 demo: install $(VENV)/examples/requirements.txt
 	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
 
-SUITES ?= events boxes joins choice growth vectors shapes serve remote
+# With no SUITES, it runs them all.
 bench: install s3-server $(VENV)/benches/requirements.txt
-	$(foreach suite,$(SUITES),$(BIN)/python -m benches.$(suite) $(ARGS) &&) true
+	$(BIN)/python -m benches $(SUITES) $(ARGS)
 
 bench-micro: claim
 	cargo bench --workspace --locked --bench micro -- $(ARGS)

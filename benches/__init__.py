@@ -1,1 +1,1 @@
-"""Benchmarks that run Pilum beside its peers. Each subpackage with a `__main__` is one suite."""
+"""Benchmarks that run Pilum beside its peers. `python -m benches` runs them; a folder with a `suite.py` is a suite."""

@@ -1,1 +1,1 @@
-"""Windows on a table of buildings. Run it with `python -m benches.boxes`."""
+"""Windows on a table of buildings."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from benches.boxes.copies import Copies
 from benches.boxes.windows import Window
-from benches.harness.report import Outcome, Target
+from benches.harness.rows import Outcome, Target
 from benches.harness.suite import Workload
 from benches.harness.timing import LOOKUP, Call, race
 
@@ -49,7 +49,7 @@ class Windows(Workload[Copies]):
         # Seeded by name, so that a workload draws the same windows alone as in a full run.
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))
         measurement = race(engines, lambda: Window.at_random_city(rng), LOOKUP, budget)
-        return Outcome(f"{self.name}; median {statistics.median(rows):,.0f} rows", self.target, measurement)
+        return Outcome(self.name, self.target, measurement, note=f"median {statistics.median(rows):,.0f} rows")
 
 
 WORKLOADS = (

@@ -1,1 +1,1 @@
-"""Whether the planner picks the faster of an index and a scan. Run it with `python -m benches.choice`."""
+"""Whether the planner picks the faster of an index and a scan."""

@@ -11,9 +11,11 @@ from benches.choice.ranges import race_ranges
 from benches.choice.table import KINDS, Column, Keys
 from benches.harness.agreement import expect, unchecked
 from benches.harness.machine import cores
-from benches.harness.report import Figure, Row, listed, number
+from benches.harness.markdown import number
+from benches.harness.measurement import Measurement
+from benches.harness.rows import Figure, Row, listed
 from benches.harness.suite import Workload
-from benches.harness.timing import Call, Measurement, Pace, race
+from benches.harness.timing import Call, Pace, race
 
 _PACE = Pace(max_warm_ups=2, queries_per_turn=3, min_turns=2)
 _BUDGET_SHARE = 1 / 6
@@ -68,7 +70,9 @@ class _Probe:
             return lambda: self._dataset.to_table(columns=[], filter=where, **options).num_rows
 
         each, measurement = self._slope(search, *(round(self._keys.rows * share) for share in _MATCHING_SHARES))
-        return Figure(f"a matching btree row, {column.kind}", each, " ns", basis=listed(measurement))
+        return Figure(
+            f"a matching btree row, {column.kind}", each, " ns", basis=listed(measurement), measurement=measurement
+        )
 
     def _slope(self, prepare: Callable[[int], Callable[[], int]], few: int, many: int) -> tuple[float, Measurement]:
         """The nanoseconds that one more row adds, which leaves out what every query costs."""
@@ -83,4 +87,6 @@ class _Probe:
 
     def _read(self, unit: str, waited_ns: float, measurement: Measurement) -> Figure:
         basis = f"{number(waited_ns)} ns of waiting on {cores()} threads; {listed(measurement)}"
-        return Figure(f"{unit}, {self._origin}, per thread", waited_ns * cores(), " ns", basis=basis)
+        return Figure(
+            f"{unit}, {self._origin}, per thread", waited_ns * cores(), " ns", basis=basis, measurement=measurement
+        )

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from benches.choice.table import Range
 from benches.harness.agreement import expect, unchecked
-from benches.harness.timing import Call, Measurement, Pace, race
+from benches.harness.measurement import Measurement
+from benches.harness.timing import Call, Pace, race
 
 
 def race_ranges(

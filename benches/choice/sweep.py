@@ -9,9 +9,11 @@ import numpy as np
 from benches.choice.copies import ORIGINS, Copies
 from benches.choice.ranges import race_ranges
 from benches.choice.table import COLUMNS, Column
-from benches.harness.report import TIMES, Figure, listed, number, table
+from benches.harness.markdown import TIMES, number, table
+from benches.harness.measurement import Measurement
+from benches.harness.rows import Figure, listed
 from benches.harness.suite import Workload
-from benches.harness.timing import Measurement, Pace
+from benches.harness.timing import Pace
 
 _MODES = {"default": {}, "index": {"use_scalar_index": "always"}, "scan": {"use_scalar_index": False}}
 _SHARES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
@@ -46,7 +48,9 @@ class Sweep(Workload[Copies]):
         worst = max(points, key=lambda label: _slowdown(points[label]))
         work = f"{self.name}: default over the better, at worst"
         basis = f"{worst} of the rows; {listed(points[worst])}"
-        return Figure(work, _slowdown(points[worst]), TIMES, _MOST_SLOWDOWN, basis, self._details(points))
+        return Figure(
+            work, _slowdown(points[worst]), TIMES, _MOST_SLOWDOWN, basis, self._details(points), points[worst]
+        )
 
     def _details(self, points: dict[str, Measurement]) -> str:
         header = [f"Rows: {self.name}", *(f"{mode}, ms" for mode in _MODES), "Default over the better", "Repeats"]

@@ -1,1 +1,1 @@
-"""Lookups, scans and builds on a table of events. Run it with `python -m benches.events`."""
+"""Lookups, scans and builds on a table of events."""

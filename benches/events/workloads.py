@@ -11,9 +11,10 @@ import pyarrow as pa
 from benches.engines import Engine, Lance, Pilum, PyArrow, Select, warmed
 from benches.events.copies import INDEXES, Copies
 from benches.events.queries import TWO_COLUMNS, Queries
-from benches.harness.report import Outcome, Target
+from benches.harness.measurement import Measurement
+from benches.harness.rows import Outcome, Target
 from benches.harness.suite import Workload
-from benches.harness.timing import BUILD, LOOKUP, SCAN, Call, Measurement, Pace, race
+from benches.harness.timing import BUILD, LOOKUP, SCAN, Call, Pace, race
 
 _UPSERT = Pace(max_warm_ups=1, queries_per_turn=1, min_turns=5)
 

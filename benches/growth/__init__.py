@@ -1,1 +1,1 @@
-"""How time and memory grow with the rows and with the commits. Run it with `python -m benches.growth`."""
+"""How time and memory grow with the rows and with the commits."""

@@ -14,9 +14,11 @@ from benches.growth.copies import Copies
 from benches.growth.lookups import race_lookups
 from benches.growth.stream import Events
 from benches.harness.agreement import expect
-from benches.harness.report import Row, growth, number
+from benches.harness.markdown import number
+from benches.harness.measurement import Measurement, summarise
+from benches.harness.memory import PeakWatch
+from benches.harness.rows import Row, growth
 from benches.harness.suite import Workload
-from benches.harness.timing import Measurement
 
 _COMMITS = 2_000
 _ROWS_PER_COMMIT = 100
@@ -39,7 +41,9 @@ class Appends(Workload[Copies]):
 
         added = range(rows, rows + _COMMITS * _ROWS_PER_COMMIT)
         parts = (range(first, first + _ROWS_PER_COMMIT) for first in added[::_ROWS_PER_COMMIT])
+        watch = PeakWatch()
         times = [_append(events.reader(ids).read_all(), path) for ids in parts]
+        last = summarise({"last": times[-_COMPARED:]}, {"last": [watch.rise_mib()]})
         appended = pilum.dataset(path)
         expect("rows", appended.count_rows(), added.stop)
 
@@ -55,7 +59,7 @@ class Appends(Workload[Copies]):
         commits = growth(work, Measurement(ends, "ms", _COMPARED), _MOST_COMMIT_TIME)
         basis = f"{commits.basis}; slowest of all: {number(max(times))} ms; {len(appended.get_fragments())} fragments"
         return [
-            replace(commits, basis=basis),
+            replace(commits, basis=basis, measurement=last),
             growth(f"{self.name}: `trace = ?` over that on a compacted copy", lookups, _MOST_LOOKUP_TIME),
         ]
 

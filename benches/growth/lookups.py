@@ -8,7 +8,8 @@ import pilum
 
 from benches.growth.stream import traces_of
 from benches.harness.agreement import expect, unchecked
-from benches.harness.timing import LOOKUP, Call, Measurement, race
+from benches.harness.measurement import Measurement
+from benches.harness.timing import LOOKUP, Call, race
 
 # Enough to touch each file of the largest table, which a full scan would take far longer to do.
 _WARM_UPS = 1_000

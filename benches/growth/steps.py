@@ -16,7 +16,7 @@ import pilum
 
 from benches.growth.stream import Events
 from benches.harness.agreement import DisagreementError, expect
-from benches.harness.machine import resident_mib
+from benches.harness.memory import resident_mib
 
 MEMORY_LIMIT = 512 << 20
 # For 100 million rows the source alone is then past the memory limit.

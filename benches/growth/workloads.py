@@ -9,9 +9,10 @@ from benches.growth.copies import Copies, Table
 from benches.growth.lookups import lookup, race_lookups
 from benches.growth.steps import MEMORY_LIMIT, Usage, upserted_ids
 from benches.harness.agreement import expect
-from benches.harness.report import Figure, Row, growth, listed, number
+from benches.harness.markdown import number
+from benches.harness.measurement import Measurement
+from benches.harness.rows import Figure, Row, growth, listed
 from benches.harness.suite import Workload
-from benches.harness.timing import Measurement
 
 _MOST_TIME = 13
 _MOST_LOOKUP_TIME = 1.5

@@ -1,1 +1,1 @@
-"""What every suite shares: timing, the check that answers agree, cached builds, the report and the command line."""
+"""What every suite shares: timing, the check that answers agree, cached builds, stored results and the report."""

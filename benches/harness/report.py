@@ -1,158 +1,144 @@
-"""Judges measurements against their targets, and lays them out as Markdown."""
+"""Lays the results of suites out as Markdown."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from benches.harness.timing import Measurement
+from benches.harness.markdown import number, span, table, times
+from benches.harness.results import Results
+from benches.harness.rows import Figure, Outcome, Row
 
 # Pilum follows this peer's API, so the report gives its ratio even where another peer is the best.
 _REFERENCE_PEER = "Lance"
+_OURS = "Pilum"
 _VERDICTS = {True: "yes", False: "**no**", None: ""}
-
-TIMES = "\N{MULTIPLICATION SIGN}"
-
-
-@dataclass(frozen=True)
-class Target:
-    """The least ratio of a peer's figure over ours. With no peer named, it is against the best."""
-
-    ratio: float
-    peer: str | None = None
-    strict: bool = False
-
-    def __str__(self) -> str:
-        return f"{'over ' if self.strict else ''}{_times(self.ratio)} {self.peer or 'the best'}"
+_KEY = """A time is a median. A ratio is the peer's figure over Pilum's, with the range that their quartiles allow.
+A peak is the most that resident memory rose, and "peer" is the one that the target is judged against."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A row of the report that sets Pilum beside its peers."""
-
-    work: str
-    target: Target
-    measurement: Measurement
-    # Other settings of Pilum. They are shown, and a target can name one, but none is ever the best peer.
-    variants: Sequence[str] = ()
-    # Markdown to go below the table.
-    details: str = ""
-
-    @property
-    def ours(self) -> float:
-        return next(iter(self.measurement.figures.values()))
-
-    @property
-    def peers(self) -> dict[str, float]:
-        return {
-            name: figure for name, figure in list(self.measurement.figures.items())[1:] if name not in self.variants
-        }
-
-    @property
-    def rival(self) -> str:
-        """The peer that the target is judged against."""
-        return self.target.peer or min(self.peers, key=self.peers.__getitem__)
-
-    @property
-    def met(self) -> bool:
-        ratio = self.ratio(self.rival)
-        return ratio > self.target.ratio if self.target.strict else ratio >= self.target.ratio
-
-    def ratio(self, peer: str) -> float:
-        return self.measurement.figures[peer] / self.ours
-
-    def __str__(self) -> str:
-        return " | ".join(_cells(self))
+def printed(suites: Sequence[Results], failed: Sequence[str] = ()) -> str:
+    """For a terminal, where the end is what stays in view."""
+    sections = [_section(results, suites, fold=False) for results in suites]
+    parts = [_setting(suites), _KEY, *sections, "## Targets", verdict(suites)] if suites else []
+    if failed:
+        parts.append(f"**FAILED, and not counted: {', '.join(failed)}.** The reasons are on standard error.")
+    return "\n\n".join(filter(None, parts))
 
 
-@dataclass(frozen=True)
-class Figure:
-    """A row of the report that has no peer. It is judged against `most`, if it has a target at all."""
-
-    work: str
-    value: float
-    # Follows the number as it is, so a word needs its leading space.
-    unit: str
-    most: float | None = None
-    # The measurements that the value comes from.
-    basis: str = ""
-    details: str = ""
-
-    @property
-    def met(self) -> bool | None:
-        return None if self.most is None else self.value <= self.most
-
-    def cells(self) -> list[str]:
-        target = "" if self.most is None else f"at most {number(self.most)}{self.unit}"
-        return [self.work, f"{number(self.value)}{self.unit}", self.basis, target, _VERDICTS[self.met]]
-
-    def __str__(self) -> str:
-        return " | ".join(self.cells())
+def published(suites: Sequence[Results]) -> str:
+    """For the manual, where the start is."""
+    sections = [_section(results, suites, fold=True) for results in suites]
+    return "\n\n".join(filter(None, [_setting(suites), _KEY, verdict(suites), *sections]))
 
 
-Row = Outcome | Figure
+def verdict(suites: Sequence[Results]) -> str:
+    judged = [(results.title, row) for results in suites for row in results.rows if row.met is not None]
+    missed = [f"- {title}, {row.work}: {_shortfall(row)}" for title, row in judged if not row.met]
+    count = f"{len(judged) - len(missed)} of {len(judged)} targets are met."
+    return "\n".join([f"{count} Missed:", "", *missed]) if missed else count
 
 
-def growth(work: str, measurement: Measurement, most: float) -> Figure:
-    """The first of two figures as a multiple of the second."""
-    first, second = measurement.figures.values()
-    return Figure(work, first / second, TIMES, most, listed(measurement))
+def line(row: Row) -> str:
+    return " | ".join(_outcome_cells(row) if isinstance(row, Outcome) else _figure_cells(row))
 
 
-def listed(measurement: Measurement) -> str:
-    return "; ".join(f"{name}: {number(figure)} {measurement.unit}" for name, figure in measurement.figures.items())
+def _setting(suites: Sequence[Results]) -> str:
+    """What holds for all the suites. A section gives whatever does not."""
+    versions = ", ".join(f"{package} {version}" for package, version in _shared_versions(suites).items())
+    items = {"Versions": versions, "Hardware": _shared_hardware(suites)}
+    return "\n".join(f"- {name}: {text}" for name, text in items.items() if text)
 
 
-def markdown(rows: Sequence[Row]) -> str:
-    verdicts = [row.met for row in rows if row.met is not None]
-    summary = f"{sum(verdicts)} of {len(verdicts)} targets met."
-    tables = []
-    if outcomes := [_cells(row) for row in rows if isinstance(row, Outcome)]:
-        tables.append(table(["Work", "Pilum", "Peers", "Repeats", "Ratio", "Target", "Met"], outcomes))
-        summary += " A ratio is the peer's figure over Pilum's."
-    if figures := [row.cells() for row in rows if isinstance(row, Figure)]:
-        tables.append(table(["Work", "Pilum", "From", "Target", "Met"], figures))
-    return "\n\n".join([*tables, summary, *(row.details for row in rows if row.details)])
+def _shared_versions(suites: Sequence[Results]) -> dict[str, str]:
+    pairs = {pair: None for results in suites for pair in results.versions.items()}
+    packages = [package for package, _ in pairs]
+    return {package: version for package, version in pairs if packages.count(package) == 1}
 
 
-def breakdown(heading: str, parts: Mapping[str, Measurement]) -> str:
-    """A table with a row for each part of some work, and a column for each engine."""
-    first = next(iter(parts.values()))
-    header = [heading, *(f"{name}, {first.unit}" for name in first.figures), "Repeats"]
-    return table(
-        header, ([name, *map(number, part.figures.values()), str(part.repeats)] for name, part in parts.items())
-    )
+def _shared_hardware(suites: Sequence[Results]) -> str | None:
+    return suites[0].hardware if len({results.hardware for results in suites}) == 1 else None
 
 
-def table(header: list[str], body: Iterable[list[str]]) -> str:
-    rows = [header, *body]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-
-    def line(cells: Iterable[str]) -> str:
-        return "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |"
-
-    return "\n".join([line(header), line("-" * width for width in widths), *map(line, rows[1:])])
+def _section(results: Results, suites: Sequence[Results], *, fold: bool) -> str:
+    details = "\n\n".join(row.details for row in results.rows if row.details)
+    if details and fold:
+        details = f"<details><summary>Details</summary>\n\n{details}\n\n</details>"
+    parts = [f"## {results.title}", _conditions(results, suites), *_tables(results.rows), details]
+    return "\n\n".join(filter(None, parts))
 
 
-def _cells(outcome: Outcome) -> list[str]:
-    unit = outcome.measurement.unit
-    peers = sorted(outcome.peers.items(), key=lambda peer: peer[1])
-    compared = [outcome.rival]
+def _conditions(results: Results, suites: Sequence[Results]) -> str:
+    shared = _shared_versions(suites)
+    facts = [
+        f"{results.table_rows:,} rows",
+        f"ran for {results.seconds:,.0f} s from {results.started}",
+        f"load average {results.load:.1f} at the start",
+        *(f"{package} {version}" for package, version in results.versions.items() if package not in shared),
+    ]
+    if not _shared_hardware(suites):
+        facts.append(results.hardware)
+    if results.departures:
+        facts.append(f"with `{' '.join(results.departures)}`")
+    return "; ".join(facts) + "."
+
+
+def _tables(rows: Sequence[Row]) -> list[str]:
+    """The spread has a table of its own, since one table with every column is too wide to read."""
+    outcomes = [_outcome_cells(row) for row in rows if isinstance(row, Outcome)]
+    figures = [_figure_cells(row) for row in rows if isinstance(row, Figure)]
+    spreads = [cells for row in rows if (cells := _spread_cells(row))]
+    tables = [
+        (["Work", "Pilum", "Peers", "Ratio", "Target", "Met"], outcomes),
+        (["Work", "Pilum", "From", "Target", "Met"], figures),
+        (["Work", "Repeats", "Quartiles, ms", "p99, ms", "Peer's p99", "Peak, MiB", "Peer's peak"], spreads),
+    ]
+    return [table(header, body) for header, body in tables if body]
+
+
+def _outcome_cells(outcome: Outcome) -> list[str]:
+    measurement = outcome.measurement
+    ratios = [_judged_ratio(outcome)]
     if outcome.target.peer is None and outcome.rival != _REFERENCE_PEER and _REFERENCE_PEER in outcome.peers:
-        compared.append(_REFERENCE_PEER)
-    variants = "".join(f" ({name} {number(outcome.measurement.figures[name])})" for name in outcome.variants)
+        ratios.append(f"{times(outcome.ratio(_REFERENCE_PEER))} {_REFERENCE_PEER}")
+    variants = "".join(f" ({name} {number(measurement.figures[name])})" for name in outcome.variants)
     return [
-        outcome.work,
-        f"{number(outcome.ours)} {unit}{variants}",
-        "; ".join(f"{name} {number(figure)}" for name, figure in peers),
-        str(outcome.measurement.repeats),
-        "; ".join(f"{_times(outcome.ratio(peer))} {peer}" for peer in compared),
+        "; ".join(filter(None, [outcome.work, outcome.note])),
+        f"{number(outcome.ours)} {measurement.unit}{variants}",
+        "; ".join(f"{name} {number(figure)}" for name, figure in outcome.peers.items()),
+        "; ".join(ratios),
         str(outcome.target),
         _VERDICTS[outcome.met],
     ]
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def _judged_ratio(outcome: Outcome) -> str:
+    within = f" ({span(*outcome.ratio_range)})" if outcome.ratio_range else ""
+    return f"{times(outcome.ratio(outcome.rival))} {outcome.rival}{within}"
 
 
-def _times(ratio: float) -> str:
-    return f"{number(ratio)}{TIMES}"
+def _figure_cells(figure: Figure) -> list[str]:
+    return [figure.work, f"{number(figure.value)}{figure.unit}", figure.basis, _limit(figure), _VERDICTS[figure.met]]
+
+
+def _limit(figure: Figure) -> str:
+    return "" if figure.most is None else f"at most {number(figure.most)}{figure.unit}"
+
+
+def _spread_cells(row: Row) -> list[str] | None:
+    measurement = row.measurement
+    if not measurement or not measurement.spreads:
+        return None
+    name, spread = next(iter(measurement.spreads.items()))
+    rival = row.rival if isinstance(row, Outcome) else ""
+    return [
+        row.work,
+        f"{measurement.repeats:,}",
+        ("" if name == _OURS else f"{name}: ") + span(spread.lower, spread.upper),
+        number(spread.p99),
+        number(measurement.spreads[rival].p99) if rival else "",
+        *(f"{measurement.peaks[each]:,.0f}" if each in measurement.peaks else "" for each in (name, rival)),
+    ]
+
+
+def _shortfall(row: Row) -> str:
+    if isinstance(row, Outcome):
+        return f"{_judged_ratio(row)}, for a target of {row.target}"
+    return f"{number(row.value)}{row.unit}, for a target of {_limit(row)}"

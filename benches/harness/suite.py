@@ -1,23 +1,26 @@
-"""The command line of a suite: chooses workloads, runs them and prints the report."""
+"""Runs one suite: chooses its workloads, runs them and stores the results."""
 
-import argparse
+import importlib
+import os
+import shlex
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NoReturn, TypeVar
 
-from benches.harness import machine, report
+from benches.harness import machine, report, results
 from benches.harness.agreement import DisagreementError
-from benches.harness.report import Row
+from benches.harness.results import Results
+from benches.harness.rows import Row
 from benches.harness.workdir import DEFAULT_ROOT, CachedCopies
 
 Copies = TypeVar("Copies", bound=CachedCopies)
 
-_DESCRIPTION = """Run the {name} suite, check the answers, and print each figure against its target.
-The report goes to standard output and progress to standard error. A missed target is reported;
-a disagreement ends the run with a failure."""
+# The exit status for options that do not fit, as in argparse.
+USAGE_STATUS = 2
 
 
 class Workload(Generic[Copies]):
@@ -30,66 +33,73 @@ class Workload(Generic[Copies]):
 
 
 @dataclass(frozen=True)
-class Budget:
-    """The option that gives each workload its seconds."""
-
-    flag: str = "--budget"
-    default: float = 3.0
-    help: str = "stop repeating a workload after this long, once it has its fewest repeats"
+class Options:
+    root: Path = DEFAULT_ROOT
+    rows: int | None = None
+    only: Sequence[str] = ()
+    reuse: bool = False
+    budget: float = 3
+    seconds: float = 60
 
 
 @dataclass(frozen=True)
 class Suite(Generic[Copies]):
-    name: str
+    title: str
     packages: Sequence[str]
     default_rows: int
     min_rows: int
     # Takes the work folder, the number of rows and `reuse`.
     copies: Callable[..., Copies]
     workloads: Sequence[Workload[Copies]]
-    budget: Budget = Budget()
+    # The field of `Options` that gives each workload its seconds.
+    budget_option: str = "budget"
 
-    def main(self) -> None:
-        parser = self._parser()
-        args = parser.parse_args()
-        if args.rows < self.min_rows:
-            parser.error(f"--rows must be at least {self.min_rows}")
-        for text in args.only:
+    def run(self, name: str, options: Options) -> None:
+        table_rows = self.default_rows if options.rows is None else options.rows
+        if table_rows < self.min_rows:
+            _refuse(f"--rows must be at least {self.min_rows} for {name}")
+        chosen = self._chosen(name, options.only)
+        budget = getattr(options, self.budget_option)
+        # If this run fails, an earlier one must not stand in for it.
+        results.path(options.root, name).unlink(missing_ok=True)
+
+        print(f"== {name}", file=sys.stderr)
+        started, load = time.time(), os.getloadavg()[0]
+        with closing(self.copies(options.root, table_rows, reuse=options.reuse)) as copies:
+            rows = [row for workload in chosen for row in _run(workload, copies, budget)]
+        found = Results(
+            suite=name,
+            title=self.title,
+            table_rows=table_rows,
+            departures=self._departures(table_rows, options.only, budget),
+            versions=machine.versions(self.packages),
+            hardware=machine.hardware(),
+            load=load,
+            started=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(started)),
+            seconds=time.time() - started,
+            rows=rows,
+        )
+        results.save(options.root, found)
+
+    def _chosen(self, name: str, only: Sequence[str]) -> list[Workload[Copies]]:
+        for text in only:
             if not any(_matches(workload, text) for workload in self.workloads):
-                parser.error(f"--only {text!r} matches none of:" + "".join(f"\n  {_label(w)}" for w in self.workloads))
-        chosen = [w for w in self.workloads if not args.only or any(_matches(w, text) for text in args.only)]
+                labels = "".join(f"\n  {_label(workload)}" for workload in self.workloads)
+                _refuse(f"--only {text!r} matches none of the work of {name}:{labels}")
+        return [each for each in self.workloads if not only or any(_matches(each, text) for text in only)]
 
-        setting = machine.describe(self.packages)
-        copies = self.copies(args.dir, args.rows, reuse=args.reuse)
-        with closing(copies):
-            rows = [row for workload in chosen for row in _run(workload, copies, args.budget)]
-        print(f"## {self.name.capitalize()}, {args.rows:,} rows\n\n{setting}\n\n{report.markdown(rows)}")
+    def _departures(self, table_rows: int, only: Sequence[str], budget: float) -> list[str]:
+        departures = [f"--only {shlex.quote(text.replace('`', ''))}" for text in only]
+        if table_rows != self.default_rows:
+            departures.append(f"--rows {table_rows}")
+        if budget != getattr(Options, self.budget_option):
+            departures.append(f"--{self.budget_option} {budget:g}")
+        return departures
 
-    def _parser(self) -> argparse.ArgumentParser:
-        parser = argparse.ArgumentParser(
-            prog=f"python -m benches.{self.name}", description=_DESCRIPTION.format(name=self.name)
-        )
-        parser.add_argument(
-            "--rows", type=int, default=self.default_rows, help="rows in the table (default: %(default)s)"
-        )
-        parser.add_argument("--dir", type=Path, default=DEFAULT_ROOT, help="work folder (default: %(default)s)")
-        parser.add_argument("--reuse", action="store_true", help="keep Pilum's copies from an earlier run")
-        parser.add_argument(
-            "--only",
-            action="append",
-            default=[],
-            metavar="SUBSTRING",
-            help="run only the work whose name holds this; may be repeated",
-        )
-        parser.add_argument(
-            self.budget.flag,
-            dest="budget",
-            type=float,
-            default=self.budget.default,
-            metavar="SECONDS",
-            help=f"{self.budget.help} (default: %(default)s)",
-        )
-        return parser
+
+def run(name: str, options: Options) -> None:
+    """The whole job of a suite's process. It alone imports the suite, and so the peers."""
+    importlib.import_module(f"benches.{name}.suite").SUITE.run(name, options)
 
 
 def _run(workload: Workload[Copies], copies: Copies, budget: float) -> list[Row]:
@@ -101,14 +111,19 @@ def _run(workload: Workload[Copies], copies: Copies, budget: float) -> list[Row]
     finally:
         copies.workdir.remove_scratch()
     rows = result if isinstance(result, list) else [result]
-    print(*rows, sep="\n", file=sys.stderr)
+    print(*map(report.line, rows), sep="\n", file=sys.stderr)
     return rows
 
 
-def _label(workload: Workload) -> str:
+def _refuse(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(USAGE_STATUS)
+
+
+def _label(workload: Workload[Copies]) -> str:
     """The name without Markdown's backticks, which a shell would act on."""
     return workload.name.replace("`", "")
 
 
-def _matches(workload: Workload, text: str) -> bool:
+def _matches(workload: Workload[Copies], text: str) -> bool:
     return text.replace("`", "").lower() in _label(workload).lower()

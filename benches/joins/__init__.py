@@ -1,1 +1,1 @@
-"""Selective joins and the 22 queries on TPC-H. Run it with `python -m benches.joins`."""
+"""Selective joins and the 22 queries on TPC-H."""

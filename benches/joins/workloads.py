@@ -3,21 +3,27 @@
 import statistics
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 
 from benches.harness.agreement import DisagreementError, difference
-from benches.harness.report import Figure, Outcome, Target, breakdown, listed
+from benches.harness.measurement import Measurement, total
+from benches.harness.rows import Figure, Outcome, Target, breakdown, listed
 from benches.harness.suite import Workload
-from benches.harness.timing import SCAN, Measurement, Pace, race
+from benches.harness.timing import SCAN, Pace, race
 from benches.joins import tpch
 from benches.joins.copies import Copies
+from benches.joins.databases import Database
 
 # Shorter than a lookup's, since most of the peers scan `lineitem` for every query.
 _JOIN = Pace(max_warm_ups=20, queries_per_turn=3, min_turns=3)
+# The worst of many ratios near 1 is mostly noise, unless each comes from many runs.
+_ON_AND_OFF = Pace(max_warm_ups=0, queries_per_turn=1, min_turns=20, alternate=True)
+# A query that filters speed up this much is no candidate for the worst, so its first few runs are enough.
+_CLEAR_GAIN = 1.5
 _PROFILED_QUERIES = 3
 # The share of a workload's budget that each of the 22 queries gets.
 _BUDGET_SHARE = 1 / 3
@@ -74,8 +80,8 @@ class Join(Workload[Copies]):
         rows = statistics.median(copies.duckdb.answer(text).num_rows for text in drawn[-measurement.repeats :])
         fresh = [draw() for _ in range(_PROFILED_QUERIES)]
         share = sum(map(on.bytes_read, fresh)) / sum(map(off.bytes_read, fresh))
-        work = f"{self.name}; median {rows:,.0f} rows; {share:.2%} of the bytes"
-        return Outcome(work, self.target, measurement, variants=[off.name])
+        note = f"median {rows:,.0f} rows; {share:.2%} of the bytes"
+        return Outcome(self.name, self.target, measurement, variants=[off.name], note=note)
 
 
 class Unindexed(Workload[Copies]):
@@ -94,22 +100,20 @@ class Unindexed(Workload[Copies]):
         return Figure(self.name, 100 * on / off, "%", _MOST_PERCENT_READ, listed(read))
 
 
+def _race_query(name: str, text: str, databases: Sequence[Database], pace: Pace, budget: float) -> Measurement:
+    print(name, file=sys.stderr)
+    engines = {database.name: database.call for database in databases}
+    try:
+        return race(engines, lambda: text, pace, budget * _BUDGET_SHARE, partial(tpch.difference, text))
+    except DisagreementError as error:
+        raise DisagreementError(f"{name}: {error}") from None
+
+
 @cache
 def _measure_queries(copies: Copies, budget: float) -> dict[str, Measurement]:
     """Cached, since two rows of the report come from it."""
-    engines = {
-        engine.name: engine.call for engine in (copies.pilum, copies.filters_off, copies.duckdb, copies.datafusion)
-    }
-    measurements = {}
-    for name, text in tpch.queries(copies.scale).items():
-        print(name, file=sys.stderr)
-        try:
-            measurements[name] = race(
-                engines, partial(str, text), SCAN, budget * _BUDGET_SHARE, partial(tpch.difference, text)
-            )
-        except DisagreementError as error:
-            raise DisagreementError(f"{name}: {error}") from None
-    return measurements
+    databases = (copies.pilum, copies.filters_off, copies.duckdb, copies.datafusion)
+    return {name: _race_query(name, text, databases, SCAN, budget) for name, text in tpch.queries(copies.scale).items()}
 
 
 class Total(Workload[Copies]):
@@ -117,22 +121,25 @@ class Total(Workload[Copies]):
 
     def run(self, copies: Copies, budget: float) -> Outcome:
         each = _measure_queries(copies, budget)
-        figures = {engine: sum(query.figures[engine] for query in each.values()) for engine in each["Q1"].figures}
-        total = Measurement(figures, "ms", min(query.repeats for query in each.values()))
-        target = Target(1, copies.datafusion.name)
-        return Outcome(self.name, target, total, variants=[copies.filters_off.name], details=breakdown("Query", each))
+        target, details = Target(1, copies.datafusion.name), breakdown("Query", each)
+        return Outcome(self.name, target, total(list(each.values())), [copies.filters_off.name], details)
 
 
 class WorstForFilters(Workload[Copies]):
     name = "the 22 queries, the worst for filters"
 
     def run(self, copies: Copies, budget: float) -> Outcome:
-        off = copies.filters_off.name
-        outcomes = [
-            Outcome(f"{self.name}: {query}", Target(1 / _MOST_SLOWDOWN, off), measurement, variants=[off])
-            for query, measurement in _measure_queries(copies, budget).items()
-        ]
-        return min(outcomes, key=lambda outcome: outcome.ratio(off))
+        on, off = copies.pilum, copies.filters_off
+
+        def gain(measurement: Measurement) -> float:
+            return measurement.figures[off.name] / measurement.figures[on.name]
+
+        first, texts = _measure_queries(copies, budget), tpch.queries(copies.scale)
+        close = [name for name in first if gain(first[name]) < _CLEAR_GAIN]
+        again = {name: _race_query(name, texts[name], (on, off), _ON_AND_OFF, budget) for name in close}
+        worst, measurement = min((first | again).items(), key=lambda query: gain(query[1]))
+        details = breakdown("Query, on and off in turn", again) if again else ""
+        return Outcome(f"{self.name}: {worst}", Target(1 / _MOST_SLOWDOWN, off.name), measurement, [off.name], details)
 
 
 WORKLOADS = (

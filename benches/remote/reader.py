@@ -7,6 +7,8 @@ from multiprocessing.connection import Connection
 import pilum
 import pyarrow as pa
 
+from benches.harness.memory import PeakWatch
+
 # A filter, or the positions to take.
 Query = str | list[int]
 
@@ -25,8 +27,8 @@ class Reader:
         self._process.start()
         theirs.close()
 
-    def ask(self, query: Query) -> tuple[pa.Table, float]:
-        """The rows, and the seconds that they took."""
+    def ask(self, query: Query) -> tuple[pa.Table, float, float | None]:
+        """The rows, the seconds that they took, and the rise in memory."""
         self._pipe.send(query)
         return self._pipe.recv()
 
@@ -39,8 +41,10 @@ def _serve(pipe: Connection, uri: str, options: dict[str, str]) -> None:
     dataset = None
     while True:
         query = pipe.recv()
+        watch = PeakWatch()
         started = time.perf_counter()
         if dataset is None:
             dataset = pilum.dataset(uri, storage_options=options)
         rows = read(dataset, query)
-        pipe.send((rows, time.perf_counter() - started))
+        seconds = time.perf_counter() - started
+        pipe.send((rows, seconds, watch.rise_mib()))

@@ -1,15 +1,15 @@
 """Lookups on the remote dataset, counted in rounds of concurrent requests."""
 
-import statistics
 import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
 from benches.events.queries import Queries
-from benches.harness import report
 from benches.harness.agreement import difference, expect
-from benches.harness.report import Figure
+from benches.harness.markdown import number, table
+from benches.harness.measurement import summarise
+from benches.harness.rows import Figure
 from benches.harness.suite import Workload
 from benches.remote.copies import DELAY, URI, Copies
 from benches.remote.proxy import Request, rounds
@@ -22,6 +22,7 @@ _SEED = 8
 @dataclass(frozen=True)
 class Trial:
     seconds: float
+    rise_mib: float | None
     requests: list[Request]
 
 
@@ -54,27 +55,27 @@ class Lookup(Workload[Copies]):
 
 def _trial(copies: Copies, reader: Reader, query: Query) -> Trial:
     copies.proxy.drain()
-    rows, seconds = reader.ask(query)
+    rows, seconds, rise = reader.ask(query)
     expect("the difference from the local copy", difference(rows, read(copies.pilum.dataset, query)), None)
-    return Trial(seconds, copies.proxy.drain())
+    return Trial(seconds, rise, copies.proxy.drain())
 
 
 def _figure(work: str, trials: list[Trial], most: int | None) -> Figure:
     middle = sorted(trials, key=lambda trial: rounds(trial.requests))[len(trials) // 2].requests
-    milliseconds = 1000 * statistics.median(trial.seconds for trial in trials)
+    timed = summarise({"Pilum": [1000 * t.seconds for t in trials]}, {"Pilum": [t.rise_mib for t in trials]})
     kibibytes = sum(request.reply_bytes for request in middle) / 1024
     basis = (
-        f"{report.number(milliseconds)} ms at {DELAY * 1000:.0f} ms a request; {len(middle):,} requests; "
-        f"{report.number(kibibytes)} KiB; {len(trials)} repeats"
+        f"{number(timed.figures['Pilum'])} ms at {DELAY * 1000:.0f} ms a request; {len(middle):,} requests; "
+        f"{number(kibibytes)} KiB"
     )
     missed = most is not None and rounds(middle) > most
     details = f"{work}:\n\n{_listed(middle)}" if missed else ""
-    return Figure(f"rounds for {work}", rounds(middle), "", most, basis, details)
+    return Figure(f"rounds for {work}", rounds(middle), "", most, basis, details, timed)
 
 
 def _listed(requests: list[Request]) -> str:
     rows = ([str(r.round), f"{r.method} {r.path}", r.headers.get("range", ""), f"{r.reply_bytes:,}"] for r in requests)
-    return report.table(["Round", "Request", "Range", "Bytes"], rows)
+    return table(["Round", "Request", "Range", "Bytes"], rows)
 
 
 WORKLOADS = [

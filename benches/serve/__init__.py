@@ -1,1 +1,1 @@
-"""A load test of `pilum serve` on loopback. Run it with `python -m benches.serve`."""
+"""A load test of `pilum serve` on loopback."""

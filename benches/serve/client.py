@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from benches.harness.machine import resident_mib
+from benches.harness.memory import resident_mib
 from benches.serve.requests import Request
 from benches.serve.server import DATASET, HOST, Server
 

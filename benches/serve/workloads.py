@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import json
-import statistics
 from functools import cache
 from pathlib import Path
 
@@ -11,9 +10,10 @@ import numpy as np
 import pilum
 
 from benches.harness.agreement import DisagreementError, expect
-from benches.harness.report import Figure, Row, growth, number, table
+from benches.harness.markdown import number, table
+from benches.harness.measurement import Measurement, summarise
+from benches.harness.rows import Figure, Row, growth
 from benches.harness.suite import Workload
-from benches.harness.timing import Measurement
 from benches.harness.workdir import CachedCopies
 from benches.serve.client import Log, Reply, load
 from benches.serve.requests import Requests
@@ -61,6 +61,8 @@ class Load(Workload[Copies]):
         wrong, versions = _check(log.replies, path)
         if len(versions) == 1:
             wrong.append("the server took up no new version")
+        if wrong:
+            raise DisagreementError(f"{len(wrong):,} in all, such as:\n" + "\n".join(wrong[:_SHOWN_PROBLEMS]))
         changes = f"{appends} appends, {operations.count('compaction')} compactions; {len(versions)} versions served"
         return [
             Figure(f"throughput, {self.name}", len(log.replies) / log.seconds, " replies/s", basis=changes),
@@ -91,8 +93,9 @@ def _check(replies: list[Reply], path: Path) -> tuple[list[str], set[int]]:
 
 def _latency(replies: list[Reply]) -> Figure:
     times = [reply.seconds * 1e3 for reply in replies]
-    basis = f"median {number(statistics.median(times))} ms; slowest {number(max(times))} ms"
-    return Figure("latency, p99", float(np.percentile(times, 99)), " ms", basis=basis)
+    timed = summarise({"Pilum": times})
+    basis = f"median {number(timed.figures['Pilum'])} ms; slowest {number(max(times))} ms"
+    return Figure("latency, p99", timed.spreads["Pilum"].p99, " ms", basis=basis, measurement=timed)
 
 
 def _problems(work: str, problems: list[str], basis: str) -> Figure:

@@ -1,6 +1,5 @@
 """The reads that are measured on each table. Lance should be ahead in none."""
 
-import statistics
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from benches.engines import Engine, Select
-from benches.harness.report import Outcome, Target
+from benches.harness.measurement import summarise
+from benches.harness.rows import Outcome, Target
 from benches.harness.suite import Workload
-from benches.harness.timing import LOOKUP, SCAN, Call, Measurement, Pace, race
+from benches.harness.timing import LOOKUP, SCAN, Call, Pace, race
 from benches.shapes import first_query
 from benches.shapes.copies import Copies
 
@@ -49,9 +49,10 @@ class FirstQuery(Workload[Copies]):
     def run(self, copies: Copies, budget: float) -> Outcome:
         engines = copies.engines(self.shape)
         keys = np.random.default_rng(0).integers(copies.rows[self.shape], size=_PROCESSES).tolist()
-        turns = [[first_query.milliseconds(each.name.lower(), each.path, key) for each in engines] for key in keys]
-        medians = {each.name: statistics.median(turn[at] for turn in turns) for at, each in enumerate(engines)}
-        return Outcome(self.name, _TARGET, Measurement(medians, "ms", _PROCESSES))
+        turns = [{each.name: first_query.run(each.name.lower(), each.path, key) for each in engines} for key in keys]
+        milliseconds = {each.name: [turn[each.name][0] for turn in turns] for each in engines}
+        rises = {each.name: [turn[each.name][1] for turn in turns] for each in engines}
+        return Outcome(self.name, _TARGET, summarise(milliseconds, rises))
 
 
 def _workloads(shape: str, few: list[str]) -> list[Workload[Copies]]:

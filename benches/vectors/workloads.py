@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from benches.harness.agreement import expect, unchecked
-from benches.harness.report import Figure, Outcome, Row, Target, number, table
+from benches.harness.markdown import number, table
+from benches.harness.rows import Figure, Outcome, Row, Target
 from benches.harness.suite import Workload
 from benches.harness.timing import LOOKUP, Call, race
 from benches.vectors.copies import Copies

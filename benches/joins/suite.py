@@ -1,4 +1,4 @@
-"""The command line of the joins suite."""
+"""The joins suite."""
 
 from benches.harness.suite import Suite
 from benches.joins.copies import ROWS_PER_SCALE, Copies
@@ -8,5 +8,4 @@ PACKAGES = ("pilum", "duckdb", "datafusion", "pyarrow", "tpchgen-cli")
 # Scale factor 0.01.
 MIN_ROWS = 60_000
 
-if __name__ == "__main__":
-    Suite("joins", PACKAGES, default_rows=ROWS_PER_SCALE, min_rows=MIN_ROWS, copies=Copies, workloads=WORKLOADS).main()
+SUITE = Suite("Joins", PACKAGES, default_rows=ROWS_PER_SCALE, min_rows=MIN_ROWS, copies=Copies, workloads=WORKLOADS)

@@ -1,4 +1,4 @@
-"""The command line of the choice suite."""
+"""The choice suite."""
 
 from benches.choice.copies import Copies
 from benches.choice.costs import Costs
@@ -9,5 +9,4 @@ PACKAGES = ("pilum", "pyarrow")
 MIN_ROWS = 10_000
 WORKLOADS = (*SWEEPS, Costs())
 
-if __name__ == "__main__":
-    Suite("choice", PACKAGES, default_rows=3_000_000, min_rows=MIN_ROWS, copies=Copies, workloads=WORKLOADS).main()
+SUITE = Suite("Choice", PACKAGES, default_rows=3_000_000, min_rows=MIN_ROWS, copies=Copies, workloads=WORKLOADS)

@@ -1,4 +1,4 @@
-"""The command line of the vectors suite."""
+"""The vectors suite."""
 
 from benches.harness.suite import Suite
 from benches.vectors.copies import Copies
@@ -8,5 +8,4 @@ PACKAGES = ("pilum", "pylance", "faiss-cpu", "pyarrow")
 # With fewer, the narrowest filter leaves less than ten rows.
 MIN_ROWS = 10_000
 
-if __name__ == "__main__":
-    Suite("vectors", PACKAGES, default_rows=300_000, min_rows=MIN_ROWS, copies=Copies, workloads=WORKLOADS).main()
+SUITE = Suite("Vectors", PACKAGES, default_rows=300_000, min_rows=MIN_ROWS, copies=Copies, workloads=WORKLOADS)
