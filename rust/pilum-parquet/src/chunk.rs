@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::join;
 use parquet::file::metadata::ColumnChunkMetaData;
 use pilum_core::cache::{self, Part};
@@ -71,8 +72,8 @@ impl<'a> Chunk<'a> {
     }
 
     pub async fn dictionary(&self, map: &PageMap, counters: &Counters) -> Result<Arc<Dictionary>> {
-        let decode = |mut bytes| {
-            let page = RawPage::take(&mut bytes)?;
+        let decode = |bytes: Bytes| {
+            let page = RawPage::take(&mut &bytes[..])?.shared(&bytes);
             if !matches!(page.header.kind, Kind::Dictionary) {
                 return Err(Damage::new("a column lacks its dictionary page"));
             }
@@ -94,8 +95,12 @@ impl<'a> Chunk<'a> {
         } else {
             (self.file().read_ranges(&ranges, counters).await, None)
         };
-        for bytes in read? {
-            self.decoded(RawPage::take_data_pages(bytes, &mut pages))?;
+        let stored = read?;
+        for bytes in &stored {
+            let mut rest = &bytes[..];
+            while let Some(page) = self.decoded(RawPage::take_data(&mut rest))? {
+                pages.push(page.shared(bytes));
+            }
             ends.push(pages.len());
         }
         let needs_dictionary = pages.iter().any(|page| page.header.uses_dictionary());
@@ -104,7 +109,28 @@ impl<'a> Chunk<'a> {
             Some(early) => Some(early?),
             None => Some(self.dictionary(map, counters).await?),
         };
-        Ok(Fetched { pages, ends, dictionary })
+        Ok(Fetched { stored, pages, ends, dictionary })
+    }
+
+    /// As [`fetch`](Self::fetch), lending each entry's bytes to `visit` as they are read.
+    pub async fn visit(
+        &self,
+        map: &PageMap,
+        entries: &[usize],
+        counters: &Counters,
+        mut visit: impl FnMut(usize, &[u8], Option<&Dictionary>) -> Decoded<()>,
+    ) -> Result<()> {
+        let has_dictionary = !self.dictionary_bytes(map).is_empty();
+        let dictionary = if has_dictionary { cache::get(self.file().id(), self.part()) } else { None };
+        if has_dictionary && dictionary.is_none() {
+            // Only the pages tell whether it must be loaded.
+            let Fetched { stored, dictionary, .. } = Box::pin(self.fetch(map, entries, counters)).await?;
+            let mut stored = entries.iter().zip(&stored);
+            return self.decoded(stored.try_for_each(|(&entry, bytes)| visit(entry, bytes, dictionary.as_deref())));
+        }
+        let ranges: Vec<_> = entries.iter().map(|&entry| map.bytes(entry)).collect();
+        let visit = |at: usize, bytes: &[u8]| self.decoded(visit(entries[at], bytes, dictionary.as_deref()));
+        self.file().visit_ranges(&ranges, counters, visit).await
     }
 }
 
@@ -116,7 +142,9 @@ pub(crate) async fn stored_maps(file: Option<&File>, counters: &Counters) -> Res
 
 /// The data pages of some entries of a page map.
 pub(crate) struct Fetched {
-    pub pages: Vec<RawPage>,
+    /// The bytes of each entry.
+    stored: Vec<Bytes>,
+    pub pages: Vec<RawPage<Bytes>>,
     /// For each entry, where its pages end in `pages`.
     pub ends: Vec<usize>,
     pub dictionary: Option<Arc<Dictionary>>,

@@ -3,7 +3,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::SchemaRef;
-use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::store::{Counters, File};
 use pilum_core::{Error, FieldTree, Result, RowRanges, cache, checksum};
@@ -209,7 +208,7 @@ impl Reader {
             Box::pin(dense::read(self, group, column, selection.get_or_init(|| dense::Selection::new(rows)), counters))
                 .await
         };
-        try_join_all(columns.iter().copied().map(read)).await
+        self.file.each(columns.iter().copied().map(read)).await
     }
 
     /// The bytes of the dictionary and data pages that hold `rows` of `columns`, in order and with neighbours joined.

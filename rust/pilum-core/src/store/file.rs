@@ -1,13 +1,13 @@
 use std::fmt;
-use std::io::ErrorKind;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::GetOptions;
 use quick_cache::sync::Cache;
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 use twox_hash::XxHash3_128;
 
 use super::{Counters, Location, Stamp};
@@ -15,7 +15,8 @@ use crate::{Error, Result};
 
 /// Well below the 256 descriptors that the strictest systems allow a process by default.
 const OPEN_FILES: usize = 128;
-/// On an object store, skipping fewer bytes than this costs more than reading them.
+/// Skipping fewer bytes than this costs more than reading them.
+const LOCAL_GAP: u64 = 1 << 10;
 const REMOTE_GAP: u64 = 256 << 10;
 /// Ranges merge up to this size. Locally, it keeps a read within the processor's cache.
 const LOCAL_READ: u64 = 256 << 10;
@@ -112,56 +113,98 @@ impl File {
 
     /// The bytes of each range. Neighbours in increasing order share a request.
     pub async fn read_ranges(&self, ranges: &[Range<u64>], counters: &Counters) -> Result<Vec<Bytes>> {
-        if let Some(range) = ranges.iter().find(|range| range.start > range.end || range.end > self.size) {
-            return Err(Error::damaged(self, format!("it refers to bytes {range:?}, but has {}", self.size)));
-        }
-        let local = self.location.local_path();
-        let requests =
-            if local.is_some() { merge(ranges, 0, LOCAL_READ) } else { merge(ranges, REMOTE_GAP, REMOTE_READ) };
-        let bytes: u64 = requests.iter().map(|(range, _)| range.end - range.start).sum();
-        counters.add(|counts| {
-            counts.requests += requests.len() as u64;
-            *(if matches!(self.kind, FileKind::Index) { &mut counts.index_bytes } else { &mut counts.data_bytes }) +=
-                bytes;
-        });
-        let replies = match local {
-            Some(path) => self.read_local(path, &requests)?,
+        let requests = self.requests(ranges, counters)?;
+        let replies: Vec<Bytes> = match self.handle()? {
+            Some(handle) => requests
+                .iter()
+                .map(|request| self.read_local(&handle, request).map(Bytes::from))
+                .collect::<Result<_>>()?,
             None => Box::pin(self.read_remote(&requests)).await?,
         };
         if replies.len() == ranges.len() {
             return Ok(replies);
         }
-        let mut wanted = ranges.iter();
-        let mut parts = Vec::with_capacity(ranges.len());
-        for ((request, count), reply) in requests.iter().zip(replies) {
-            let at = |offset: u64| (offset - request.start) as usize;
-            parts.extend(wanted.by_ref().take(*count).map(|range| reply.slice(at(range.start)..at(range.end))));
+        let replies = requests.iter().zip(&replies);
+        Ok(replies.flat_map(|(request, reply)| request.parts().map(|part| reply.slice(part))).collect())
+    }
+
+    /// As [`read_ranges`](Self::read_ranges), lending the bytes of each range, with its position, to `visit`.
+    ///
+    /// A local reply is visited and freed before the next is read, so its memory stays in the processor's cache.
+    pub async fn visit_ranges(
+        &self,
+        ranges: &[Range<u64>],
+        counters: &Counters,
+        mut visit: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let Some(handle) = self.handle()? else {
+            let parts = Box::pin(self.read_ranges(ranges, counters)).await?;
+            return parts.iter().enumerate().try_for_each(|(position, part)| visit(position, part));
+        };
+        let mut positions = 0..;
+        for request in self.requests(ranges, counters)? {
+            let reply = self.read_local(&handle, &request)?;
+            request.parts().zip(&mut positions).try_for_each(|(part, position)| visit(position, &reply[part]))?;
         }
-        Ok(parts)
+        Ok(())
     }
 
-    fn read_local(&self, path: &std::path::Path, requests: &[(Range<u64>, usize)]) -> Result<Vec<Bytes>> {
-        let handle = match HANDLES.get(&self.id) {
-            Some(handle) => handle,
-            None => {
-                let opened = self.location.found_locally(std::fs::File::open(path))?.ok_or_else(|| self.missing())?;
-                let handle = Arc::new(opened);
-                HANDLES.insert(self.id, handle.clone());
-                handle
-            }
-        };
-        let read = |(range, _): &(Range<u64>, usize)| {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            match handle.read_exact_at(&mut bytes, range.start) {
-                Ok(()) => Ok(bytes.into()),
-                Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => Err(self.truncated()),
-                Err(cause) => Err(self.location.failed(cause)),
-            }
-        };
-        requests.iter().map(read).collect()
+    /// The results of `reads` of this file. They run at once only if it is remote, since local ones never wait.
+    pub async fn each<T, F>(&self, reads: impl ExactSizeIterator<Item = F>) -> Result<Vec<T>>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        if self.is_remote() {
+            return futures::future::try_join_all(reads).await;
+        }
+        let mut results = Vec::with_capacity(reads.len());
+        for read in reads {
+            results.push(read.await?);
+        }
+        Ok(results)
     }
 
-    async fn read_remote(&self, requests: &[(Range<u64>, usize)]) -> Result<Vec<Bytes>> {
+    /// The requests that serve `ranges`, which are counted here.
+    fn requests<'a>(&self, ranges: &'a [Range<u64>], counters: &Counters) -> Result<Vec<Request<'a>>> {
+        if let Some(range) = ranges.iter().find(|range| range.start > range.end || range.end > self.size) {
+            return Err(Error::damaged(self, format!("it refers to bytes {range:?}, but has {}", self.size)));
+        }
+        let (gap, largest) = if self.is_remote() { (REMOTE_GAP, REMOTE_READ) } else { (LOCAL_GAP, LOCAL_READ) };
+        let requests = Request::merge(ranges, gap, largest);
+        let bytes: u64 = requests.iter().map(|request| request.len() as u64).sum();
+        counters.add(|counts| {
+            counts.requests += requests.len() as u64;
+            *(if matches!(self.kind, FileKind::Index) { &mut counts.index_bytes } else { &mut counts.data_bytes }) +=
+                bytes;
+        });
+        Ok(requests)
+    }
+
+    /// The open file, if it is local.
+    fn handle(&self) -> Result<Option<Arc<std::fs::File>>> {
+        let Some(path) = self.location.local_path() else { return Ok(None) };
+        if let Some(handle) = HANDLES.get(&self.id) {
+            return Ok(Some(handle));
+        }
+        let handle = Arc::new(self.location.found_locally(std::fs::File::open(path))?.ok_or_else(|| self.missing())?);
+        HANDLES.insert(self.id, handle.clone());
+        Ok(Some(handle))
+    }
+
+    /// The standard library would need the buffer zeroed first.
+    fn read_local(&self, handle: &std::fs::File, request: &Request<'_>) -> Result<Vec<u8>> {
+        let mut reply = Vec::with_capacity(request.len());
+        while reply.len() < request.len() {
+            let offset = request.bytes.start + reply.len() as u64;
+            let read = retry_on_intr(|| pread(handle, spare_capacity(&mut reply), offset));
+            if read.map_err(|cause| self.location.failed(std::io::Error::from(cause)))? == 0 {
+                return Err(self.truncated());
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn read_remote(&self, requests: &[Request<'_>]) -> Result<Vec<Bytes>> {
         let read = |range: Range<u64>| async move {
             let (store, len) = (self.location.store()?, (range.end - range.start) as usize);
             let etag = if let FileKind::Foreign(stamp) = &self.kind { &stamp.etag[..] } else { "" };
@@ -173,7 +216,7 @@ impl File {
             };
             if bytes.len() == len { Ok(bytes) } else { Err(self.truncated()) }
         };
-        let reads: Vec<_> = requests.iter().map(|(range, _)| read(range.clone())).collect();
+        let reads: Vec<_> = requests.iter().map(|request| read(request.bytes.clone())).collect();
         futures::stream::iter(reads).buffered(REMOTE_REQUESTS).try_collect().await
     }
 
@@ -191,21 +234,38 @@ impl File {
     }
 }
 
-/// The requests that serve `ranges`, each with the number of ranges that it serves.
-fn merge(ranges: &[Range<u64>], gap: u64, largest: u64) -> Vec<(Range<u64>, usize)> {
-    let mut requests: Vec<(Range<u64>, usize)> = Vec::new();
-    for range in ranges {
-        match requests.last_mut() {
-            Some((last, count))
-                if (last.end..=last.end + gap).contains(&range.start) && range.end - last.start <= largest =>
-            {
-                last.end = range.end;
-                *count += 1;
+/// One read, which serves neighbouring ranges.
+struct Request<'a> {
+    bytes: Range<u64>,
+    ranges: &'a [Range<u64>],
+}
+
+impl<'a> Request<'a> {
+    /// Requests of up to `largest` bytes, which bridge gaps of up to `gap`.
+    fn merge(ranges: &'a [Range<u64>], gap: u64, largest: u64) -> Vec<Self> {
+        let mut requests: Vec<Self> = Vec::with_capacity(ranges.len());
+        for (at, range) in ranges.iter().enumerate() {
+            match requests.last_mut() {
+                Some(Self { bytes, ranges: served })
+                    if (bytes.end..=bytes.end + gap).contains(&range.start) && range.end - bytes.start <= largest =>
+                {
+                    (bytes.end, *served) = (range.end, &ranges[at - served.len()..=at]);
+                }
+                _ => requests.push(Self { bytes: range.clone(), ranges: &ranges[at..=at] }),
             }
-            _ => requests.push((range.clone(), 1)),
         }
+        requests
     }
-    requests
+
+    fn len(&self) -> usize {
+        (self.bytes.end - self.bytes.start) as usize
+    }
+
+    /// Where each of its ranges lies in the reply.
+    fn parts(&self) -> impl Iterator<Item = Range<usize>> {
+        let at = |offset: u64| (offset - self.bytes.start) as usize;
+        self.ranges.iter().map(move |range| at(range.start)..at(range.end))
+    }
 }
 
 impl fmt::Display for File {

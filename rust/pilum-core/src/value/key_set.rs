@@ -1,14 +1,13 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayAccessor, AsArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::DataType;
 
-use super::{Key, Sieve, Verdict, for_each_key, leading_word, words};
+use super::word_ranges::WordRanges;
+use super::{Key, Verdict, for_each_key, leading_word, words};
 use crate::Result;
-
-/// So about one word in this many that are in no range gets through the sieve, to be searched for.
-const SIEVE_BITS_PER_RANGE: u64 = 256;
 
 /// The keys from `start` up to, but without, `end`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -43,9 +42,10 @@ pub struct KeySet(Arc<Ranges>);
 struct Ranges {
     /// Sorted, not empty, and not overlapping. Only points may touch.
     ranges: Vec<KeyRange>,
-    /// The same ranges over eight-byte keys, as first and last word.
-    words: OnceLock<Vec<(u64, u64)>>,
-    sieve: OnceLock<Sieve>,
+    /// The same ranges over eight-byte keys.
+    words: OnceLock<WordRanges>,
+    /// The abbreviations of the keys in the ranges.
+    abbreviations: OnceLock<WordRanges>,
 }
 
 impl KeySet {
@@ -101,33 +101,59 @@ impl KeySet {
 
     /// For each value of `array`, whether it is in the set. The bit of a null is arbitrary.
     pub fn test(&self, array: &dyn Array) -> Result<BooleanBuffer> {
-        let Some(words) = words(array) else {
-            let mut found = BooleanBufferBuilder::new(array.len());
-            match self.ranges() {
-                [only] if only.is_point() => for_each_key(array, |key| found.append(key == Some(&only.start)))?,
-                _ => for_each_key(array, |key| found.append(key.is_some_and(|key| self.contains(key))))?,
-            }
-            return Ok(found.finish());
-        };
-        let ranges = self.0.words.get_or_init(|| self.ranges().iter().filter_map(word_range).collect());
-        Ok(match ranges[..] {
-            [(first, last)] => {
-                BooleanBuffer::collect_bool(words.len(), |row| words[row].wrapping_sub(first) <= last - first)
-            }
+        if let Some(words) = words(array) {
+            let ranges = self.0.words.get_or_init(|| self.ranges().iter().filter_map(word_range).collect());
+            return Ok(ranges.test(&words));
+        }
+        Ok(match array.data_type() {
+            DataType::Utf8 => self.test_bytes(array.as_string::<i32>()),
+            DataType::LargeUtf8 => self.test_bytes(array.as_string::<i64>()),
+            DataType::Utf8View => self.test_bytes(array.as_string_view()),
+            DataType::Binary => self.test_bytes(array.as_binary::<i32>()),
+            DataType::LargeBinary => self.test_bytes(array.as_binary::<i64>()),
             _ => {
-                let bits = ranges.len() as u64 * SIEVE_BITS_PER_RANGE;
-                let sieve = self.0.sieve.get_or_init(|| Sieve::new(ranges.iter().copied(), bits));
-                let holds = |word: u64| {
-                    ranges.get(ranges.partition_point(|range| range.1 < word)).is_some_and(|range| range.0 <= word)
-                };
-                if sieve.is_exact() {
-                    BooleanBuffer::collect_bool(words.len(), |row| sieve.passes(words[row]))
-                } else {
-                    BooleanBuffer::collect_bool(words.len(), |row| sieve.passes(words[row]) && holds(words[row]))
-                }
+                let mut found = BooleanBufferBuilder::new(array.len());
+                for_each_key(array, |key| found.append(key.is_some_and(|key| self.contains(key))))?;
+                found.finish()
             }
         })
     }
+
+    /// Abbreviations settle all but the long keys that start as a range's bound does.
+    fn test_bytes(&self, array: impl ArrayAccessor<Item: AsRef<[u8]>>) -> BooleanBuffer {
+        let ranges = self.0.abbreviations.get_or_init(|| self.ranges().iter().map(abbreviated_range).collect());
+        let words = Vec::from_iter((0..array.len()).map(|row| abbreviation(array.value(row).as_ref())));
+        let possible = ranges.test(&words);
+        let mut found = BooleanBufferBuilder::new(array.len());
+        found.append_buffer(&possible);
+        if ranges.bounds().any(is_cut_short) {
+            for row in possible.set_indices().filter(|&row| is_cut_short(words[row]) && ranges.is_bound(words[row])) {
+                found.set_bit(row, self.contains(array.value(row).as_ref()));
+            }
+        }
+        found.finish()
+    }
+}
+
+/// The first seven bytes of `key`, and then its length up to 8. They sort as keys do, and only long keys share one.
+#[inline]
+fn abbreviation(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(first) => u64::from_be_bytes(*first) & !0xff | 8,
+        None => {
+            key.iter().zip((1..8).rev()).fold(key.len() as u64, |word, (&byte, at)| word | u64::from(byte) << (8 * at))
+        }
+    }
+}
+
+fn is_cut_short(abbreviation: u64) -> bool {
+    abbreviation & 0xff == 8
+}
+
+/// The first and last abbreviation of the keys in `range`, which is not empty.
+fn abbreviated_range(range: &KeyRange) -> (u64, u64) {
+    let last = |end: u64| if is_cut_short(end) { end } else { end - 1 };
+    (abbreviation(&range.start), range.end.as_deref().map(abbreviation).map_or(u64::MAX, last))
 }
 
 /// The first and last word whose key is in `range`, if there is one.

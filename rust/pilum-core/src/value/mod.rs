@@ -8,6 +8,7 @@ mod key;
 mod key_set;
 mod predicate;
 mod sieve;
+mod word_ranges;
 
 pub use bounds::{Bounds, Extent, StoredBounds, Verdict};
 pub use key::{Key, KeyType, for_each_key, leading_word, push_terminated, same_keys, value_of, words};

@@ -1,4 +1,4 @@
-use arrow::array::{Array, Decimal128Array, Float32Array, Int64Array};
+use arrow::array::{Array, BinaryArray, Decimal128Array, Float32Array, Int64Array};
 use pilum_core::value::{Bounds, Extent, Key, KeyPredicate, KeyRange, KeySet, Verdict, for_each_key};
 use proptest::prelude::*;
 
@@ -85,5 +85,31 @@ proptest! {
         let numbers = Int64Array::from_iter_values(near.chain([i64::MIN, 0, i64::MAX]));
         let want = numbers.values().iter().map(|number| ends.iter().any(|(first, last)| (first..=last).contains(&number)));
         prop_assert_eq!(Vec::from_iter(set.test(&numbers).unwrap().iter()), Vec::from_iter(want));
+    }
+}
+
+/// Bytes that often share their first seven, and often end in zeros.
+fn similar_bytes() -> impl Strategy<Value = Vec<u8>> {
+    let tail = prop::collection::vec(prop::sample::select(vec![0, 1, 255]), 0..4);
+    (prop::sample::select(vec![0, 5, 6, 7]), tail).prop_map(|(shared, tail)| [vec![1; shared], tail].concat())
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(500))]
+
+    #[test]
+    fn byte_strings_are_tested_as_they_compare(
+        ranges in prop::collection::vec((similar_bytes(), prop::option::weighted(0.9, similar_bytes())), 0..3),
+        points in prop::collection::vec(similar_bytes(), 0..4),
+        values in prop::collection::vec(similar_bytes(), 40),
+    ) {
+        let key = |bytes: &Vec<u8>| Key::from(&bytes[..]);
+        let spans = ranges.iter().map(|(start, end)| KeyRange { start: key(start), end: end.as_ref().map(key) });
+        let set: KeySet = spans.chain(points.iter().map(key).map(KeyRange::point)).collect();
+        let holds = |value| {
+            points.contains(value) || ranges.iter().any(|(start, end)| start <= value && end.as_ref().is_none_or(|end| value < end))
+        };
+        let found = set.test(&BinaryArray::from_iter_values(&values)).unwrap();
+        prop_assert_eq!(Vec::from_iter(found.iter()), Vec::from_iter(values.iter().map(holds)));
     }
 }

@@ -14,82 +14,94 @@ pub(crate) use self::header::{Header, Kind, bloom_filter_len};
 pub(crate) use self::map::{PageMap, StoredMaps};
 pub(crate) use self::walk::walk;
 use crate::damage::{Damage, Decoded};
+use crate::sparse::bits::{take, take_prefixed};
 
-/// A page as it is stored.
-#[derive(Clone)]
-pub(crate) struct RawPage {
+/// A page as it is stored. Its body is lent, or shared as [`Bytes`].
+#[derive(Clone, Copy)]
+pub(crate) struct RawPage<Body> {
     pub header: Header,
-    body: Bytes,
+    body: Body,
 }
 
 /// A data page, decompressed and cut into its parts.
-pub(crate) struct DataPage {
+pub(crate) struct DataPage<'a> {
     /// In the hybrid run-length encoding; empty if the column is not repeated.
-    pub repetition: Bytes,
+    pub repetition: &'a [u8],
     /// In the hybrid run-length encoding; empty if the column cannot be null.
-    pub definition: Bytes,
-    pub values: Bytes,
+    pub definition: &'a [u8],
+    pub values: &'a [u8],
 }
 
-impl RawPage {
+impl<'a> RawPage<&'a [u8]> {
     /// Takes the page at the front of `bytes` off it.
-    pub fn take(bytes: &mut Bytes) -> Decoded<Self> {
+    pub fn take(bytes: &mut &'a [u8]) -> Decoded<Self> {
         let header = Header::parse(bytes)?;
-        if header.len + header.stored_size > bytes.len() {
-            return Err(Damage::truncated());
-        }
-        let body = bytes.split_to(header.len + header.stored_size).split_off(header.len);
-        if header.crc.is_some_and(|crc| crc != crc32fast::hash(&body)) {
+        let body = &take(bytes, header.len + header.stored_size)?[header.len..];
+        if header.crc.is_some_and(|crc| crc != crc32fast::hash(body)) {
             return Err(Damage::new("a page's checksum does not match"));
         }
         Ok(Self { header, body })
     }
 
-    /// Adds the pages of one entry of a page map that hold values to `pages`.
-    pub fn take_data_pages(mut bytes: Bytes, pages: &mut Vec<Self>) -> Decoded<()> {
+    /// Takes pages off the front of `bytes` up to the first that holds values.
+    pub fn take_data(bytes: &mut &'a [u8]) -> Decoded<Option<Self>> {
         while !bytes.is_empty() {
-            let page = Self::take(&mut bytes)?;
+            let page = Self::take(bytes)?;
             if page.header.is_data() {
-                pages.push(page);
+                return Ok(Some(page));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
-    /// The body without compression. In a version 2 page, that is only the part after the levels.
-    pub fn decompress(&self, chunk: &ColumnChunkMetaData) -> Decoded<Bytes> {
-        let (levels, codec) = match self.header.kind {
-            Kind::DataV2 { repetition_len, definition_len, compressed, .. } => (
-                repetition_len + definition_len,
-                if compressed { chunk.compression() } else { Compression::UNCOMPRESSED },
-            ),
-            _ => (0, chunk.compression()),
-        };
-        if levels > self.body.len() || levels > self.header.size {
-            return Err(Damage::truncated());
-        }
-        codec::decompress(codec, self.body.slice(levels..), self.header.size - levels)
+    /// This page as a share of `stored`, from which it was taken.
+    pub fn shared(self, stored: &Bytes) -> RawPage<Bytes> {
+        RawPage { header: self.header, body: stored.slice_ref(self.body) }
     }
 
     /// The parts of a data page, or `None` if its levels are in the deprecated bit-packed encoding.
-    pub fn open(&self, chunk: &ColumnChunkMetaData) -> Decoded<Option<DataPage>> {
-        let mut values = self.decompress(chunk)?;
+    pub fn open(self, chunk: &ColumnChunkMetaData, buffer: &'a mut Vec<u8>) -> Decoded<Option<DataPage<'a>>> {
+        let (levels, codec) = self.compression(chunk)?;
+        let mut values = codec::decompress(codec, &self.body[levels..], self.header.size - levels, buffer)?;
         let (repetition, definition) = match self.header.kind {
-            Kind::DataV2 { repetition_len, definition_len, .. } => {
-                (self.body.slice(..repetition_len), self.body.slice(repetition_len..repetition_len + definition_len))
-            }
+            Kind::DataV2 { repetition_len, .. } => self.body[..levels].split_at(repetition_len),
             Kind::DataV1 { repetition, definition } => {
                 let column = chunk.column_descr();
                 let (repeated, optional) = (column.max_rep_level() > 0, column.max_def_level() > 0);
                 if repeated && repetition != Encoding::RLE || optional && definition != Encoding::RLE {
                     return Ok(None);
                 }
-                let mut levels = |present: bool| if present { take_prefixed(&mut values) } else { Ok(Bytes::new()) };
+                let mut levels = |present: bool| if present { take_prefixed(&mut values) } else { Ok(&[][..]) };
                 (levels(repeated)?, levels(optional)?)
             }
             Kind::Dictionary | Kind::Other => return Err(Damage::new("a data page was expected")),
         };
         Ok(Some(DataPage { repetition, definition, values }))
+    }
+}
+
+impl<Body: AsRef<[u8]>> RawPage<Body> {
+    /// How many bytes at the front of the body are never compressed, as a version 2 page's levels, and the rest's codec.
+    fn compression(&self, chunk: &ColumnChunkMetaData) -> Decoded<(usize, Compression)> {
+        match self.header.kind {
+            Kind::DataV2 { repetition_len, definition_len, compressed, .. } => {
+                let levels = repetition_len + definition_len;
+                if levels > self.body.as_ref().len() || levels > self.header.size {
+                    return Err(Damage::truncated());
+                }
+                Ok((levels, if compressed { chunk.compression() } else { Compression::UNCOMPRESSED }))
+            }
+            _ => Ok((0, chunk.compression())),
+        }
+    }
+}
+
+impl RawPage<Bytes> {
+    /// The body without compression. In a version 2 page, that is only the part after the levels.
+    pub fn decompress(&self, chunk: &ColumnChunkMetaData) -> Decoded<Bytes> {
+        let ((levels, codec), mut plain) = (self.compression(chunk)?, Vec::new());
+        codec::decompress(codec, &self.body[levels..], self.header.size - levels, &mut plain)?;
+        Ok(if codec == Compression::UNCOMPRESSED { self.body.slice(levels..) } else { plain.into() })
     }
 
     /// A data page as the stock reader takes it.
@@ -112,13 +124,5 @@ impl RawPage {
             },
             Kind::Dictionary | Kind::Other => return Err(Damage::new("a data page was expected")),
         })
-    }
-}
-
-/// Takes a four-byte length, and then that many bytes, off the front of `bytes`.
-fn take_prefixed(bytes: &mut Bytes) -> Decoded<Bytes> {
-    match bytes.first_chunk().map(|len| 4 + u32::from_le_bytes(*len) as usize) {
-        Some(end) if end <= bytes.len() => Ok(bytes.split_to(end).split_off(4)),
-        _ => Err(Damage::truncated()),
     }
 }

@@ -30,7 +30,7 @@ pub(crate) async fn walk(chunk: &Chunk<'_>, counters: &Counters) -> Result<Chunk
             Kind::DataV2 { rows, .. } if repeated => (rows, true),
             _ if repeated => {
                 let page = source.read(offset..end).await?;
-                let counted = chunk.decoded(count_rows(chunk, page))?;
+                let counted = chunk.decoded(count_rows(chunk, &page))?;
                 divisible &= counted.is_some();
                 counted.unwrap_or((0, true))
             }
@@ -95,10 +95,10 @@ async fn read_header(source: &mut ReadAhead<'_>, offset: u64) -> Result<Header> 
 }
 
 /// How many rows start in a version 1 page of a repeated column, and whether one starts with the page.
-fn count_rows(chunk: &Chunk<'_>, mut bytes: Bytes) -> Decoded<Option<(usize, bool)>> {
-    let raw = RawPage::take(&mut bytes)?;
-    let Some(page) = raw.open(chunk.metadata)? else { return Ok(None) };
-    let mut levels = Hybrid::levels(&page.repetition, chunk.metadata.column_descr().max_rep_level() as u32);
+fn count_rows(chunk: &Chunk<'_>, mut bytes: &[u8]) -> Decoded<Option<(usize, bool)>> {
+    let (raw, mut buffer) = (RawPage::take(&mut bytes)?, Vec::new());
+    let Some(page) = raw.open(chunk.metadata, &mut buffer)? else { return Ok(None) };
+    let mut levels = Hybrid::levels(page.repetition, chunk.metadata.column_descr().max_rep_level() as u32);
     let first = levels.skip_counting(1, 0)?;
     Ok(Some((first + levels.skip_counting(raw.header.values - 1, 0)?, first == 1)))
 }

@@ -1,11 +1,28 @@
 //! The integers that Parquet's encodings are made of.
 
+use std::ops::Range;
+
+use bitpacking::{BitPacker, BitPacker1x};
+
 use crate::damage::{Damage, Decoded};
+
+/// This many packed values can be unpacked at once.
+const GROUP: usize = BitPacker1x::BLOCK_LEN;
+/// Fewer values of a group are quicker one by one.
+const LEAST_OF_GROUP: usize = 8;
 
 /// Takes `len` bytes off the front of `rest`.
 #[inline]
 pub(crate) fn take<'a>(rest: &mut &'a [u8], len: usize) -> Decoded<&'a [u8]> {
     rest.split_off(..len).ok_or_else(Damage::truncated)
+}
+
+/// Takes a four-byte length, and then that many bytes, off the front of `rest`.
+#[inline]
+pub(crate) fn take_prefixed<'a>(rest: &mut &'a [u8]) -> Decoded<&'a [u8]> {
+    let (len, after) = rest.split_first_chunk().ok_or_else(Damage::truncated)?;
+    *rest = after;
+    take(rest, u32::from_le_bytes(*len) as usize)
 }
 
 /// Takes an unsigned LEB128 integer off the front of `rest`.
@@ -37,6 +54,36 @@ pub(crate) fn unpack(packed: &[u8], index: usize, width: usize) -> u64 {
         _ => (padded(packed, byte) >> shift) as u64,
     };
     word & (u64::MAX >> (64 - width))
+}
+
+/// Folds the values at `part` of those that [`unpack`] reads. `width` is 0 to 64.
+#[inline(always)]
+pub(crate) fn fold_packed<T>(
+    packed: &[u8],
+    mut part: Range<usize>,
+    width: usize,
+    mut state: T,
+    mut step: impl FnMut(T, u64) -> T,
+) -> T {
+    if width == 0 {
+        return part.fold(state, |state, _| step(state, 0));
+    }
+    while !part.is_empty() {
+        let first = part.start / GROUP * GROUP;
+        let here = part.start..part.end.min(first + GROUP);
+        part.start = here.end;
+        state = match packed.get(first * width / 8..(first + GROUP) * width / 8) {
+            Some(bytes) if width <= 32 && here.len() >= LEAST_OF_GROUP => {
+                let mut values = [0; GROUP];
+                BitPacker1x::new().decompress(bytes, &mut values, width as u8);
+                values[here.start - first..here.end - first]
+                    .iter()
+                    .fold(state, |state, &value| step(state, value.into()))
+            }
+            _ => here.fold(state, |state, index| step(state, unpack(packed, index, width))),
+        };
+    }
+    state
 }
 
 /// The sixteen bytes at `byte`, with zeros past the end.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use parquet::basic::{Encoding, Type};
 
 use super::Dictionary;
-use super::bits::take;
+use super::bits::{take, take_prefixed};
 use super::delta::Delta;
 use super::hybrid::Hybrid;
 use super::values::Values;
@@ -52,14 +52,6 @@ pub(super) fn steps(runs: &[Range<usize>]) -> impl Iterator<Item = (usize, usize
     runs.iter().scan(0, |passed, run| Some((run.start - std::mem::replace(passed, run.end), run.len())))
 }
 
-/// Takes a plain byte array off the front of `rest`.
-#[inline]
-pub(super) fn take_byte_array<'a>(rest: &mut &'a [u8]) -> Decoded<&'a [u8]> {
-    let (len, after) = rest.split_first_chunk().ok_or_else(Damage::truncated)?;
-    *rest = after;
-    take(rest, u32::from_le_bytes(*len) as usize)
-}
-
 fn plain_booleans(data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
     for index in runs.iter().cloned().flatten() {
         out.data.push(data.get(index / 8).ok_or_else(Damage::truncated)? >> (index % 8) & 1);
@@ -76,14 +68,14 @@ pub(super) fn plain_fixed(data: &[u8], width: usize, runs: &[Range<usize>], out:
 
 fn plain_byte_arrays(mut data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
     for (skip, len) in steps(runs) {
-        (0..skip).try_for_each(|_| take_byte_array(&mut data).map(drop))?;
-        (0..len).try_for_each(|_| out.push(take_byte_array(&mut data)?))?;
+        (0..skip).try_for_each(|_| take_prefixed(&mut data).map(drop))?;
+        (0..len).try_for_each(|_| out.push(take_prefixed(&mut data)?))?;
     }
     Ok(())
 }
 
 fn hybrid(mut values: Hybrid<'_>, runs: &[Range<usize>]) -> Decoded<Vec<u32>> {
-    let mut picked = Vec::new();
+    let mut picked = Vec::with_capacity(runs.len());
     for (skip, len) in steps(runs) {
         values.skip(skip)?;
         values.read(len, &mut picked)?;
@@ -109,11 +101,17 @@ fn lengths<'a>(data: &'a [u8], runs: &[Range<usize>]) -> Decoded<(Vec<u32>, &'a 
 }
 
 fn delta_lengths(data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
-    let (lengths, mut bytes) = lengths(data, runs)?;
-    let mut lengths = lengths.into_iter().map(|len| len as usize);
+    let mut lengths = Delta::new(data)?;
+    let mut bytes = lengths.after()?;
     for (skip, len) in steps(runs) {
-        take(&mut bytes, lengths.by_ref().take(skip).sum())?;
-        lengths.by_ref().take(len).try_for_each(|len| out.push(take(&mut bytes, len)?))?;
+        let (mut skipped, mut end) = (0, out.data.len());
+        lengths.read(skip, |len| skipped += len as u32 as usize)?;
+        take(&mut bytes, skipped)?;
+        lengths.read(len, |len| {
+            end += len as u32 as usize;
+            out.offsets.push(end as i64);
+        })?;
+        out.data.extend_from_slice(take(&mut bytes, end - out.data.len())?);
     }
     Ok(())
 }

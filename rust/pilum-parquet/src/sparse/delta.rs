@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bits::{take, unpack, varint, zigzag};
+use super::bits::{fold_packed, take, varint, zigzag};
 use crate::damage::{Damage, Decoded};
 
 /// A cursor over delta-encoded integers. Sums wrap, so 32-bit values are right in their low half.
@@ -49,10 +49,8 @@ impl<'a> Delta<'a> {
     pub fn skip(&mut self, count: usize) -> Decoded<()> {
         self.advance(count, |this, part| {
             let base = this.min_delta.wrapping_mul(part.len() as i64);
-            let sum = match this.width {
-                0 => 0,
-                width => part.fold(0u64, |sum, index| sum.wrapping_add(unpack(this.packed, index, width))),
-            };
+            let sum =
+                if this.width == 0 { 0 } else { fold_packed(this.packed, part, this.width, 0, u64::wrapping_add) };
             this.last = this.last.wrapping_add(base).wrapping_add(sum as i64);
         })
     }
@@ -60,13 +58,12 @@ impl<'a> Delta<'a> {
     /// Calls `visit` with each of the next `count` values.
     pub fn read(&mut self, count: usize, mut visit: impl FnMut(i64)) -> Decoded<()> {
         self.advance(count, |this, part| {
-            let (mut last, width) = (this.last, this.width);
-            for index in part {
-                let delta = if width == 0 { 0 } else { unpack(this.packed, index, width) as i64 };
-                last = last.wrapping_add(this.min_delta).wrapping_add(delta);
-                visit(last);
-            }
-            this.last = last;
+            let min_delta = this.min_delta;
+            this.last = fold_packed(this.packed, part, this.width, this.last, |last, delta| {
+                let value = last.wrapping_add(min_delta.wrapping_add(delta as i64));
+                visit(value);
+                value
+            });
         })
     }
 

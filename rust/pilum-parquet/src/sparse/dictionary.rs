@@ -2,7 +2,7 @@ use bytes::Bytes;
 use parquet::schema::types::ColumnDescriptor;
 use pilum_core::cache::Cached;
 
-use super::decode::take_byte_array;
+use super::bits::take_prefixed;
 use super::values::{Values, width};
 use crate::damage::{Damage, Decoded};
 
@@ -25,7 +25,7 @@ impl Dictionary {
                 let mut rest = &page[..];
                 starts.push(0);
                 for _ in 0..len {
-                    take_byte_array(&mut rest)?;
+                    take_prefixed(&mut rest)?;
                     starts.push((page.len() - rest.len()) as u32);
                 }
             }

@@ -8,6 +8,7 @@ use super::bits::{take, unpack, varint};
 use crate::damage::{Damage, Decoded};
 
 /// A cursor that passes over values without unpacking them.
+#[derive(Clone)]
 pub(crate) struct Hybrid<'a> {
     /// What follows the current run.
     rest: &'a [u8],
@@ -35,6 +36,14 @@ impl<'a> Hybrid<'a> {
     /// Levels that go up to `max`.
     pub fn levels(data: &'a [u8], max: u32) -> Self {
         Self { rest: data, width: (u32::BITS - max.leading_zeros()) as usize, run: Run::Repeated(0), left: 0..0 }
+    }
+
+    /// Whether the values start with one run of `value`, at least `len` long.
+    pub fn starts_with_run(&self, value: u32, len: usize) -> bool {
+        let mut first = self.clone();
+        first.next_run().is_ok()
+            && matches!(first.run, Run::Repeated(repeated) if repeated == value)
+            && first.left.len() >= len
     }
 
     pub fn skip(&mut self, count: usize) -> Decoded<()> {

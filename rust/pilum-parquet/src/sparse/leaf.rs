@@ -8,12 +8,13 @@ use parquet::basic::{Compression, Encoding, Type};
 use pilum_core::Result;
 use pilum_core::store::Counters;
 
+use super::Dictionary;
 use super::decode::{self, steps};
 use super::hybrid::Hybrid;
 use super::values::{Values, width};
-use crate::chunk::{Chunk, Fetched};
+use crate::chunk::Chunk;
 use crate::damage::{Damage, Decoded};
-use crate::page::PageMap;
+use crate::page::{PageMap, RawPage};
 use crate::write::CREATED_BY;
 
 /// Writers known to put nothing after a page's last value, and no checksum that needs the whole page before it.
@@ -70,18 +71,27 @@ pub(super) async fn pick(
         max_level: column.max_def_level() as u32,
         row_ends: Vec::new(),
     };
+    let values = runs.iter().map(Range::len).sum::<usize>().saturating_mul(items.unwrap_or(1));
+    let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0) as usize;
+    picked.values.reserve(values, text_bytes / chunk.rows().max(1) / 4 * 5 + 8);
+    let (mut cursor, mut known) =
+        (Cursor { chunk, runs, rows: Vec::new(), values: Vec::new(), buffer: Vec::new() }, true);
     if let Some((width, ranges)) = items.and_then(|items| addressed_directly(chunk, &map, &entries, runs, items)) {
-        let mut in_page = Vec::new();
-        for (&entry, bytes) in entries.iter().zip(chunk.file().read_ranges(&ranges, counters).await?) {
-            let wanted = wanted_span(runs, map.rows(entry));
-            clip(runs, wanted, &mut in_page);
-            chunk.decoded(decode::plain_fixed(&bytes, width, &in_page, &mut picked.values))?;
-        }
+        let pick = |at: usize, bytes: &[u8]| {
+            let wanted = wanted_span(&mut cursor.runs, map.rows(entries[at]));
+            cursor.move_to(wanted);
+            chunk.decoded(decode::plain_fixed(bytes, width, &cursor.rows, &mut picked.values))
+        };
+        chunk.file().visit_ranges(&ranges, counters, pick).await?;
     } else {
-        let fetched = chunk.fetch(&map, &entries, counters).await?;
-        if !chunk.decoded(pick_from_pages(chunk, &map, &entries, &fetched, runs, &mut picked))? {
-            return Ok(None);
-        }
+        let pick = |entry: usize, bytes: &[u8], dictionary: Option<&Dictionary>| {
+            known = known && cursor.pick(map.rows(entry), bytes, dictionary, &mut picked)?;
+            Ok(())
+        };
+        chunk.visit(&map, &entries, counters, pick).await?;
+    }
+    if !known {
+        return Ok(None);
     }
     counters.add(|counts| counts.sparse_pages += entries.len() as u64);
     Ok(Some(picked))
@@ -93,7 +103,7 @@ fn addressed_directly(
     chunk: &Chunk<'_>,
     map: &PageMap,
     entries: &[usize],
-    runs: &[Range<usize>],
+    mut runs: &[Range<usize>],
     items: usize,
 ) -> Option<(usize, Vec<Range<u64>>)> {
     let (metadata, column) = (chunk.metadata, chunk.metadata.column_descr());
@@ -107,53 +117,69 @@ fn addressed_directly(
         && BARE_PAGE_WRITERS.iter().any(|writer| chunk.reader.footer.written_by(writer));
     let values = |&entry: &usize| {
         let (rows, page) = (map.rows(entry), map.bytes(entry));
-        let wanted = wanted_span(runs, rows.clone());
+        let wanted = wanted_span(&mut runs, rows.clone());
         let place = |row: usize| page.end.checked_sub(((rows.end - row) * width) as u64).filter(|at| *at > page.start);
         Some(place(wanted.start)?..place(wanted.end)?)
     };
     if direct { Some((width, entries.iter().map(values).collect::<Option<_>>()?)) } else { None }
 }
 
-fn pick_from_pages(
-    chunk: &Chunk<'_>,
-    map: &PageMap,
-    entries: &[usize],
-    fetched: &Fetched,
-    runs: &[Range<usize>],
-    picked: &mut Picked,
-) -> Decoded<bool> {
-    let (mut rows, mut values) = (Vec::new(), Vec::new());
-    let repeated = chunk.metadata.column_descr().max_rep_level() > 0;
-    if fetched.pages.len() != entries.len() {
-        // A list runs on from one page into the next.
-        return if repeated { Ok(false) } else { Err(wrong_rows()) };
+/// Goes through the pages of a chunk in order, with buffers that they share.
+struct Cursor<'a> {
+    chunk: &'a Chunk<'a>,
+    /// The runs that have not been passed.
+    runs: &'a [Range<usize>],
+    /// The wanted rows of the current page, counted from its start.
+    rows: Vec<Range<usize>>,
+    /// Where those lie among its values.
+    values: Vec<Range<usize>>,
+    buffer: Vec<u8>,
+}
+
+impl Cursor<'_> {
+    fn move_to(&mut self, page: Range<usize>) {
+        let relative = |row: usize| row.clamp(page.start, page.end) - page.start;
+        self.rows.clear();
+        self.rows.extend(touching(&mut self.runs, &page).iter().map(|run| relative(run.start)..relative(run.end)));
     }
-    for (&entry, raw) in entries.iter().zip(&fetched.pages) {
-        let Some(page) = raw.open(chunk.metadata)? else { return Ok(false) };
-        clip(runs, map.rows(entry), &mut rows);
+
+    /// Picks from the entry that holds `rows`. Returns false if it needs the stock reader.
+    fn pick(
+        &mut self,
+        rows: Range<usize>,
+        mut bytes: &[u8],
+        dictionary: Option<&Dictionary>,
+        picked: &mut Picked,
+    ) -> Decoded<bool> {
+        let metadata = self.chunk.metadata;
+        let repeated = metadata.column_descr().max_rep_level() > 0;
+        let raw = RawPage::take_data(&mut bytes)?.ok_or_else(wrong_rows)?;
+        if RawPage::take_data(&mut bytes)?.is_some() {
+            // A list runs on from one page into the next.
+            return if repeated { Ok(false) } else { Err(wrong_rows()) };
+        }
+        self.move_to(rows.clone());
+        let Some(page) = raw.open(metadata, &mut self.buffer)? else { return Ok(false) };
+        let len = raw.header.values;
         if repeated {
-            rows = find_items(
-                Hybrid::levels(&page.repetition, 1),
-                raw.header.values,
-                map.rows(entry).len(),
-                &rows,
-                &mut picked.row_ends,
-            )?;
-        } else if raw.header.values != map.rows(entry).len() {
+            let repetition = Hybrid::levels(page.repetition, 1);
+            self.rows = find_items(repetition, len, rows.len(), &self.rows, &mut picked.row_ends)?;
+        } else if len != rows.len() {
             return Err(wrong_rows());
         }
+        let levels = Hybrid::levels(page.definition, picked.max_level);
         let wanted = if picked.max_level == 0 {
-            &rows
+            &self.rows
+        } else if levels.starts_with_run(picked.max_level, len) {
+            let count: usize = self.rows.iter().map(Range::len).sum();
+            picked.levels.resize(picked.levels.len() + count, picked.max_level);
+            &self.rows
         } else {
-            find_values(Hybrid::levels(&page.definition, picked.max_level), &rows, picked, &mut values)?;
-            &values
+            find_values(levels, &self.rows, picked, &mut self.values)?;
+            &self.values
         };
-        if !decode::pick(raw.header.encoding, &page.values, wanted, fetched.dictionary.as_deref(), &mut picked.values)?
-        {
-            return Ok(false);
-        }
+        decode::pick(raw.header.encoding, page.values, wanted, dictionary, &mut picked.values)
     }
-    Ok(true)
 }
 
 fn wrong_rows() -> Damage {
@@ -200,20 +226,14 @@ fn find_values(
     Ok(())
 }
 
-fn touching<'a>(runs: &'a [Range<usize>], window: &Range<usize>) -> &'a [Range<usize>] {
-    let runs = &runs[runs.partition_point(|run| run.end <= window.start)..];
-    &runs[..runs.partition_point(|run| run.start < window.end)]
+/// Passes the `runs` that end before `window`, and returns those that have rows in it.
+fn touching<'a>(runs: &mut &'a [Range<usize>], window: &Range<usize>) -> &'a [Range<usize>] {
+    *runs = &runs[runs.iter().take_while(|run| run.end <= window.start).count()..];
+    &runs[..runs.iter().take_while(|run| run.start < window.end).count()]
 }
 
 /// From the first row of `runs` in `window` to the last.
-fn wanted_span(runs: &[Range<usize>], window: Range<usize>) -> Range<usize> {
+fn wanted_span(runs: &mut &[Range<usize>], window: Range<usize>) -> Range<usize> {
     let runs = touching(runs, &window);
     runs.first().zip(runs.last()).map_or(0..0, |(first, last)| first.start.max(window.start)..last.end.min(window.end))
-}
-
-/// Sets `out` to the parts of `runs` in `window`, counted from its start.
-fn clip(runs: &[Range<usize>], window: Range<usize>, out: &mut Vec<Range<usize>>) {
-    let relative = |row: usize| row.clamp(window.start, window.end) - window.start;
-    out.clear();
-    out.extend(touching(runs, &window).iter().map(|run| relative(run.start)..relative(run.end)));
 }

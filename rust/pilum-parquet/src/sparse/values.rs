@@ -10,6 +10,8 @@ use parquet::schema::types::ColumnDescriptor;
 
 use crate::damage::{Damage, Decoded};
 
+/// The sizes that a file states are trusted no further.
+const MOST_RESERVED: usize = 64 << 20;
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
 const SECONDS_PER_DAY: i64 = 86_400;
 
@@ -20,7 +22,7 @@ pub(crate) struct Values {
     pub width: Option<usize>,
     pub data: MutableBuffer,
     /// For byte arrays: 0, and then where each ends in `data`.
-    offsets: Vec<i64>,
+    pub offsets: Vec<i64>,
 }
 
 /// The bytes of each value of `column`; `None` for byte arrays.
@@ -40,6 +42,12 @@ impl Values {
         let width = width(column);
         let offsets = if width.is_none() { vec![0] } else { Vec::new() };
         Self { physical: column.physical_type(), width, data: MutableBuffer::new(0), offsets }
+    }
+
+    /// Makes room for `count` more values, of which byte arrays are guessed to hold `mean_len` bytes.
+    pub fn reserve(&mut self, count: usize, mean_len: usize) {
+        self.data.reserve(count.saturating_mul(self.width.unwrap_or(mean_len)).min(MOST_RESERVED));
+        self.offsets.reserve(if self.width.is_none() { count } else { 0 });
     }
 
     #[inline]

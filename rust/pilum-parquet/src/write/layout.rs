@@ -26,24 +26,32 @@ const PAGE_BOUND_BYTES: usize = 24;
 
 // Decompressing a page costs several times what the rest of a read does. So a costlier way is taken only if it
 // leaves at most this share of the bytes.
-const ZSTD_TEXT_SHARE: f64 = 0.75;
-const ZSTD_NUMBER_SHARE: f64 = 0.3;
+const COMPRESSED_TEXT_SHARE: f64 = 0.75;
+const COMPRESSED_NUMBER_SHARE: f64 = 0.3;
+/// A small page of zstd takes four times as long to decompress as one of LZ4.
+const ZSTD_OVER_LZ4_SHARE: f64 = 0.5;
 const DELTA_NUMBER_SHARE: f64 = 0.8;
 const DICTIONARY_SHARE: f64 = 0.9;
 /// A dictionary's pages need no decompressing, so it may take this much more room than a way that does.
-const DICTIONARY_OVER_ZSTD: f64 = 1.5;
+const DICTIONARY_OVER_COMPRESSED: f64 = 1.5;
 /// Below this there is too little to save.
-const ZSTD_LEAST_BYTES_PER_ROW: f64 = 0.5;
+const COMPRESSED_LEAST_BYTES_PER_ROW: f64 = 0.5;
 
 /// How one leaf is written.
 #[derive(Clone, Copy)]
 struct Layout {
     dictionary: bool,
     encoding: Encoding,
-    zstd: bool,
+    codec: Compression,
     /// What the sample took without compression; it sets the rows of a page.
     bytes_per_row: f64,
     values_per_row: f64,
+}
+
+impl Layout {
+    fn is_compressed(&self) -> bool {
+        self.codec != Compression::UNCOMPRESSED
+    }
 }
 
 /// A top-level column of one row group.
@@ -58,10 +66,16 @@ pub(super) fn encode(field: &FieldRef, array: &ArrayRef, page_size: usize) -> Re
     let column =
         Column { field, leaves: ArrowSchemaConverter::new().convert(&Schema::new(vec![as_bytes(field)]))?, page_size };
     let sample = sample(array)?;
-    let (plain, delta) =
-        (column.trial(&sample, false, |_| Encoding::PLAIN)?, column.trial(&sample, false, delta_encoding)?);
-    let direct: Vec<_> = plain.iter().zip(&delta).map(|(plain, delta)| without_dictionary(plain, delta)).collect();
-    let packed = column.trial(&sample, true, |_| Encoding::PLAIN)?;
+    let zstd = Compression::ZSTD(ZstdLevel::try_new(1)?);
+    let plain = column.trial(&sample, false, zstd, |_| Encoding::PLAIN)?;
+    let delta =
+        column.trial(&sample, false, zstd, |leaf| delta_encoding(column.leaves.column(leaf).physical_type()))?;
+    let mut direct: Vec<_> = plain.iter().zip(&delta).map(|(plain, delta)| without_dictionary(plain, delta)).collect();
+    if direct.iter().any(|trial| trial.layout.is_compressed()) {
+        let lz4 = column.trial(&sample, false, Compression::LZ4_RAW, |leaf| direct[leaf].layout.encoding)?;
+        direct = direct.iter().zip(&lz4).map(|(zstd, lz4)| with_quicker_codec(zstd, lz4)).collect();
+    }
+    let packed = column.trial(&sample, true, Compression::UNCOMPRESSED, |_| Encoding::PLAIN)?;
     let choose = |((direct, plain), packed)| with_dictionary(direct, plain, packed, sample.len(), array.len());
     let mut layouts: Vec<_> = direct.iter().zip(&plain).zip(&packed).map(choose).collect();
     let encode = |layouts: &[Layout]| column.encode(array, &at_the_mean_length(layouts, &sample, array));
@@ -123,34 +137,39 @@ struct Trial {
 }
 
 fn without_dictionary(plain: &Trial, delta: &Trial) -> Trial {
-    let share = match (plain.layout.zstd, delta.layout.zstd) {
+    let share = match (plain.layout.is_compressed(), delta.layout.is_compressed()) {
         _ if plain.text => 1.0,
-        (true, false) => 1.0 / ZSTD_NUMBER_SHARE,
+        (true, false) => 1.0 / COMPRESSED_NUMBER_SHARE,
         (true, true) => 1.0,
         (false, _) => DELTA_NUMBER_SHARE,
     };
     if delta.size < plain.size * share { *delta } else { *plain }
 }
 
+fn with_quicker_codec(zstd: &Trial, lz4: &Trial) -> Trial {
+    if lz4.layout.is_compressed() && zstd.size > lz4.size * ZSTD_OVER_LZ4_SHARE { *lz4 } else { *zstd }
+}
+
 fn with_dictionary(direct: &Trial, plain: &Trial, packed: &Trial, sampled: usize, rows: usize) -> Layout {
     // Unless most sampled values repeat, the dictionary would go on growing with the column.
     let repeats = packed.dictionary_size < 0.6 * plain.layout.bytes_per_row * sampled as f64;
     let size = packed.size + packed.dictionary_size * sampled as f64 / rows as f64;
-    let share = if direct.layout.zstd { DICTIONARY_OVER_ZSTD } else { DICTIONARY_SHARE };
+    let share = if direct.layout.is_compressed() { DICTIONARY_OVER_COMPRESSED } else { DICTIONARY_SHARE };
     if packed.layout.dictionary && repeats && size < direct.size * share { packed.layout } else { direct.layout }
 }
 
 impl Column<'_> {
-    fn trial(&self, sample: &ArrayRef, dictionary: bool, encoding: impl Fn(Type) -> Encoding) -> Result<Vec<Trial>> {
+    /// Encodes `sample`, with the `encoding` for each leaf's number. A `codec` that saves too little is left out.
+    fn trial(
+        &self,
+        sample: &ArrayRef,
+        dictionary: bool,
+        codec: Compression,
+        encoding: impl Fn(usize) -> Encoding,
+    ) -> Result<Vec<Trial>> {
         let rows = sample.len() as f64;
-        let layouts: Vec<_> = (self.leaves.columns().iter())
-            .map(|leaf| Layout {
-                dictionary,
-                encoding: encoding(leaf.physical_type()),
-                zstd: !dictionary,
-                bytes_per_row: 0.0,
-                values_per_row: 1.0,
-            })
+        let layouts: Vec<_> = (0..self.leaves.num_columns())
+            .map(|leaf| Layout { dictionary, encoding: encoding(leaf), codec, bytes_per_row: 0.0, values_per_row: 1.0 })
             .collect();
         let measure = |(chunk, layout): (ArrowColumnChunk, &Layout)| {
             let chunk = &chunk.close().metadata;
@@ -159,16 +178,17 @@ impl Column<'_> {
                 chunk.dictionary_page_offset().map_or(0, |start| chunk.compressed_size() - start) as f64;
             let (plain, packed) = (chunk.uncompressed_size() as f64 - dictionary_size, chunk.compressed_size() as f64);
             let text = chunk.column_type() == Type::BYTE_ARRAY;
-            let share = if text { ZSTD_TEXT_SHARE } else { ZSTD_NUMBER_SHARE };
-            let zstd = layout.zstd && packed < plain * share && plain > rows * ZSTD_LEAST_BYTES_PER_ROW;
+            let share = if text { COMPRESSED_TEXT_SHARE } else { COMPRESSED_NUMBER_SHARE };
+            let pays =
+                layout.is_compressed() && packed < plain * share && plain > rows * COMPRESSED_LEAST_BYTES_PER_ROW;
             let layout = Layout {
                 dictionary: dictionary_size > 0.0 && !fell_back(chunk),
                 encoding: layout.encoding,
-                zstd,
+                codec: if pays { codec } else { Compression::UNCOMPRESSED },
                 bytes_per_row: plain / rows,
                 values_per_row: chunk.num_values() as f64 / rows,
             };
-            Trial { layout, text, size: if zstd { packed } else { plain }, dictionary_size }
+            Trial { layout, text, size: if pays { packed } else { plain }, dictionary_size }
         };
         Ok(self.encode(sample, &layouts)?.into_iter().zip(&layouts).map(measure).collect())
     }
@@ -178,14 +198,14 @@ impl Column<'_> {
         let file = SerializedFileWriter::new(
             std::io::sink(),
             self.leaves.root_schema_ptr(),
-            Arc::new(self.properties(layouts)?),
+            Arc::new(self.properties(layouts)),
         )?;
         let factory = ArrowRowGroupWriterFactory::try_new(&file, Arc::new(Schema::new([self.field.clone()])))?;
         let leaves = factory.create_column_writers(0)?.into_iter().zip(compute_leaves(self.field, array)?);
         leaves.map(|(mut writer, leaf)| writer.write(&leaf).and_then(|()| writer.close())).collect()
     }
 
-    fn properties(&self, layouts: &[Layout]) -> Result<WriterProperties> {
+    fn properties(&self, layouts: &[Layout]) -> WriterProperties {
         let mut properties = WriterProperties::builder()
             .set_data_page_size_limit(self.page_size)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
@@ -198,13 +218,12 @@ impl Column<'_> {
             let rows = if rows < 8 { rows.max(1) } else { rows / 4 * 4 };
             let values = (rows as f64 * layout.values_per_row) as usize;
             batch = batch.min(if layout.bytes_per_row > 0.0 { (values / 4).max(1) } else { 64 });
-            let codec = if layout.zstd { Compression::ZSTD(ZstdLevel::try_new(1)?) } else { Compression::UNCOMPRESSED };
             properties = properties
                 .set_column_dictionary_enabled(leaf.path().clone(), layout.dictionary)
                 .set_column_encoding(leaf.path().clone(), layout.encoding)
-                .set_column_compression(leaf.path().clone(), codec)
+                .set_column_compression(leaf.path().clone(), layout.codec)
                 .set_column_data_page_row_count_limit(leaf.path().clone(), rows);
         }
-        Ok(properties.set_write_batch_size(batch).build())
+        properties.set_write_batch_size(batch).build()
     }
 }

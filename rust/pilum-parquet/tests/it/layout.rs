@@ -66,6 +66,10 @@ async fn each_column_gets_the_encoding_that_suits_it() {
         written(StringArray::from_iter_values((0..ROWS).map(|_| format!("{:032x}", random.random::<u128>()))), 4096)
             .await;
     assert!(matches!(text.compression(), Compression::ZSTD(_)) && text.dictionary_page_offset().is_none());
+    let words = ["columns", "of", "plain", "pages", "answer", "lookups", "quickly", "and", "scans", "stay", "cheap"];
+    let mut sentence = || [(); 8].map(|()| words[random.random_range(0..words.len())]).join(" ");
+    let (prose, _) = written(StringArray::from_iter_values((0..ROWS).map(|_| sentence())), 4096).await;
+    assert_eq!(prose.compression(), Compression::LZ4_RAW);
 }
 
 #[tokio::test]
