@@ -5,7 +5,7 @@ use pilum_core::Predicate;
 use pilum_core::pool::block_on;
 use pilum_core::store::{Counters, File, FileKind, Location};
 use pilum_core::value::{KeyPredicate, KeyRange, for_each_key};
-use pilum_index::{Search, Segment, SegmentWriter, Source};
+use pilum_index::{Search, SegmentInput, SegmentReader, SegmentWriter};
 
 use crate::ROWS;
 
@@ -16,13 +16,16 @@ pub fn measure(criterion: &mut Criterion, name: &str, column: &ArrayRef, root: &
         let build = || {
             let column = column.clone();
             let values = Box::new(move || futures::stream::iter([Ok(column.clone())]).boxed());
-            let source = Source { values, rows: ROWS, parameters: Default::default() };
+            let source = SegmentInput { values, rows: ROWS, parameters: Default::default() };
             block_on(kind.build(source, SegmentWriter::new(root.join(&name)))).unwrap()
         };
         criterion.bench_function(&format!("build/{name}"), |bencher| bencher.iter(build));
         let written = build();
-        let segment =
-            &Segment::new(File::new(root.join(&name), written.size, FileKind::Index, &[]), written.footer_len, ROWS);
+        let segment = &SegmentReader::new(
+            File::new(root.join(&name), written.size, FileKind::Index, &[]),
+            written.footer_len,
+            ROWS,
+        );
         let any_key = || {
             let mut points = Vec::new();
             for_each_key(&column.slice(rand::random_range(0..column.len()), 1), |key| {

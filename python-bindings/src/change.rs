@@ -10,7 +10,7 @@ use pyo3_arrow::{PyDataType, PyRecordBatch, PySchema};
 
 use crate::arguments::{parts, reader};
 use crate::dataset::Dataset;
-use crate::errors::to_python;
+use crate::errors::{invalid, to_python};
 use crate::params::params;
 use crate::run::Watcher;
 
@@ -22,16 +22,23 @@ pub struct Change {
     progress: Py<PyAny>,
 }
 
-/// A column, a kind, a name, whether to replace, a path in JSON, a metric and a number of partitions.
 #[derive(FromPyObject)]
-struct Index(String, String, Option<String>, bool, Option<String>, Option<String>, Option<u32>);
+struct Index {
+    column: String,
+    kind: String,
+    name: Option<String>,
+    replace: bool,
+    path: Option<String>,
+    metric: Option<String>,
+    partitions: Option<u32>,
+}
 
 /// A column, and any new name, type and nullability.
 type Altered = (String, Option<String>, Option<PyDataType>, Option<bool>);
 
 impl Index {
     fn on(self, dataset: &mut pilum::Dataset) -> PyResult<IndexBuilder<'_>> {
-        let Self(column, kind, name, replace, path, metric, partitions) = self;
+        let Self { column, kind, name, replace, path, metric, partitions } = self;
         let mut index =
             name.iter().fold(dataset.create_index(&column, &kind).replace(replace), |index, name| index.name(name));
         index = path.iter().fold(index, |index, path| index.json_path(path));
@@ -61,11 +68,7 @@ impl Change {
     #[new]
     fn new(dataset: &Dataset, auto_optimize: bool, progress: Py<PyAny>) -> Self {
         let watcher = Watcher::default();
-        Self {
-            dataset: dataset.0.clone().auto_optimize(auto_optimize).with_progress(watcher.reporter()),
-            watcher,
-            progress,
-        }
+        Self { dataset: dataset.0.clone().auto_optimize(auto_optimize).progress(watcher.reporter()), watcher, progress }
     }
 
     fn create_index(&self, py: Python<'_>, index: Index) -> PyResult<Dataset> {
@@ -116,12 +119,14 @@ impl Change {
         clauses: Vec<(String, Option<String>)>,
     ) -> PyResult<(Dataset, [u64; 3])> {
         let mut dataset = self.dataset.clone();
-        let merge = clauses.iter().fold(dataset.merge_insert(on), |merge, (clause, condition)| match &clause[..] {
-            "update" => merge.when_matched_update_all(condition.as_deref()),
-            "delete" => merge.when_matched_delete(condition.as_deref()),
-            "insert" => merge.when_not_matched_insert_all(condition.as_deref()),
-            _ => merge.when_not_matched_by_source_delete(condition.as_deref()),
-        });
+        let merge =
+            clauses.iter().try_fold(dataset.merge_insert(on), |merge, (clause, condition)| match &clause[..] {
+                "update" => Ok(merge.when_matched_update_all(condition.as_deref())),
+                "delete" => Ok(merge.when_matched_delete(condition.as_deref())),
+                "insert" => Ok(merge.when_not_matched_insert_all(condition.as_deref())),
+                "delete_missing" => Ok(merge.when_not_matched_by_source_delete(condition.as_deref())),
+                _ => Err(invalid(format!("no merge clause {clause:?}"))),
+            })?;
         self.run(data.py(), merge.execute(reader(data)?))
             .map(|stats| (dataset.into(), [stats.inserted, stats.updated, stats.deleted]))
     }
@@ -199,7 +204,8 @@ impl Change {
 
     fn optimize_indices(&self, py: Python<'_>, names: Option<Vec<String>>, retrain: bool) -> PyResult<Dataset> {
         let mut dataset = self.dataset.clone();
-        self.run(py, dataset.optimize_indices(names.as_deref(), retrain)).map(|()| dataset.into())
+        let optimize = names.into_iter().fold(dataset.optimize_indices(), |optimize, names| optimize.names(names));
+        self.run(py, optimize.retrain(retrain).execute()).map(|()| dataset.into())
     }
 
     fn validate(&self, py: Python<'_>) -> PyResult<Vec<String>> {

@@ -22,7 +22,7 @@ use pyo3::prelude::*;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyfunction]
-fn configure(memory_limit: Option<usize>, cache_size: Option<u64>) -> PyResult<()> {
+fn configure(memory_limit: Option<usize>, cache_size: Option<usize>) -> PyResult<()> {
     memory_limit.map(pilum::set_memory_limit).transpose().map_err(errors::to_python)?;
     cache_size.into_iter().for_each(pilum::set_cache_size);
     Ok(())

@@ -99,13 +99,20 @@ fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) ->
     })
 }
 
-/// A column, the queries, whether they are a batch, `k`, a metric, `nprobes`, `refine_factor` and `use_index`.
 #[derive(FromPyObject)]
-struct Search(String, Vec<Vec<f32>>, bool, usize, Option<String>, Option<usize>, Option<usize>, bool);
+struct Search {
+    column: String,
+    queries: Vec<Vec<f32>>,
+    is_batch: bool,
+    k: usize,
+    metric: Option<String>,
+    nprobes: Option<usize>,
+    refine_factor: Option<usize>,
+    use_index: bool,
+}
 
-fn nearest(
-    Search(column, mut queries, is_batch, k, metric, nprobes, refine_factor, use_index): Search,
-) -> PyResult<Nearest> {
+fn nearest(search: Search) -> PyResult<Nearest> {
+    let Search { column, mut queries, is_batch, k, metric, nprobes, refine_factor, use_index } = search;
     let mut nearest = if is_batch {
         Nearest::batch(&column, queries, k)
     } else {

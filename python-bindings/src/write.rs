@@ -44,9 +44,15 @@ impl Write {
 }
 
 #[pyfunction]
-pub fn adopt(sources: Vec<String>, place: Place, mode: &str, progress: &Bound<'_, PyAny>) -> PyResult<Dataset> {
+pub fn adopt(
+    sources: Vec<String>,
+    place: Place,
+    mode: &str,
+    auto_optimize: bool,
+    progress: &Bound<'_, PyAny>,
+) -> PyResult<Dataset> {
     let watcher = Watcher::default();
-    let adoption = AdoptBuilder::new(place).progress(watcher.reporter());
+    let adoption = AdoptBuilder::new(place).auto_optimize(auto_optimize).progress(watcher.reporter());
     let adoption = if mode == "sync" { adoption.sync() } else { adoption.mode(write_mode(mode)?) };
     watcher.run(progress, adoption.execute(&sources)).map(Dataset)
 }

@@ -2,6 +2,7 @@
 
 import pilum
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from test_command import run
 
@@ -49,17 +50,20 @@ def test_a_merge_updates_and_inserts_only_under_its_conditions(ds, uri, tmp_path
     assert latest(ds) == {"id": [1, 3, 2, 4], "n": [10, 30, 25, 40]}
 
 
-@pytest.mark.parametrize("verb", ["import", "update", "merge"])
+@pytest.mark.parametrize("verb", ["import", "adopt", "update", "merge"])
 def test_upkeep_can_be_turned_off(uri, tmp_path, verb):
     pilum.write_dataset({"id": range(40)}, uri, max_rows_per_file=1)
     (source := tmp_path / "new.csv").write_text("id\n39\n")
+    pq.write_table(pa.table({"id": [40]}), tmp_path / "first.parquet")
     arguments = {
         "import": [source, uri, "--mode", "append"],
+        "adopt": [tmp_path / "*.parquet", uri, "--mode", "sync"],
         "update": [uri, "--set", "id=id", "--where", "id = 39"],
         "merge": [source, uri, "--on", "id"],
     }[verb]
     run(verb, *arguments, "--no-auto-optimize")
     assert len(pilum.dataset(uri).get_fragments()) >= 40
+    pq.write_table(pa.table({"id": [41]}), tmp_path / "second.parquet")
     run(verb, *arguments)
     assert len(pilum.dataset(uri).get_fragments()) < 40
 
@@ -92,3 +96,23 @@ def test_a_cleanup_retains_versions_and_removes_unverified_files_when_told(ds, u
     assert ([version["version"] for version in ds.versions()], stray.exists()) == ([2, 3], True)
     run("cleanup", uri, "--delete-unverified")
     assert not stray.exists()
+
+
+def test_a_tag_of_digits_is_told_from_a_version(ds, uri):
+    ds.delete("id = 1")
+    ds.tags.create("1")
+    assert [run("query", uri, "--version", name, "--format", "csv").count("\n") for name in ("1", "tag:1")] == [4, 3]
+
+
+@pytest.mark.parametrize("options", [[], ["--type", "a=int64"]])
+def test_arrow_files_are_matched_by_column_name(uri, tmp_path, options):
+    int32 = pa.int32()
+    tables = [
+        {"a": pa.array([1], int32), "b": pa.array([100], int32)},
+        {"b": pa.array([200], int32), "a": pa.array([2], int32)},
+    ]
+    for number, table in enumerate(map(pa.table, tables)):
+        with pa.ipc.new_file(tmp_path / f"{number}.arrow", table.schema) as out:
+            out.write_table(table)
+    run("import", tmp_path / "0.arrow", tmp_path / "1.arrow", uri, *options)
+    assert pilum.dataset(uri).to_table().to_pydict() == {"a": [1, 2], "b": [100, 200]}

@@ -206,6 +206,37 @@ def test_upkeep_stays_off_in_the_handle_that_an_adoption_returns(tmp_path, uri):
     assert len(sizes(append(adopted, 41))) == 42
 
 
+def test_an_adoption_does_upkeep_unless_it_is_off(tmp_path, uri):
+    sources = [tmp_path / f"{number}.parquet" for number in range(3)]
+    for source in sources:
+        pq.write_table(pa.table({"id": [40]}), source)
+    ds = pilum.write_dataset({"id": range(40)}, uri, max_rows_per_file=1, auto_optimize=False)
+    assert len(sizes(pilum.adopt(sources[0], ds, "append"))) == 41
+    assert len(sizes(pilum.adopt(sources[1], uri, "append", auto_optimize=False))) == 42
+    assert len(sizes(pilum.adopt(sources[2], uri, "append"))) < 40
+
+
+def test_a_value_that_one_index_refuses_does_not_stop_upkeep(uri):
+    ds = pilum.write_dataset({"id": [0], "v": [[0.0, 1.0]]}, uri)
+    ds.create_scalar_index("id", "BTREE")
+    ds.create_index("v", "IVF_FLAT")
+    for key in range(1, 45):
+        ds.insert({"id": [key], "v": [[1.0] * (3 if key == 1 else 2)]})
+    assert len(sizes(ds)) < 20
+    assert ds.stats.index_stats("id_idx")["num_unindexed_rows"] <= 4
+    with pytest.raises(pilum.InvalidInputError):
+        ds.optimize.optimize_indices(index_names=["v_idx"])
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs Linux's list of open files")
+def test_a_cleanup_lets_go_of_the_files_that_it_removes(uri):
+    ds = pilum.write_dataset({"id": range(10)}, uri, max_rows_per_file=1)
+    ds.optimize.compact_files()
+    assert ds.cleanup_old_versions(NOW).data_files_removed == 10
+    with os.scandir("/proc/self/fd") as descriptors:
+        assert not [name for each in descriptors if (name := os.path.realpath(each)).startswith(str(uri / "data"))]
+
+
 def test_upkeep_never_merges_adopted_files(tmp_path, uri):
     sources = [tmp_path / f"{key:02}.parquet" for key in range(40)]
     for key, source in enumerate(sources):

@@ -250,7 +250,8 @@ def test_a_remote_dataset_adopts_a_local_file(server, path, tmp_path):
     assert_same(opened(path, server).to_table(), orders(5))
 
 
-def test_adoption_reads_only_footers_and_the_first_index_maps_pages(server, proxy, lake, uri):
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_adoption_reads_only_footers_and_the_first_index_maps_pages(server, proxy, lake, uri, in_parts):
     table = orders(60_000)
     file = parquet(table, data_page_size=4096, use_dictionary=False, write_page_index=False)
     server.put(f"{lake}/a.parquet", file)
@@ -258,7 +259,10 @@ def test_adoption_reads_only_footers_and_the_first_index_maps_pages(server, prox
     assert sum(request.reply_bytes for request in proxy.drain()) < len(file) / 10
     assert not list(uri.glob("_pages/*"))
     assert_same(ds.take([5]), table, [5])
-    ds.create_scalar_index("code", "BTREE")
+    if in_parts:
+        ds.commit_index_segments([ds.build_index_segment("code", "BTREE", ds.get_fragments())])
+    else:
+        ds.create_scalar_index("code", "BTREE")
     assert list(uri.glob("_pages/*"))
     scanner = ds.scanner(filter=f"code = {table['code'][31_000]}")
     assert scanner.profile()["data_bytes_read"] < len(file) / 10

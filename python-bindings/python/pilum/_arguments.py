@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from .errors import InvalidInputError
@@ -58,8 +58,14 @@ def expressions(name: str, value: Any) -> list[tuple[str, str]]:
     return list(value.items())
 
 
+def several(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, Iterable):
+        raise InvalidInputError(f"{name} must be a list, not {type(value).__name__}")
+    return list(value)
+
+
 def parts(value: Any) -> list[bytes]:
-    given = [value] if isinstance(value, bytes) else list(value)
+    given = [value] if isinstance(value, bytes) else several("parts", value)
     if not all(isinstance(each, bytes) for each in given):
         raise InvalidInputError("each part must be the bytes that writing it returned")
     return given

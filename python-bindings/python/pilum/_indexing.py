@@ -1,7 +1,7 @@
 """A dataset's indexes."""
 
 from collections.abc import Iterable
-from typing import SupportsIndex, TypeAlias
+from typing import NamedTuple, SupportsIndex
 
 from . import _arguments
 from ._facts import IndexDescription, describe_indices
@@ -9,7 +9,15 @@ from ._handle import Handle
 from ._progress import ProgressOption
 from .indices import IndexConfig
 
-_Index: TypeAlias = tuple[str, str, str | None, bool, str | None, str | None, int | None]
+
+class _Index(NamedTuple):
+    column: str
+    kind: str
+    name: str | None
+    replace: bool
+    path: str | None
+    metric: str | None
+    partitions: int | None
 
 
 class Indexing(Handle):
@@ -69,7 +77,8 @@ class Indexing(Handle):
 
         Returns a part for `commit_index_segments`, which any process may call.
         """
-        fragments = [min(_arguments.count("a fragment's id", each), (1 << 32) - 1) for each in fragment_ids]
+        ids = _arguments.several("fragment_ids", fragment_ids)
+        fragments = [min(_arguments.count("a fragment's id", each), (1 << 32) - 1) for each in ids]
         with self._change(False) as change:
             return change.stage_index(_index(column, index_type, metric, num_partitions, name, True), fragments)
 
@@ -94,7 +103,7 @@ def _index(
     config = kind if isinstance(kind, IndexConfig) else IndexConfig(_arguments.text("index_type", kind))
     kind, path = config._kind_and_path()
     partitions = _arguments.optional_count("num_partitions", partitions)
-    return (
+    return _Index(
         _arguments.text("column", column),
         kind,
         _arguments.optional_text("name", name),

@@ -1,7 +1,7 @@
 """The `nearest` option of a scan."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from . import _arguments
 from .errors import InvalidInputError
@@ -19,7 +19,18 @@ class Nearest(TypedDict, total=False):
     use_index: bool
 
 
-def to_native(nearest: Nearest) -> tuple[object, ...]:
+class _Search(NamedTuple):
+    column: str
+    queries: list[list[float]]
+    is_batch: bool
+    k: int
+    metric: str | None
+    nprobes: int | None
+    refine_factor: int | None
+    use_index: bool
+
+
+def to_native(nearest: Nearest) -> _Search:
     if not isinstance(nearest, Mapping) or not {"column", "q"} <= nearest.keys() <= Nearest.__annotations__.keys():
         given = list(nearest) if isinstance(nearest, Mapping) else type(nearest).__name__
         keys = "column and q, and perhaps k, metric, nprobes, refine_factor and use_index"
@@ -31,7 +42,7 @@ def to_native(nearest: Nearest) -> tuple[object, ...]:
         queries = [[value + 0.0 for value in query] for query in queries]
     except TypeError:
         raise InvalidInputError("q must be a vector of numbers, or several of those") from None
-    return (
+    return _Search(
         _arguments.text("column", nearest["column"]),
         queries,
         is_batch,

@@ -2,15 +2,15 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import ClassVar, TypeAlias, final
 
+from ._indexing import _Index
 from ._scanner import Profile
 
 _Place: TypeAlias = tuple[str, dict[str, str]]
 _Report: TypeAlias = Callable[[str, int, int | None], None]
-_Index: TypeAlias = tuple[str, str, str | None, bool, str | None, str | None, int | None]
 
 VERSION: str
 
-def adopt(sources: list[str], place: _Place, mode: str, progress: _Report) -> Dataset: ...
+def adopt(sources: list[str], place: _Place, mode: str, auto_optimize: bool, progress: _Report) -> Dataset: ...
 def command(arguments: list[str]) -> int: ...
 def configure(memory_limit: int | None, cache_size: int | None) -> None: ...
 

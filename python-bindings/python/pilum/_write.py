@@ -93,6 +93,7 @@ def adopt(
     uri: PathLike | Dataset,
     mode: Mode | Literal["sync"] = "create",
     *,
+    auto_optimize: bool = True,
     storage_options: StorageOptions = None,
     progress: ProgressOption = None,
 ) -> Dataset:
@@ -107,14 +108,16 @@ def adopt(
         uri: The dataset's path or URL; or a handle, which then moves to the new version.
         mode: What to do if the dataset exists, as in `write_dataset`; or "sync", which takes up the files that were
             added, changed or removed since.
+        auto_optimize: As in `write_dataset`.
         storage_options: The settings of the dataset's store and of the sources', as in `dataset`.
         progress: As in `write_dataset`.
     """
     sources = source if isinstance(source, Iterable) and not isinstance(source, str | bytes | os.PathLike) else [source]
     paths, place = [_arguments.path("source", each) for each in sources], _place(uri, storage_options)
+    auto_optimize = bool(auto_optimize) and _allows_upkeep(uri)
     with reporting(progress) as report:
-        adopted = _pilum.adopt(paths, place, _arguments.text("mode", mode), report)
-    return _handle(uri, adopted, place, _allows_upkeep(uri))
+        adopted = _pilum.adopt(paths, place, _arguments.text("mode", mode), auto_optimize, report)
+    return _handle(uri, adopted, place, auto_optimize)
 
 
 _Place = tuple[str, dict[str, str]]

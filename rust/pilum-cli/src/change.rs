@@ -7,8 +7,9 @@ use pilum::{
 use crate::arguments::{Adopt, AdoptMode, Alter, Import, Index, Merge, Mode, Update};
 use crate::context::Context;
 
-pub(crate) async fn adopt(context: &Context, Adopt { sources, dataset, mode }: Adopt) -> Result<()> {
-    let adoption = AdoptBuilder::new(context.uri(&dataset)).progress(context.bar.reporter());
+pub(crate) async fn adopt(context: &Context, Adopt { sources, dataset, mode, no_auto_optimize }: Adopt) -> Result<()> {
+    let adoption =
+        AdoptBuilder::new(context.uri(&dataset)).auto_optimize(!no_auto_optimize).progress(context.bar.reporter());
     let adoption = match mode {
         AdoptMode::Create => adoption,
         AdoptMode::Append => adoption.mode(WriteMode::Append),

@@ -14,7 +14,7 @@ pub(crate) struct Context {
 impl Context {
     pub fn new(Settings { memory_limit, cache_size, storage_options }: Settings) -> Result<Self> {
         memory_limit.map(pilum::set_memory_limit).transpose()?;
-        cache_size.into_iter().for_each(|bytes| pilum::set_cache_size(bytes as u64));
+        cache_size.into_iter().for_each(pilum::set_cache_size);
         Ok(Self { storage_options, bar: Bar::default() })
     }
 
@@ -23,13 +23,14 @@ impl Context {
     }
 
     pub async fn open(&self, dataset: &str) -> Result<Dataset> {
-        Ok(Dataset::open(self.uri(dataset)).await?.with_progress(self.bar.reporter()))
+        Ok(Dataset::open(self.uri(dataset)).await?.progress(self.bar.reporter()))
     }
 
     pub async fn open_at(&self, Version { dataset, version, asof }: Version) -> Result<Dataset> {
-        let numbered = version.map(|text| text.parse().map_or(At::Tag(text), At::Version));
+        let tag = |text: &str| At::Tag(text.strip_prefix("tag:").unwrap_or(text).into());
+        let numbered = version.map(|text| text.parse().map_or(tag(&text), At::Version));
         match numbered.or(asof.map(At::Time)) {
-            Some(at) => Ok(Dataset::open_version(self.uri(&dataset), at).await?.with_progress(self.bar.reporter())),
+            Some(at) => Ok(Dataset::open_version(self.uri(&dataset), at).await?.progress(self.bar.reporter())),
             None => self.open(&dataset).await,
         }
     }

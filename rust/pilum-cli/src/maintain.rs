@@ -21,7 +21,7 @@ pub(crate) async fn compact(
 
 pub(crate) async fn optimize_indices(context: &Context, dataset: &str, retrain: bool) -> Result<()> {
     let mut dataset = context.open(dataset).await?;
-    dataset.optimize_indices(None, retrain).await?;
+    dataset.optimize_indices().retrain(retrain).execute().await?;
     context.report("", &dataset)
 }
 

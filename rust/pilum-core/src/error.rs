@@ -55,11 +55,13 @@ impl Error {
     }
 
     /// An [`Error::CorruptData`] for a file whose bytes make no sense.
+    #[doc(hidden)]
     pub fn damaged(file: impl Display, cause: impl Display) -> Self {
         Self::CorruptData { file: file.to_string(), reason: format!("is damaged: {cause}") }
     }
 
     /// An [`Error::Storage`] for work that could not spill to disk.
+    #[doc(hidden)]
     pub fn spill_failed(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::storage(format!("a temporary file in {}", std::env::temp_dir().display()), source)
     }

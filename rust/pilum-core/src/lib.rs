@@ -1,6 +1,6 @@
 //! What every Pilum crate shares: errors, row sets, the order of values, predicates, storage and caches.
 //!
-//! This crate knows nothing of Parquet or SQL.
+//! It reads no Parquet and no SQL. It is a part of `pilum`, and may change in any release.
 
 pub mod cache;
 pub mod checksum;

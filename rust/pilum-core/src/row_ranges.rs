@@ -12,6 +12,8 @@ use crate::{Error, Result};
 const BITS_PER_RUN: u64 = 128;
 /// Fewer runs than this are never worth a bitmap.
 const FEW_RUNS: usize = 64;
+/// At least 64, so that a word of a bitmap holds no longer gap.
+const BRIDGED_GAP: u64 = 128;
 
 /// An immutable set of row numbers.
 ///
@@ -19,8 +21,7 @@ const FEW_RUNS: usize = 64;
 /// as runs or as a bitmap, whichever is smaller, so a dense scattered selection costs a bit a row.
 ///
 /// ```
-/// use pilum_core::RowRanges;
-///
+/// # use pilum_core::RowRanges;
 /// let mut builder = RowRanges::builder();
 /// for row in [0, 1, 2, 7] {
 ///     builder.add_selected(row)?;
@@ -60,6 +61,7 @@ impl RowRanges {
     }
 
     /// The rows `start + i` for each set bit `i` of `mask`.
+    #[doc(hidden)]
     pub fn from_mask(start: u64, mask: &BooleanBuffer) -> Self {
         let count = mask.count_set_bits();
         let scattered = count.min(mask.len() - count);
@@ -109,6 +111,7 @@ impl RowRanges {
     }
 
     /// The rows that lie in `window`.
+    #[doc(hidden)]
     pub fn within(&self, window: Range<u64>) -> Self {
         let span = self.span();
         if window.start <= span.start && span.end <= window.end {
@@ -118,12 +121,14 @@ impl RowRanges {
     }
 
     /// The rows that lie in `window`, counted from its start.
+    #[doc(hidden)]
     pub fn slice(&self, window: Range<u64>) -> Self {
         let origin = window.start;
         self.cut(window, origin)
     }
 
     /// A bit for each row of `window`, set where the row is in the set.
+    #[doc(hidden)]
     pub fn to_mask(&self, window: Range<u64>) -> BooleanBuffer {
         let len = (window.end - window.start) as usize;
         let mut mask = BooleanBufferBuilder::new(len);
@@ -144,16 +149,16 @@ impl RowRanges {
     }
 
     /// The rows at `positions`, where the first row of this set has position 0.
+    #[doc(hidden)]
     pub fn at_positions(&self, positions: &Self) -> Self {
         if let (Rows::Run(run), Rows::Bits { start, bits }) = (&self.rows, &positions.rows)
             && positions.span().end <= self.count
         {
             return Self { rows: Rows::Bits { start: run.start + start, bits: bits.clone() }, count: positions.count };
         }
-        if let Rows::Bits { start, bits } = &self.rows
-            && positions.count > bits.len() as u64 / 1024
-        {
-            return Self::from_mask(*start, &deposit(&positions.to_mask(0..self.count), bits));
+        let (span, is_bitmap) = (self.span(), |set: &Self| matches!(set.rows, Rows::Bits { .. }));
+        if (is_bitmap(self) || is_bitmap(positions)) && positions.count > (span.end - span.start) / 1024 {
+            return Self::from_mask(span.start, &deposit(&positions.to_mask(0..self.count), &self.to_mask(span)));
         }
         let mut picked = RowRangesBuilder::default();
         let mut wanted = positions.iter().peekable();
@@ -178,7 +183,27 @@ impl RowRanges {
         picked.build()
     }
 
+    /// Runs that cover the set, in order. They take in the gaps that cost more to skip than to decode.
+    #[doc(hidden)]
+    pub fn bridged(&self) -> Vec<Range<u64>> {
+        let mut covering: Vec<Range<u64>> = Vec::new();
+        let mut cover = |run: Range<u64>| match covering.last_mut() {
+            Some(last) if run.start - last.end < BRIDGED_GAP => last.end = run.end,
+            _ => covering.push(run),
+        };
+        self.runs().iter().cloned().for_each(&mut cover);
+        if let Rows::Bits { start, bits } = &self.rows {
+            for (first, word) in
+                (*start..).step_by(64).zip(bits.bit_chunks().iter_padded()).filter(|(_, word)| *word != 0)
+            {
+                cover(first + u64::from(word.trailing_zeros())..first + u64::from(word.ilog2()) + 1);
+            }
+        }
+        covering
+    }
+
     /// The memory that the set holds.
+    #[doc(hidden)]
     pub fn heap_bytes(&self) -> usize {
         if let Rows::Bits { bits, .. } = &self.rows { bits.inner().len() } else { size_of_val(self.runs()) }
     }
@@ -250,6 +275,9 @@ fn deposit(values: &BooleanBuffer, places: &BooleanBuffer) -> BooleanBuffer {
             (u128::from(values[taken / 64 + 1]) << 64 | u128::from(values[taken / 64]), places.count_ones());
         let (mut bits, mut word) = (((pair >> (taken % 64)) & ((1 << count) - 1)) as u64, 0);
         taken += count as usize;
+        if places == u64::MAX {
+            return bits;
+        }
         while bits != 0 {
             word |= places & places.wrapping_neg() & (bits & 1).wrapping_neg();
             (places, bits) = (places & (places - 1), bits >> 1);

@@ -48,7 +48,11 @@ pub async fn sort(mut values: BoxStream<'_, Result<ArrayRef>>) -> Result<(Merge,
             runs.add(first_row, records.await?).map_err(Error::spill_failed)?;
         }
         if next.is_none() {
-            let heap = runs.cursors.into_iter().map(|cursor| Reverse(Box::new(cursor))).collect();
+            let heap = runs
+                .cursors
+                .into_iter()
+                .map(|cursor| Reverse((leading_word(cursor.key()), Box::new(cursor))))
+                .collect();
             return Ok((Merge(heap), RowRanges::from_mask(0, &nulls.finish())));
         }
     }
@@ -95,7 +99,7 @@ struct Runs {
 
 impl Runs {
     fn add(&mut self, first_row: u64, records: Vec<u8>) -> io::Result<()> {
-        let mut cursor = Cursor { lead: 0, key: 0..0, row: 0, first_row, buffer: Vec::new(), spilled: None };
+        let mut cursor = Cursor { key: 0..0, row: 0, first_row, buffer: Vec::new(), spilled: None };
         if records.len() <= self.room {
             self.room -= records.len();
             cursor.buffer = records;
@@ -117,7 +121,6 @@ impl Runs {
 
 /// The current record of one run.
 struct Cursor {
-    lead: u64,
     /// Where the key is in `buffer`. The next record follows it.
     key: Range<usize>,
     row: u64,
@@ -141,7 +144,6 @@ impl Cursor {
                 && end <= self.buffer.len()
             {
                 (self.key, self.row) = (start..end, self.first_row + (header >> 32));
-                self.lead = leading_word(self.key());
                 return Ok(true);
             }
             let Some((file, left)) = self.spilled.as_mut().filter(|(_, left)| !left.is_empty()) else {
@@ -158,7 +160,7 @@ impl Cursor {
 
 impl Ord for Cursor {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.lead.cmp(&other.lead).then_with(|| (self.key(), self.row).cmp(&(other.key(), other.row)))
+        (self.key(), self.row).cmp(&(other.key(), other.row))
     }
 }
 
@@ -177,19 +179,23 @@ impl PartialEq for Cursor {
 impl Eq for Cursor {}
 
 /// The entries of all runs, in order.
-pub struct Merge(BinaryHeap<Reverse<Box<Cursor>>>);
+///
+/// Each cursor comes after the leading word of its key, which settles most comparisons within the heap.
+pub struct Merge(BinaryHeap<Reverse<(u64, Box<Cursor>)>>);
 
 impl Merge {
     /// The current key and its row; `None` at the end.
     pub fn peek(&self) -> Option<(&[u8], u64)> {
-        self.0.peek().map(|Reverse(cursor)| (cursor.key(), cursor.row))
+        self.0.peek().map(|Reverse((_, cursor))| (cursor.key(), cursor.row))
     }
 
     /// Moves to the next entry.
     pub fn advance(&mut self) -> Result<()> {
-        if let Some(mut top) = self.0.peek_mut()
-            && !top.0.advance().map_err(Error::spill_failed)?
-        {
+        let Some(mut top) = self.0.peek_mut() else { return Ok(()) };
+        let Reverse((lead, cursor)) = &mut *top;
+        if cursor.advance().map_err(Error::spill_failed)? {
+            *lead = leading_word(cursor.key());
+        } else {
             PeekMut::pop(top);
         }
         Ok(())

@@ -5,6 +5,8 @@
 //! where the values come from.
 //!
 //! A new kind is a folder that implements [`IndexKind`], and a line in [`KINDS`].
+//!
+//! This crate is a part of `pilum`, and may change in any release.
 
 mod bitmap;
 mod bloom;
@@ -31,7 +33,7 @@ use pilum_core::store::Counters;
 use pilum_core::value::{Key, KeyPredicate, KeyRange, KeyType, for_each_key};
 use pilum_core::{Error, Predicate, Result, RowRanges};
 
-pub use self::segment::{Segment, SegmentWriter, Written};
+pub use self::segment::{SegmentReader, SegmentWriter, Written};
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/pilum.index.rs"));
@@ -59,7 +61,7 @@ pub fn kind(name: &str) -> Option<&'static dyn IndexKind> {
 pub type Values = BoxStream<'static, Result<ArrayRef>>;
 
 /// What a segment is built from.
-pub struct Source {
+pub struct SegmentInput {
     /// Starts a pass over the values.
     pub values: Box<dyn Fn() -> Values + Send + Sync>,
     /// How many values there are.
@@ -87,7 +89,7 @@ pub trait IndexKind: Sync {
     fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability>;
 
     /// Writes a segment, within the process's memory limit.
-    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>>;
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>>;
 
     /// How many rows a search would give, for a predicate that [`Self::parse`] accepts.
     ///
@@ -107,7 +109,7 @@ pub trait IndexKind: Sync {
     }
 
     /// Whether a search of `segment` finds `row`, which has the one `value`.
-    fn finds<'a>(&'a self, segment: &'a Segment, value: &'a ArrayRef, row: u64) -> BoxFuture<'a, Result<bool>> {
+    fn finds<'a>(&'a self, segment: &'a SegmentReader, value: &'a ArrayRef, row: u64) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
             let Some(predicate) = self.witness(value)? else { return Ok(true) };
             let search = Search { segment, predicate: &predicate, counters: &Counters::default() };
@@ -118,13 +120,18 @@ pub trait IndexKind: Sync {
 
     /// The rows that pass a predicate that [`Self::parse`] accepts.
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>>;
+
+    /// How it finds nearest vectors, if it does.
+    fn vectors(&self) -> Option<&dyn vector::VectorSearch> {
+        None
+    }
 }
 
 /// A question to one segment.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
     /// The segment.
-    pub segment: &'a Segment,
+    pub segment: &'a SegmentReader,
     /// What the rows must pass.
     pub predicate: &'a Predicate,
     /// Where its reads are counted.

@@ -19,7 +19,7 @@ const WRITE_BYTES: usize = 1 << 20;
 
 /// A stored segment. Its pages are loaded one by one, into the process's cache.
 #[derive(Debug, Clone)]
-pub struct Segment {
+pub struct SegmentReader {
     file: File,
     footer_len: u64,
     rows: u64,
@@ -46,7 +46,7 @@ impl Page for Raw {
     }
 }
 
-impl Segment {
+impl SegmentReader {
     /// The segment over `rows` rows in `file`. This does no I/O.
     pub fn new(file: File, footer_len: u64, rows: u64) -> Self {
         Self { file, footer_len, rows }

@@ -1,17 +1,61 @@
 //! Columns of vectors, the distances between them, and the nearest few. The kernels are chosen for the processor at run time.
 
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::fmt;
 use std::str::FromStr;
 
 use arrow::array::{Array, AsArray};
-use arrow::buffer::ScalarBuffer;
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Float32Type};
+use futures::future::BoxFuture;
+use pilum_core::store::Counters;
 use pilum_core::types::{Lists, item_type};
 use pilum_core::{Error, Result};
 use simsimd::SpatialSimilarity;
 
-pub use crate::ivf::{METRIC, PARTITIONS, Probe, expected_rows, probe};
+use crate::SegmentReader;
+
+/// The parameter of an index that names its [`Metric`].
+pub const METRIC: &str = "metric";
+/// The parameter with the most partitions that a segment has.
+pub const PARTITIONS: &str = "num_partitions";
+
+/// How a kind of index finds nearest vectors.
+pub trait VectorSearch: Sync {
+    /// The metric of an index with these parameters.
+    fn metric(&self, parameters: &BTreeMap<String, String>) -> Result<Metric>;
+
+    /// About how many rows a search of `segment` with no filter compares.
+    fn expected_rows<'a>(
+        &self,
+        segment: &'a SegmentReader,
+        query: VectorQuery<'a>,
+        counters: &'a Counters,
+    ) -> BoxFuture<'a, Result<u64>>;
+
+    /// The rows of `segment` that seem nearest. Their distances order them, across segments too, but are not the metric's.
+    fn nearest<'a>(
+        &self,
+        segment: &'a SegmentReader,
+        query: VectorQuery<'a>,
+        counters: &'a Counters,
+    ) -> BoxFuture<'a, Result<Closest>>;
+}
+
+/// A search of one segment.
+#[derive(Clone, Copy)]
+pub struct VectorQuery<'a> {
+    /// [Prepared](Metric::prepare) for the index's metric.
+    pub query: &'a [f32],
+    /// How many neighbours are wanted.
+    pub k: usize,
+    /// How many rows to return for those to be picked from; at least `k`.
+    pub candidates: usize,
+    /// How many partitions to visit at least; by default, what the segment found to be enough.
+    pub partitions: Option<usize>,
+    /// The rows that may be returned; all, if `None`.
+    pub allowed: Option<&'a BooleanBuffer>,
+}
 
 /// How far apart two vectors are.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -22,9 +22,6 @@ use crate::damage::{Damage, Decoded, guarded};
 use crate::footer::Footer;
 use crate::page::PageMap;
 
-/// Decoding this many unwanted rows costs less than skipping them.
-const BRIDGED_GAP: usize = 128;
-
 /// The rows to read of one row group, as long runs and a mask over the rows of those runs.
 pub(crate) struct Selection {
     runs: Vec<Range<usize>>,
@@ -34,13 +31,7 @@ pub(crate) struct Selection {
 impl Selection {
     /// `rows` count from the start of the row group.
     pub fn new(rows: &RowRanges) -> Self {
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for run in rows.iter() {
-            match runs.last_mut() {
-                Some(last) if run.start as usize - last.end < BRIDGED_GAP => last.end = run.end as usize,
-                _ => runs.push(run.start as usize..run.end as usize),
-            }
-        }
+        let runs = Vec::from_iter(rows.bridged().into_iter().map(|run| run.start as usize..run.end as usize));
         let len: usize = runs.iter().map(Range::len).sum();
         let mask = (len as u64 != rows.row_count()).then(|| {
             let mut mask = arrow::array::BooleanBufferBuilder::new(len);

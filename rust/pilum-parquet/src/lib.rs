@@ -1,6 +1,7 @@
 //! Writes Parquet laid out for random access, and reads chosen rows of any Parquet file.
 //!
 //! This crate knows nothing of datasets or indexes.
+//! It is a part of `pilum`, and may change in any release.
 
 mod bloom;
 mod chunk;

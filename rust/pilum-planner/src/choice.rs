@@ -14,6 +14,7 @@ use crate::{Filter, IndexTable, Leaf};
 
 /// When a scan searches indexes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum IndexUse {
     /// When that costs less than a scan.
     #[default]

@@ -66,7 +66,7 @@ impl Leaf {
     }
 
     /// For a box predicate, the conditions that statistics prune by.
-    pub fn describe_pruning(&self, fields: &FieldTree) -> Option<String> {
+    pub(crate) fn describe_pruning(&self, fields: &FieldTree) -> Option<String> {
         let predicate = self.predicate.boxes()?;
         let inequalities = |corners: &[usize], relation: Relation| {
             let limit = |(corner, (least, most)): (&usize, (f64, f64))| match &fields[*corner].name {

@@ -43,8 +43,12 @@ impl IndexTable {
 
     /// The reference phase: every index on the column of `leaf`, and on its path if it has one.
     pub(crate) fn covering(&self, leaf: &Leaf) -> impl Iterator<Item = usize> {
-        let on_column = self.by_column.get(&leaf.column).into_iter().flatten().copied();
-        on_column.filter(move |&index| self.entries[index].path.as_ref() == leaf.path())
+        self.on_column(leaf.column).filter(move |&index| self.entries[index].path.as_ref() == leaf.path())
+    }
+
+    /// The indexes on `column`, by name.
+    pub fn on_column(&self, column: usize) -> impl Iterator<Item = usize> {
+        self.by_column.get(&column).into_iter().flatten().copied()
     }
 }
 

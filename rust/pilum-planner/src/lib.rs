@@ -4,6 +4,8 @@
 //! 2. [`Choice`] dispatches the filter's leaves to indexes, and chooses between them and the scan by cost.
 //! 3. [`Filter::select`] turns what is [`Known`] from indexes and statistics into the rows to read.
 //! 4. [`Filter::evaluate`] checks those rows.
+//!
+//! This crate is a part of `pilum`, and may change in any release.
 
 mod box_leaf;
 mod choice;

@@ -5,7 +5,7 @@ const THRESHOLD: &str = "runtime_filter.in_filter_threshold";
 const FPP: &str = "runtime_filter.bloom_filter_fpp";
 
 /// The settings of a query.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Options {
     pub(crate) runtime_filters: bool,
     pub(crate) in_filter_threshold: usize,

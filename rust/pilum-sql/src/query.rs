@@ -116,3 +116,9 @@ impl Query {
 fn scans(plan: &Arc<dyn ExecutionPlan>) -> Vec<&ScanExec> {
     plan.downcast_ref().into_iter().chain(plan.children().into_iter().flat_map(scans)).collect()
 }
+
+impl std::fmt::Debug for Query {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Query").field("plan", &self.plan).finish_non_exhaustive()
+    }
+}

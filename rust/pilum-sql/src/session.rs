@@ -21,7 +21,7 @@ const BYTES_PER_LISTED_KEY: usize = 64;
 
 /// A DataFusion session in which a filter means what it does in a [`Scanner`](pilum::Scanner), pushed down or not.
 ///
-/// It has the box functions, passes joins' keys to [`DatasetTable`](crate::DatasetTable)s, and holds a query to the
+/// It has the box and JSON functions, passes joins' keys to [`DatasetTable`](crate::DatasetTable)s, and holds a query to the
 /// process's [memory limit](pilum::set_memory_limit).
 pub fn session_builder(options: &Options) -> Result<SessionStateBuilder> {
     session_for(options, 0)
@@ -31,7 +31,7 @@ pub fn session_builder(options: &Options) -> Result<SessionStateBuilder> {
 pub(crate) fn session_for(options: &Options, most_rows: u64) -> Result<SessionStateBuilder> {
     let mut config = SessionConfig::from(pilum_planner::sql_config())
         .with_target_partitions(pool::threads())
-        .with_extension(Arc::new(*options));
+        .with_extension(Arc::new(options.clone()));
     let optimizer = &mut config.options_mut().optimizer;
     optimizer.enable_join_dynamic_filter_pushdown = options.runtime_filters;
     // A scan waits for its filters to be complete, and these two are complete only once the scan has ended.

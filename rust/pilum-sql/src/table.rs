@@ -54,12 +54,8 @@ impl TableProvider for DatasetTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (schema, config) = (self.0.schema(), state.config());
         let schema = projection.map_or(Ok(schema.clone()), |columns| schema.project(columns).map(Arc::new))?;
-        let mut scanner =
-            self.0.scan().columns(schema.fields().iter().map(|field| field.name())).batch_size(config.batch_size());
-        if let Some(limit) = limit {
-            scanner = scanner.limit(limit as u64);
-        }
-        let scan = Pushdown::new(scanner).and(filters.iter().cloned());
+        let columns = schema.fields().iter().map(|field| field.name().clone()).collect();
+        let scan = Pushdown::new(&self.0, columns, config.batch_size(), limit).and(filters.iter().cloned());
         let rows = scan.estimate_rows().await.map_err(to_datafusion)?;
         // A filter applied under a limit would change which rows the limit takes.
         let options = config.get_extension::<Options>().filter(|_| limit.is_none());

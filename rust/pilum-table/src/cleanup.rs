@@ -110,6 +110,7 @@ impl Table {
                 let removals = futures::stream::iter(entries).map(async |entry| entry.location.delete().await);
                 removals.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
             }
+            pilum_core::store::close_files();
         }
         Ok(Some(stats))
     }

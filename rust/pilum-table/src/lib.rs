@@ -1,6 +1,7 @@
 //! The table format: manifests, immutable snapshots, and the commit that turns one snapshot into the next.
 //!
 //! This crate knows nothing of SQL or of what is inside an index.
+//! It is a part of `pilum`, and may change in any release.
 
 mod cleanup;
 mod commit;

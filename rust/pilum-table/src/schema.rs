@@ -1,3 +1,4 @@
+use pilum_core::types::fits_nulls;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -66,10 +67,10 @@ impl Schema {
     }
 
     /// Whether rows that were written under `old` have, by id, a value for every field here.
-    pub fn can_read(&self, old: &Self) -> bool {
+    pub(crate) fn can_read(&self, old: &Self) -> bool {
         self.ids.iter().zip(self.fields.nodes()).all(|(&id, node)| {
             old.node(id).map(|found| &old.fields[found]).is_some_and(|old| {
-                (node.declared.is_nullable() || !old.declared.is_nullable())
+                fits_nulls(&old.declared, &node.declared)
                     && (!node.children.is_empty() || widens(old.plain.data_type(), node.plain.data_type()))
             })
         })
@@ -157,7 +158,7 @@ impl Schema {
     }
 
     /// This schema with other metadata or nullability.
-    pub fn with_arrow(&self, arrow: ArrowSchema) -> Result<Arc<Self>> {
+    pub(crate) fn with_arrow(&self, arrow: ArrowSchema) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             categories: self.categories.clone(),
             ..Self::new(Arc::new(arrow), self.ids.iter().copied())?

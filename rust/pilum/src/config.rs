@@ -2,8 +2,8 @@ use pilum_core::{Error, Result, cache, memory};
 
 const LEAST_MEMORY: usize = 1 << 20;
 
-/// Sets, for the process, the bytes that one write or index build may hold. Work past it spills to the system's
-/// temporary folder. The default is 1 GiB, and the least is 1 MiB.
+/// Sets, for the process, the bytes that one write, merge, index build or SQL query may hold. Work past it spills to
+/// the system's temporary folder. The default is 1 GiB, and the least is 1 MiB.
 pub fn set_memory_limit(bytes: usize) -> Result<()> {
     if bytes < LEAST_MEMORY {
         return Err(Error::invalid(format!(
@@ -15,6 +15,6 @@ pub fn set_memory_limit(bytes: usize) -> Result<()> {
 }
 
 /// Sets the bytes of the process's cache of index pages, footers, page maps and dictionaries. The default is 512 MiB.
-pub fn set_cache_size(bytes: u64) {
-    cache::set_capacity(bytes);
+pub fn set_cache_size(bytes: usize) {
+    cache::set_capacity(bytes as u64);
 }

@@ -14,8 +14,8 @@ use crate::{FragmentInfo, IndexInfo, Progress, Scanner, VersionInfo, facts, take
 /// A handle on one version of a dataset. Clones are cheap.
 ///
 /// It stays on its version whatever other writers do. A change made through it is applied to the latest version, and
-/// moves it to the result. To make a
-/// dataset or add rows, see [`WriteBuilder`](crate::WriteBuilder) and [`AdoptBuilder`](crate::AdoptBuilder).
+/// moves it to the result. To make a dataset or add rows, see [`WriteBuilder`](crate::WriteBuilder) and
+/// [`AdoptBuilder`](crate::AdoptBuilder).
 #[derive(Clone)]
 pub struct Dataset {
     pub(crate) version: Arc<Version>,
@@ -66,12 +66,13 @@ impl Dataset {
     }
 
     /// Calls `report`, on any thread, as long work through this handle goes on.
-    pub fn with_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.settings.reporter = Reporter::new(report);
         self
     }
 
     /// This handle, reporting to no one.
+    #[doc(hidden)]
     pub fn without_progress(mut self) -> Self {
         self.settings.reporter = Reporter::default();
         self
@@ -145,6 +146,7 @@ impl Dataset {
     }
 
     /// `count` different positions, chosen at random, in random order.
+    #[doc(hidden)]
     pub fn sample_positions(&self, count: usize) -> Result<Vec<u64>> {
         take::sample(self.num_rows(), count)
     }

@@ -1,5 +1,6 @@
 //! What a dataset tells of itself.
 
+use futures::{StreamExt, TryStreamExt};
 use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
 
@@ -9,6 +10,8 @@ use pilum_parquet::stored_type;
 use pilum_table::{DataFile, FieldId, Fragment, Index, Origin, Schema, Snapshot, Table};
 
 use crate::version::Version;
+
+const MANIFESTS_AT_ONCE: usize = 16;
 
 /// One version of a dataset.
 #[derive(Debug, Clone)]
@@ -59,17 +62,16 @@ pub struct IndexInfo {
 }
 
 pub(crate) async fn versions(table: &Table) -> Result<Vec<VersionInfo>> {
-    let mut versions = Vec::new();
-    for version in table.versions().await? {
-        if let Some(snapshot) = table.try_version(version).await? {
-            versions.push(VersionInfo {
-                version,
-                timestamp: snapshot.timestamp(),
-                operation: snapshot.operation.clone(),
-            });
-        }
-    }
-    Ok(versions)
+    let info = |version: u64| async move {
+        let snapshot = table.try_version(version).await?;
+        Ok(snapshot.map(|found| VersionInfo {
+            version,
+            timestamp: found.timestamp(),
+            operation: found.operation.clone(),
+        }))
+    };
+    let infos = futures::stream::iter(table.versions().await?).map(info).buffered(MANIFESTS_AT_ONCE);
+    infos.try_filter_map(async |info| Ok(info)).try_collect().await
 }
 
 pub(crate) fn fragments(version: &Version) -> Vec<FragmentInfo> {

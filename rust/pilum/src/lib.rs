@@ -12,7 +12,7 @@
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?;
-//! # let uri = folder.path().to_str().unwrap();
+//! # let uri = folder.path();
 //! let users: ArrayRef = Arc::new(Int64Array::from_iter_values((0..50_000).map(|row| row * 7919 % 50_000)));
 //! let batch = RecordBatch::try_from_iter([("user_id", users)])?;
 //! let mut dataset = WriteBuilder::new(uri).execute(RecordBatchIterator::new([Ok(batch.clone())], batch.schema())).await?;
@@ -25,7 +25,8 @@
 //! # }
 //! ```
 //!
-//! Parallel work runs on Pilum's own threads. A read of a few local pages runs on the caller's.
+//! Call it within a Tokio runtime. Parallel work runs on Pilum's own threads, and a read of a few local pages on the
+//! caller's.
 
 mod adopt;
 mod change;
@@ -65,7 +66,7 @@ pub use self::dataset::Dataset;
 pub use self::facts::{FragmentInfo, IndexInfo, VersionInfo};
 pub use self::history::{At, CleanupBuilder};
 pub use self::index::IndexBuilder;
-pub use self::maintain::{CompactBuilder, CompactStats};
+pub use self::maintain::{CompactBuilder, CompactStats, OptimizeIndicesBuilder};
 pub use self::parquet_file::ParquetFile;
 pub use self::progress::Progress;
 #[doc(hidden)]

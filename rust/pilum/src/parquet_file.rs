@@ -86,3 +86,9 @@ impl ParquetFile {
         self.reader.byte_ranges(rows, &self.columns, &Counters::default()).await
     }
 }
+
+impl std::fmt::Debug for ParquetFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ParquetFile").field("uri", &self.reader.file().to_string()).finish_non_exhaustive()
+    }
+}

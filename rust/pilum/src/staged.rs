@@ -1,6 +1,8 @@
 //! Fragments and index segments that are written apart, by any number of processes, and committed together.
 
+use pilum_core::types::fits_nulls;
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use arrow::array::RecordBatchReader;
@@ -8,7 +10,9 @@ use pilum_core::store::FileKind;
 use pilum_core::{Error, Result};
 use pilum_table::{Index, NewRows, Snapshot};
 
-use crate::staging::Staging;
+use crate::adopt::RemotePageMaps;
+use crate::staging::{Change, Staging};
+use crate::version::Version;
 use crate::write::pulled;
 use crate::{Dataset, WriteBuilder, index};
 
@@ -83,11 +87,9 @@ impl WriteBuilder {
         if parts.iter().any(|part| part.fragments.is_empty() && !part.indexed.is_empty()) {
             return Err(Error::invalid("a part of an index is committed with commit_index"));
         }
-        let (first, fits) = (&parts[0].schema, |given: &arrow::datatypes::Field, wanted: &arrow::datatypes::Field| {
-            wanted.is_nullable() || !given.is_nullable()
-        });
+        let first = &parts[0].schema;
         if staging.kept_schema(self.mode).is_none() {
-            parts.iter().try_for_each(|part| first.match_by_name(part.schema.fields(), fits).map(drop))?;
+            parts.iter().try_for_each(|part| first.match_by_name(part.schema.fields(), fits_nulls).map(drop))?;
         }
         self.commit_rows(staging, parts).await
     }
@@ -108,13 +110,23 @@ impl Dataset {
         let Some(first) = first.clone().filter(|_| parts.iter().all(belongs)) else {
             return Err(Error::invalid("the parts must all be of one index of this dataset"));
         };
-        let mut create = |latest: &Snapshot| {
-            let mut next = latest.next("create_index");
-            next.create_index(&Index { segments: Vec::new(), ..first.clone() }, true)?;
-            parts.iter().flat_map(|part| &part.indexed).for_each(|part| next.add_segments(part));
-            Ok(next)
-        };
-        *self = staging.commit(&mut create).await?;
+        *self = staging.commit(&mut CommitIndex { first, parts, page_maps: RemotePageMaps::default() }).await?;
         Ok(())
+    }
+}
+
+struct CommitIndex {
+    first: Index,
+    parts: Vec<NewRows>,
+    page_maps: RemotePageMaps,
+}
+
+impl Change for CommitIndex {
+    async fn apply(&mut self, staging: &Staging, latest: &Arc<Version>) -> Result<Option<Snapshot>> {
+        let mut next = latest.snapshot.next("create_index");
+        next.create_index(&Index { segments: Vec::new(), ..self.first.clone() }, true)?;
+        self.parts.iter().flat_map(|part| &part.indexed).for_each(|part| next.add_segments(part));
+        self.page_maps.add_to(&mut next, staging, latest).await?;
+        Ok(Some(next))
     }
 }

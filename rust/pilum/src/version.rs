@@ -4,9 +4,10 @@ use std::sync::Arc;
 use pilum_core::store::FileKind;
 use pilum_core::value::same_keys;
 use pilum_core::{Error, Result};
-use pilum_index::Segment;
+use pilum_index::SegmentReader;
+use pilum_index::vector::{Metric, VectorSearch};
 use pilum_planner::{IndexEntry, IndexTable, JsonPath, Planner};
-use pilum_table::{FragmentId, Index, Origin, Snapshot, Table};
+use pilum_table::{DataFile, FragmentId, Index, Origin, Snapshot, Table};
 
 use crate::Scanner;
 use crate::fragment::FragmentFiles;
@@ -28,9 +29,11 @@ pub(crate) struct Version {
 }
 
 pub(crate) struct IndexFiles {
-    pub segments: Vec<Segment>,
+    pub segments: Vec<SegmentReader>,
     /// For each fragment that is covered: its segment, and where its rows start among the segment's.
     pub coverage: HashMap<FragmentId, (usize, u64)>,
+    /// If it is an index of vectors: how it is searched, and its metric.
+    pub vectors: Option<(&'static dyn VectorSearch, Metric)>,
 }
 
 impl Version {
@@ -55,7 +58,7 @@ impl Version {
     }
 
     /// `failure` of a read; or, if it came about because a cleanup removed this version, the error that says so.
-    pub async fn explain(&self, failure: Error) -> Error {
+    pub async fn or_removed(&self, failure: Error) -> Error {
         if matches!(failure, Error::CorruptData { .. })
             && let Err(removed @ Error::NotFound(_)) = Box::pin(self.table.version(self.snapshot.version)).await
         {
@@ -66,10 +69,14 @@ impl Version {
 
     /// Whether the fragment at `position` has a file on an object store.
     pub fn is_remote(&self, position: usize) -> bool {
-        self.snapshot.fragments[position].files.iter().any(|file| match file.origin {
+        self.snapshot.fragments[position].files.iter().any(|file| self.is_remote_file(file))
+    }
+
+    pub fn is_remote_file(&self, file: &DataFile) -> bool {
+        match file.origin {
             Origin::Written(_) => self.table.root().local_path().is_none(),
             Origin::Adopted(_) => !file.path.starts_with('/'),
-        })
+        }
     }
 
     /// A scan of every row and column.
@@ -82,14 +89,15 @@ impl Version {
 fn open_index(table: &Table, snapshot: &Snapshot, index: &Index) -> Option<(IndexEntry, IndexFiles)> {
     let (kind, column) = (pilum_index::kind(&index.kind)?, snapshot.schema.node(index.field)?);
     let data_type = snapshot.schema.fields()[column].plain.data_type();
-    let mut files = IndexFiles { segments: Vec::new(), coverage: HashMap::new() };
+    let vectors = kind.vectors().and_then(|search| Some((search, search.metric(&index.parameters).ok()?)));
+    let mut files = IndexFiles { segments: Vec::new(), coverage: HashMap::new(), vectors };
     for segment in index.segments.iter().filter(|segment| same_keys(&segment.key_type, data_type)) {
         let mut rows = 0u64;
         for &(id, fragment_rows) in &segment.fragments {
             files.coverage.insert(id, (files.segments.len(), rows));
             rows = rows.saturating_add(fragment_rows);
         }
-        files.segments.push(Segment::new(
+        files.segments.push(SegmentReader::new(
             table.stored_file(snapshot.uuid, &segment.file, FileKind::Index),
             segment.footer_len,
             rows,
@@ -101,7 +109,7 @@ fn open_index(table: &Table, snapshot: &Snapshot, index: &Index) -> Option<(Inde
         kind,
         column,
         path: index.path().map(JsonPath::parse).transpose().ok()?,
-        segment_rows: files.segments.iter().map(Segment::rows).collect(),
+        segment_rows: files.segments.iter().map(SegmentReader::rows).collect(),
         uncovered_rows: uncovered.map(|fragment| fragment.rows).sum(),
     };
     Some((entry, files))

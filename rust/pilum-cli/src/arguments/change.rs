@@ -15,6 +15,9 @@ pub(crate) struct Adopt {
     /// What to do if the dataset exists. sync takes up the files that were added, changed or removed
     #[arg(long, default_value = "create", ignore_case = true)]
     pub mode: AdoptMode,
+    /// Do not merge the small fragments and segments that earlier writes left
+    #[arg(long)]
+    pub no_auto_optimize: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -12,7 +12,7 @@ use super::values::{bytes, duration, pair, time};
 pub(crate) struct Version {
     /// The dataset's path or URL
     pub dataset: String,
-    /// A version's number or tag [default: the latest]
+    /// A version's number or tag; a tag of digits is written tag:2024 [default: the latest]
     #[arg(long)]
     pub version: Option<String>,
     /// The version that was the latest at this time
@@ -60,7 +60,7 @@ pub(crate) struct Explain {
     /// The dataset's path or URL, to explain a filter on it
     #[arg(required_unless_present = "sql", conflicts_with_all = ["tables", "options"])]
     pub dataset: Option<String>,
-    /// A version's number or tag [default: the latest]
+    /// A version's number or tag; a tag of digits is written tag:2024 [default: the latest]
     #[arg(long)]
     pub version: Option<String>,
     #[command(flatten)]

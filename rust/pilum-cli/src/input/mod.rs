@@ -9,13 +9,13 @@ use std::io::{BufReader, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ipc::reader::{FileReader, StreamReader};
 use clap::ValueEnum;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use pilum::{AdoptBuilder, Error, Result};
-use pilum_core::types::conform;
+use pilum_core::types::{conform, plain_type, widens, with_type};
 
 use crate::arguments::{Input, InputFormat};
 use crate::context::Context;
@@ -62,7 +62,7 @@ impl Input {
     /// The type that `--type` gives a column, or else the one that the dataset has for it.
     fn given_type(&self, name: &str, existing: Option<&SchemaRef>) -> Option<DataType> {
         let given = self.types.iter().rfind(|(column, _)| column == name).map(|(_, data_type)| data_type.clone());
-        given.or_else(|| Some(pilum_core::types::plain_type(existing?.field_with_name(name).ok()?.data_type())))
+        given.or_else(|| Some(plain_type(existing?.field_with_name(name).ok()?.data_type())))
     }
 
     fn check_typed_columns(&self, names: &[String]) -> Result<()> {
@@ -87,9 +87,7 @@ impl Input {
     fn retyped(&self, rows: Rows) -> Result<Rows> {
         let schema = self.with_given_types(&rows.schema, None)?;
         let mut changes = rows.schema.fields().iter().zip(schema.fields()).filter(|(own, wanted)| own != wanted);
-        if let Some((own, wanted)) =
-            changes.find(|(own, wanted)| !pilum_core::types::widens(own.data_type(), wanted.data_type()))
-        {
+        if let Some((own, wanted)) = changes.find(|(own, wanted)| !widens(own.data_type(), wanted.data_type())) {
             return Err(Error::invalid(format!(
                 "column {:?} is {}, and {} is not wider",
                 own.name(),
@@ -98,20 +96,23 @@ impl Input {
             )));
         }
         let wanted = schema.clone();
+        // Each file has its own order of columns, which the writer matches by name.
         let convert = move |batch: RecordBatch| {
-            let columns =
-                batch.columns().iter().zip(wanted.fields()).map(|(array, field)| conform(array, field.data_type()));
-            std::future::ready(
-                columns
-                    .collect::<Result<_, _>>()
-                    .and_then(|columns| RecordBatch::try_new(wanted.clone(), columns))
-                    .map_err(Into::into),
-            )
+            let own = batch.schema();
+            let widened = |(field, array): (&Arc<Field>, &ArrayRef)| match wanted.fields.find(field.name()) {
+                Some((_, given)) if widens(field.data_type(), given.data_type()) => {
+                    Ok((with_type(field, given.data_type().clone()), conform(array, given.data_type())?))
+                }
+                _ => Ok((Field::clone(field), array.clone())),
+            };
+            let (fields, columns): (Vec<_>, _) =
+                own.fields().iter().zip(batch.columns()).map(widened).collect::<Result<_>>()?;
+            Ok(RecordBatch::try_new(Arc::new(Schema::new_with_metadata(fields, own.metadata().clone())), columns)?)
         };
         Ok(if self.types.is_empty() {
             rows
         } else {
-            Rows { schema, batches: rows.batches.and_then(convert).boxed(), total: rows.total }
+            Rows { schema, batches: rows.batches.map(move |batch| convert(batch?)).boxed(), total: rows.total }
         })
     }
 

@@ -34,6 +34,7 @@ impl Box2D {
     }
 
     /// Whether a minimum is above its maximum.
+    #[doc(hidden)]
     pub fn is_inverted(&self) -> bool {
         self.xmin > self.xmax || self.ymin > self.ymax
     }
@@ -52,6 +53,7 @@ impl Box2D {
 
     /// The smallest box that contains both. A NaN coordinate is passed over.
     #[inline]
+    #[doc(hidden)]
     pub fn union(&self, other: &Self) -> Self {
         let (xmin, ymin) = (self.xmin.min(other.xmin), self.ymin.min(other.ymin));
         Self { xmin, ymin, xmax: self.xmax.max(other.xmax), ymax: self.ymax.max(other.ymax) }

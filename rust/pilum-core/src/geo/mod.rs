@@ -6,7 +6,8 @@ mod curve;
 mod metadata;
 mod wkb;
 
-pub use box2d::{Box2D, BoxPredicate, CORNERS, Relation};
+use box2d::CORNERS;
+pub use box2d::{Box2D, BoxPredicate, Relation};
 pub use boxes::{Boxes, corner_fields, is_geometry};
 pub use curve::{CURVE_KEY_LEN, curve_key};
 pub use metadata::{GeoMetadata, GeometrySummary};

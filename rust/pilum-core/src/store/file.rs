@@ -25,6 +25,11 @@ const REMOTE_REQUESTS: usize = 32;
 
 static HANDLES: LazyLock<Cache<FileId, Arc<std::fs::File>>> = LazyLock::new(|| Cache::new(OPEN_FILES));
 
+/// Closes the local files that are kept open, since one that was removed keeps its space until then.
+pub fn close_files() {
+    HANDLES.clear();
+}
+
 /// A digest of a file's dataset, place, size and, if it is foreign, modification time. Cache keys hold it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileId(u128);

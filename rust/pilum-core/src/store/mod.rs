@@ -8,9 +8,9 @@ mod location;
 mod upload;
 mod uri;
 
-pub use cloud::StorageOptions;
+use cloud::StorageOptions;
 pub use counters::{Counters, Counts};
-pub use file::{File, FileId, FileKind};
+pub use file::{File, FileId, FileKind, close_files};
 pub use listing::{Entry, Stamp};
 pub use location::Location;
 pub use upload::{Upload, Uploaded};

@@ -1,17 +1,19 @@
+use std::ffi::OsString;
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object_store::ObjectStore;
 
 use super::{Location, StorageOptions};
-use crate::Result;
+use crate::{Error, Result};
 
 /// Where a dataset or a file is: a path, or a URL such as `s3://bucket/key`, with the settings of its store.
 ///
-/// It converts from text. Stores also read their usual environment variables.
+/// It converts from text and from paths. Stores also read their usual environment variables.
 #[derive(Clone)]
 pub struct Uri {
-    text: String,
+    text: OsString,
     options: StorageOptions,
     store: Option<Arc<dyn ObjectStore>>,
 }
@@ -31,18 +33,26 @@ impl Uri {
 
     #[doc(hidden)]
     pub fn locate(&self) -> Result<Location> {
+        let text = self.text.to_str().ok_or_else(|| Error::invalid(format!("the path {self:?} is not UTF-8")))?;
         match &self.store {
-            Some(store) => Ok(Location::in_store(store.clone(), &self.text)),
-            None => Location::with_options(&self.text, Arc::new(self.options.clone())),
+            Some(store) => Ok(Location::in_store(store.clone(), text)),
+            None => Location::with_options(text, Arc::new(self.options.clone())),
         }
     }
 }
 
-impl<T: AsRef<str>> From<T> for Uri {
-    fn from(text: T) -> Self {
-        Self { text: text.as_ref().into(), options: StorageOptions::new(), store: None }
-    }
+/// Each is named, since a blanket impl would rule out any other.
+macro_rules! uri_from {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Uri {
+            fn from(text: $source) -> Self {
+                Self { text: text.into(), options: StorageOptions::new(), store: None }
+            }
+        }
+    )*};
 }
+
+uri_from!(&str, String, &String, &Path, PathBuf, &PathBuf);
 
 /// The options are left out, as they may be secret.
 impl fmt::Debug for Uri {

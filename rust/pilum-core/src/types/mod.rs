@@ -113,7 +113,7 @@ pub fn widens(from: &DataType, to: &DataType) -> bool {
 }
 
 fn item_widens(from: &Field, to: &Field) -> bool {
-    (to.is_nullable() || !from.is_nullable()) && widens(from.data_type(), to.data_type())
+    fits_nulls(from, to) && widens(from.data_type(), to.data_type())
 }
 
 /// `array` as exactly `wanted`, names and metadata of inner fields included. A value that does not fit is an error.
@@ -191,4 +191,18 @@ pub fn field_at(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, ArrowError
         }
         Ok(make_array(child.to_data().into_builder().nulls(NullBuffer::union(parent.nulls(), child.nulls())).build()?))
     })
+}
+
+/// Whether a field that is `wanted` can hold the nulls that a `given` one may have.
+pub fn fits_nulls(given: &Field, wanted: &Field) -> bool {
+    wanted.is_nullable() || !given.is_nullable()
+}
+
+/// The digits after the point of a decimal or an integer.
+pub fn scale(data_type: &DataType) -> Option<i8> {
+    use DataType::*;
+    match data_type {
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => Some(*scale),
+        _ => data_type.is_integer().then_some(0),
+    }
 }

@@ -5,7 +5,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Decimal256Array, Float64Array, Int3
 use arrow::datatypes::*;
 use smallvec::SmallVec;
 
-use crate::types::item_type;
+use crate::types::{item_type, scale};
 use crate::{Error, Result};
 
 const SIGN: u64 = 1 << 63;
@@ -45,10 +45,6 @@ impl KeyType {
 /// Whether what was made of the keys of one plain type holds for the same values as another.
 pub fn same_keys(a: &DataType, b: &DataType) -> bool {
     use DataType::*;
-    let scale = |data_type: &DataType| match data_type {
-        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => Some(*scale),
-        _ => data_type.is_integer().then_some(0),
-    };
     match (KeyType::of(a), KeyType::of(b), item_type(a).zip(item_type(b))) {
         (_, _, Some((a, b))) => same_keys(a, b),
         (from, to, _) if from != to => false,

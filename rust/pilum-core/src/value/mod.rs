@@ -6,6 +6,7 @@
 mod bounds;
 mod key;
 mod key_set;
+mod mask;
 mod predicate;
 mod sieve;
 mod word_ranges;
@@ -13,5 +14,6 @@ mod word_ranges;
 pub use bounds::{Bounds, Extent, StoredBounds, Verdict};
 pub use key::{Key, KeyType, for_each_key, leading_word, push_terminated, same_keys, value_of, words};
 pub use key_set::{KeyRange, KeySet};
+pub use mask::mask_of;
 pub use predicate::KeyPredicate;
 pub use sieve::Sieve;

@@ -39,8 +39,16 @@ proptest! {
     }
 
     #[test]
+    fn bridging_joins_runs_across_short_gaps_only(a in rows(), hole in 0..2000u64, len in 120..136u64) {
+        let a: BTreeSet<_> = a.into_iter().filter(|row| !(hole..hole + len).contains(row)).collect();
+        let rows = Vec::from_iter(a.iter().copied());
+        let want = rows.chunk_by(|row, next| next - row <= 128).map(|rows| rows[0]..rows[rows.len() - 1] + 1);
+        prop_assert_eq!(build(&a).bridged(), Vec::from_iter(want));
+    }
+
+    #[test]
     fn positions_count_the_rows_of_a_set(a in rows(), positions in rows()) {
-        for a in [a, (5..3000).collect()] {
+        for a in [a, (5..3000).collect(), (5..3000).filter(|row| row % 500 != 0).collect()] {
             let picked = (0..).zip(&a).filter(|(position, _)| positions.contains(position)).map(|(_, row)| *row);
             prop_assert_eq!(build(&a).at_positions(&build(&positions)), build(&picked.collect()));
         }

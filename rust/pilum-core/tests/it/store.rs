@@ -9,17 +9,25 @@ fn local(folder: &tempfile::TempDir) -> Location {
 }
 
 #[tokio::test]
-async fn near_ranges_share_a_request_on_an_object_store_and_only_neighbours_do_locally() {
+async fn ranges_share_a_request_across_wider_gaps_on_an_object_store_than_locally() {
     let folder = tempfile::tempdir().unwrap();
     for (root, requests, bytes) in
-        [(Location::in_store(Arc::new(InMemory::new()), "memory://"), 1, 102), (local(&folder), 2, 6)]
+        [(Location::in_store(Arc::new(InMemory::new()), "memory://"), 1, 5122), (local(&folder), 2, 104)]
     {
-        root.join("file").put((0..=255).collect()).await.unwrap();
-        let (file, counters) = (File::new(root.join("file"), 256, FileKind::Data, &[]), Counters::default());
-        let parts = file.read_ranges(&[0..2, 2..4, 100..102], &counters).await.unwrap();
-        assert_eq!(parts, [&[0, 1][..], &[2, 3], &[100, 101]]);
+        root.join("file").put((0..=255).cycle().take(6000).collect()).await.unwrap();
+        let (file, counters) = (File::new(root.join("file"), 6000, FileKind::Data, &[]), Counters::default());
+        let ranges = [0..2, 2..4, 100..102, 5120..5122];
+        let parts = file.read_ranges(&ranges, &counters).await.unwrap();
+        assert_eq!(parts, [&[0, 1][..], &[2, 3], &[100, 101], &[0, 1]]);
         assert_eq!((counters.get().requests, counters.get().data_bytes), (requests, bytes));
-        assert!(matches!(file.read(250..300, &counters).await, Err(Error::CorruptData { .. })));
+        let mut visited = Vec::new();
+        let visit = |position: usize, part: &[u8]| {
+            visited.push((position, part.to_vec()));
+            Ok(())
+        };
+        file.visit_ranges(&ranges, &counters, visit).await.unwrap();
+        assert_eq!(visited, Vec::from_iter(parts.iter().map(|part| part.to_vec()).enumerate()));
+        assert!(matches!(file.read(5990..6001, &counters).await, Err(Error::CorruptData { .. })));
     }
 }
 

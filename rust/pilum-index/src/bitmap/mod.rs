@@ -6,7 +6,7 @@ use pilum_core::value::for_each_key;
 use pilum_core::{Predicate, Result};
 
 use crate::postings::{self, Gatherer, Postings, RANGE_NS};
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 pub(crate) struct Bitmap;
 
@@ -20,7 +20,7 @@ impl IndexKind for Bitmap {
         Some(Capability { exact: true, counts: true, estimate_ns, granule: 1 })
     }
 
-    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(postings::build((source.values)(), values, Default::default(), out))
     }
 

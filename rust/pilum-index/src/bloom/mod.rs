@@ -16,7 +16,7 @@ use twox_hash::XxHash64;
 use crate::proto::BloomFooter;
 use crate::segment::{Page, Raw};
 use crate::zones::{Zones, rows_of};
-use crate::{Capability, IndexKind, Matches, Search, SegmentWriter, Source, Written};
+use crate::{Capability, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 const ZONE_ROWS: u64 = 4096;
 /// At 32 bits a row, about one zone in 25,000 matches falsely.
@@ -48,7 +48,7 @@ impl IndexKind for BloomFilter {
 
     fn build(
         &self,
-        Source { values, rows, .. }: Source,
+        SegmentInput { values, rows, .. }: SegmentInput,
         mut out: SegmentWriter,
     ) -> BoxFuture<'static, Result<Written>> {
         Box::pin(async move {

@@ -11,7 +11,7 @@ use pilum_core::{Predicate, Result};
 
 use self::search::Tree;
 use crate::rows::Rows;
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 /// The time to find the two ends of a range.
 const RANGE_NS: f64 = 1_500.0;
@@ -34,7 +34,7 @@ impl IndexKind for Btree {
         })
     }
 
-    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(build::build((source.values)(), out))
     }
 

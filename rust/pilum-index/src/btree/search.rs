@@ -14,10 +14,10 @@ use super::node::Node;
 use crate::proto::BtreeFooter;
 use crate::rows::{Nulls, Rows};
 use crate::segment::{MAX_HEIGHT, PAGES_AT_ONCE, Page, Raw};
-use crate::{Matches, Search, Segment};
+use crate::{Matches, Search, SegmentReader};
 
 pub(super) struct Tree<'a> {
-    segment: &'a Segment,
+    segment: &'a SegmentReader,
     counters: &'a Counters,
     footer: Arc<BtreeFooter>,
 }

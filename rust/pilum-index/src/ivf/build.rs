@@ -18,7 +18,7 @@ use super::search::by_distance;
 use super::{Settings, quantize};
 use crate::proto::{IvfFooter, IvfPage, IvfPartition};
 use crate::vector::{Closest, Metric, Vectors, dot};
-use crate::{SegmentWriter, Source, Values, Written};
+use crate::{SegmentInput, SegmentWriter, Values, Written};
 
 const SAMPLE_PER_PARTITION: usize = 96;
 /// A partition has at least this many vectors on average.
@@ -40,7 +40,7 @@ struct Encoder {
     neighbours: Mutex<Vec<Closest>>,
 }
 
-pub(super) async fn build(source: Source, quantized: bool, mut out: SegmentWriter) -> Result<Written> {
+pub(super) async fn build(source: SegmentInput, quantized: bool, mut out: SegmentWriter) -> Result<Written> {
     let Settings { metric, partitions } = Settings::of(&source.parameters)?;
     let (most, mut random) =
         (partitions.unwrap_or(DEFAULT_MOST_PARTITIONS.min(source.rows.isqrt() as usize)), StdRng::seed_from_u64(0));

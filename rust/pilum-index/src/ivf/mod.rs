@@ -14,14 +14,9 @@ use futures::future::BoxFuture;
 use pilum_core::store::Counters;
 use pilum_core::{Error, Predicate, Result};
 
-pub use self::search::{Probe, expected_rows, probe};
-use crate::vector::{Metric, Vectors, is_vector};
-use crate::{Capability, IndexKind, Matches, Search, Segment, SegmentWriter, Source, Written, not_served};
+use crate::vector::{Closest, METRIC, Metric, PARTITIONS, VectorQuery, VectorSearch, Vectors, is_vector};
+use crate::{Capability, IndexKind, Matches, Search, SegmentInput, SegmentReader, SegmentWriter, Written, not_served};
 
-/// The parameter that names the [`Metric`].
-pub const METRIC: &str = "metric";
-/// The parameter with the most partitions that a segment has.
-pub const PARTITIONS: &str = "num_partitions";
 const MOST_PARTITIONS: usize = 65_536;
 
 pub(crate) struct Ivf {
@@ -64,11 +59,11 @@ impl IndexKind for Ivf {
         None
     }
 
-    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(build::build(source, self.quantized, out))
     }
 
-    fn finds<'a>(&'a self, segment: &'a Segment, value: &'a ArrayRef, row: u64) -> BoxFuture<'a, Result<bool>> {
+    fn finds<'a>(&'a self, segment: &'a SegmentReader, value: &'a ArrayRef, row: u64) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
             let vector = Vectors::of(value)?.iter().next().map(|(_, vector)| vector.to_vec());
             search::holds(segment, &vector.unwrap_or_default(), row, &Counters::default()).await
@@ -77,6 +72,34 @@ impl IndexKind for Ivf {
 
     fn search<'a>(&'a self, _: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async { Err(not_served()) })
+    }
+
+    fn vectors(&self) -> Option<&dyn VectorSearch> {
+        Some(self)
+    }
+}
+
+impl VectorSearch for Ivf {
+    fn metric(&self, parameters: &BTreeMap<String, String>) -> Result<Metric> {
+        Ok(Settings::of(parameters)?.metric)
+    }
+
+    fn expected_rows<'a>(
+        &self,
+        segment: &'a SegmentReader,
+        query: VectorQuery<'a>,
+        counters: &'a Counters,
+    ) -> BoxFuture<'a, Result<u64>> {
+        Box::pin(search::expected_rows(segment, query, counters))
+    }
+
+    fn nearest<'a>(
+        &self,
+        segment: &'a SegmentReader,
+        query: VectorQuery<'a>,
+        counters: &'a Counters,
+    ) -> BoxFuture<'a, Result<Closest>> {
+        Box::pin(search::nearest(segment, query, counters))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use pilum_core::cache::Cached;
 use pilum_core::store::Counters;
@@ -12,30 +11,15 @@ use simsimd::SpatialSimilarity;
 
 use super::kmeans::Points;
 use super::quantize;
-use crate::Segment;
+use crate::SegmentReader;
 use crate::proto::{IvfFooter, IvfPage, IvfPartition, Place};
 use crate::segment::Page;
-use crate::vector::{Closest, Metric, dot};
+use crate::vector::{Closest, Metric, VectorQuery, dot};
 
 /// How many partitions are fetched together.
 const WAVE: usize = 16;
 /// The default probes are for this many neighbours.
 const USUAL_K: usize = 10;
-
-/// A search of one segment.
-#[derive(Clone, Copy)]
-pub struct Probe<'a> {
-    /// [Prepared](Metric::prepare) for the index's metric.
-    pub query: &'a [f32],
-    /// How many neighbours are wanted, and how many rows to return for those to be picked from.
-    pub k: usize,
-    /// At least `k`.
-    pub candidates: usize,
-    /// How many partitions to visit at least; by default, what the segment found to be enough.
-    pub partitions: Option<usize>,
-    /// The rows that may be returned; all, if `None`.
-    pub allowed: Option<&'a BooleanBuffer>,
-}
 
 struct Footer {
     metric: Metric,
@@ -63,7 +47,7 @@ impl Footer {
 
     async fn load(
         &self,
-        segment: &Segment,
+        segment: &SegmentReader,
         numbers: &[usize],
         counters: &Counters,
     ) -> Result<Vec<(usize, Arc<Partition>)>> {
@@ -75,15 +59,13 @@ impl Footer {
     }
 }
 
-/// About how many rows a search of `segment` with no filter compares.
-pub async fn expected_rows(segment: &Segment, k: usize, partitions: Option<usize>, counters: &Counters) -> Result<u64> {
+pub(super) async fn expected_rows(segment: &SegmentReader, probe: VectorQuery<'_>, counters: &Counters) -> Result<u64> {
     let footer = segment.footer::<Footer>(counters).await?;
-    Ok(segment.rows() * footer.probes(k, partitions) as u64 / footer.partitions.len().max(1) as u64)
+    Ok(segment.rows() * footer.probes(probe.k, probe.partitions) as u64 / footer.partitions.len().max(1) as u64)
 }
 
-/// The rows of `segment` that seem nearest. Their distances order them, across segments too, but are not the metric's.
-pub async fn probe(segment: &Segment, probe: Probe<'_>, counters: &Counters) -> Result<Closest> {
-    let (footer, Probe { query, .. }) = (segment.footer::<Footer>(counters).await?, probe);
+pub(super) async fn nearest(segment: &SegmentReader, probe: VectorQuery<'_>, counters: &Counters) -> Result<Closest> {
+    let (footer, VectorQuery { query, .. }) = (segment.footer::<Footer>(counters).await?, probe);
     let (metric, dimensions) = (by_distance(footer.metric), footer.centroids.dimensions);
     if ![0, query.len()].contains(&dimensions) {
         return Err(Error::invalid(format!(
@@ -96,9 +78,13 @@ pub async fn probe(segment: &Segment, probe: Probe<'_>, counters: &Counters) -> 
     order.sort_unstable_by(|&a, &b| distances[a].total_cmp(&distances[b]));
     let mut ranks = vec![0; order.len()];
     order.iter().enumerate().for_each(|(rank, &number)| ranks[number] = rank);
-    // Under a filter, it goes on by default until it has compared as many rows as it would have without.
-    let unfiltered = order[..probes].iter().map(|&number| footer.partitions[number].rows).fold(0, u64::saturating_add);
-    let enough = (probe.candidates as u64).max(if probe.partitions.is_none() { unfiltered } else { 0 });
+    let rows_of =
+        |visited: usize| order[..visited].iter().map(|&number| footer.partitions[number].rows as f64).sum::<f64>();
+    // A filter spreads the neighbours out. By default, one that passes a row in n has it visit √n times the rows.
+    let reach = if probe.partitions.is_none() { rows_of(probes).powi(2) } else { 0.0 };
+    let too_few = |scorer: &Scorer<'_>, visited: usize| {
+        scorer.compared < probe.candidates as u64 || scorer.compared as f64 * rows_of(visited) < reach
+    };
     let mut scorer = Scorer {
         footer: &footer,
         probe,
@@ -113,7 +99,7 @@ pub async fn probe(segment: &Segment, probe: Probe<'_>, counters: &Counters) -> 
     let still_finding = |scorer: &Scorer<'_>, visited: usize| {
         probe.partitions.is_none() && scorer.finders.numbers().any(|number| 2 * ranks[number as usize] >= visited)
     };
-    while visited < probes || visited < order.len() && (scorer.compared < enough || still_finding(&scorer, visited)) {
+    while visited < probes || visited < order.len() && (too_few(&scorer, visited) || still_finding(&scorer, visited)) {
         let end =
             if visited < probes { probes } else { order.len().min(visited + visited.div_ceil(4)) }.min(visited + WAVE);
         for (number, partition) in footer.load(segment, &order[visited..end], counters).await? {
@@ -126,7 +112,7 @@ pub async fn probe(segment: &Segment, probe: Probe<'_>, counters: &Counters) -> 
 
 struct Scorer<'a> {
     footer: &'a Footer,
-    probe: Probe<'a>,
+    probe: VectorQuery<'a>,
     closest: Closest,
     /// The partitions of the `k` nearest.
     finders: Closest,
@@ -139,7 +125,7 @@ struct Scorer<'a> {
 impl Scorer<'_> {
     /// `None` if the page makes no sense.
     fn score(&mut self, number: usize, Partition { page, codes }: &Partition, segment_rows: u64) -> Option<()> {
-        let (Probe { query, allowed, .. }, metric) = (self.probe, by_distance(self.footer.metric));
+        let (VectorQuery { query, allowed, .. }, metric) = (self.probe, by_distance(self.footer.metric));
         let (centroid, dimensions) = (self.footer.centroids.get(number), query.len());
         if self.footer.quantized && metric == Metric::L2 {
             self.rest.iter_mut().zip(query).zip(centroid).for_each(|((rest, value), centre)| *rest = value - centre);
@@ -171,7 +157,7 @@ impl Scorer<'_> {
 }
 
 /// Whether `row` is in the partition nearest to its `vector`, or in one all but as near, unless it is no one's neighbour.
-pub(super) async fn holds(segment: &Segment, vector: &[f32], row: u64, counters: &Counters) -> Result<bool> {
+pub(super) async fn holds(segment: &SegmentReader, vector: &[f32], row: u64, counters: &Counters) -> Result<bool> {
     let footer = segment.footer::<Footer>(counters).await?;
     let Some(vector) = footer.metric.prepare(vector).filter(|vector| !vector.is_empty()) else { return Ok(true) };
     // Another processor's kernels round in another way.

@@ -8,7 +8,7 @@ use pilum_core::value::{KeyRange, KeySet, KeyType, for_each_key};
 use pilum_core::{LabelPredicate, Predicate, Result};
 
 use crate::postings::{self, Gatherer, Postings, RANGE_NS};
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written, not_served};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written, not_served};
 
 pub(crate) struct LabelList;
 
@@ -26,7 +26,7 @@ impl IndexKind for LabelList {
         Some(Capability { exact: true, counts: false, estimate_ns: labels as f64 * RANGE_NS, granule: 1 })
     }
 
-    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         let gather =
             |lists: &dyn Array, gatherer: &mut Gatherer| labels(lists, |row, key| gatherer.add(row, Some(key)));
         Box::pin(postings::build((source.values)(), gather, Default::default(), out))

@@ -10,7 +10,7 @@ use pilum_core::{Predicate, Result};
 
 use crate::postings::{self, Gatherer, Postings, RANGE_NS};
 use crate::proto::PostingsFooter;
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written, not_served};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written, not_served};
 
 /// A search looks up at most this many of a pattern's trigrams, and intersects the rarest few of them.
 const LOOKED_UP: usize = 32;
@@ -34,7 +34,7 @@ impl IndexKind for Ngram {
         Some(Capability { exact: false, counts: false, estimate_ns, granule: 1 })
     }
 
-    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(postings::build(
             (source.values)(),
             gather,

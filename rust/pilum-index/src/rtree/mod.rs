@@ -21,7 +21,7 @@ use self::node::{FAN_OUT, children, entries};
 use crate::proto::{Place, RtreeFooter};
 use crate::rows::Rows;
 use crate::segment::{MAX_HEIGHT, PAGES_AT_ONCE, Page, Raw};
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentWriter, Source, Written};
+use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 /// The time to fetch and test one node.
 const NODE_NS: f64 = 1_500.0;
@@ -44,7 +44,7 @@ impl IndexKind for Rtree {
         predicate.boxes()?.is_positive().then_some(Capability { exact: true, counts: false, estimate_ns, granule: 1 })
     }
 
-    fn build(&self, source: Source, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(build::build((source.values)(), out))
     }
 

@@ -10,7 +10,7 @@ use prost::Message;
 use crate::proto::{ZoneMapFooter, ZoneMapPage};
 use crate::segment::Page;
 use crate::zones::{Zones, rows_of};
-use crate::{Capability, IndexKind, Matches, Search, SegmentWriter, Source, Written};
+use crate::{Capability, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 const ZONE_ROWS: u64 = 1024;
 const PAGE_ZONES: u64 = 128;
@@ -39,7 +39,7 @@ impl IndexKind for ZoneMap {
         })
     }
 
-    fn build(&self, source: Source, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+    fn build(&self, source: SegmentInput, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(async move {
             let mut footer = ZoneMapFooter { zone_rows: ZONE_ROWS, page_zones: PAGE_ZONES, ..Default::default() };
             let mut zones = Zones::new((source.values)(), ZONE_ROWS);

@@ -8,14 +8,14 @@ use futures::StreamExt;
 use pilum_core::store::{Counters, File, FileKind, Location};
 use pilum_core::value::{Key, KeyPredicate, KeyRange, KeySet, for_each_key};
 use pilum_core::{Error, Predicate, Result, RowRanges, memory, pool};
-use pilum_index::{IndexKind, KINDS, Matches, Search, Segment, SegmentWriter, Source, kind};
+use pilum_index::{IndexKind, KINDS, Matches, Search, SegmentInput, SegmentReader, SegmentWriter, kind};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 struct Built {
     kind: &'static dyn IndexKind,
-    segment: Segment,
+    segment: SegmentReader,
     folder: tempfile::TempDir,
 }
 
@@ -30,13 +30,16 @@ impl Built {
         let values = Box::new(move || futures::stream::iter(pieces.clone()).boxed());
         let written = kind
             .build(
-                Source { values, rows: rows as u64, parameters: Default::default() },
+                SegmentInput { values, rows: rows as u64, parameters: Default::default() },
                 SegmentWriter::new(location.clone()),
             )
             .await
             .unwrap();
-        let segment =
-            Segment::new(File::new(location, written.size, FileKind::Index, &[]), written.footer_len, rows as u64);
+        let segment = SegmentReader::new(
+            File::new(location, written.size, FileKind::Index, &[]),
+            written.footer_len,
+            rows as u64,
+        );
         Self { kind, segment, folder }
     }
 

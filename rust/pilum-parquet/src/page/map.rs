@@ -76,7 +76,7 @@ impl PageMap {
 
     /// The entries that hold any row of `runs`, which are in order and within the chunk.
     pub fn touched(&self, runs: &[Range<usize>]) -> Vec<usize> {
-        let mut entries = Vec::new();
+        let mut entries = Vec::with_capacity(runs.len().min(self.len()));
         let mut covered = 0;
         for run in runs {
             while covered < run.end {

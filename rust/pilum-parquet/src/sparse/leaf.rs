@@ -64,16 +64,15 @@ pub(super) async fn pick(
 ) -> Result<Option<Picked>> {
     let column = chunk.metadata.column_descr();
     let map = chunk.page_map(counters).await?;
-    let entries = map.touched(runs);
+    let (entries, rows) = (map.touched(runs), runs.iter().map(Range::len).sum());
     let mut picked = Picked {
         values: Values::new(column),
-        levels: Vec::new(),
+        levels: Vec::with_capacity(if column.max_def_level() > 0 { rows } else { 0 }),
         max_level: column.max_def_level() as u32,
         row_ends: Vec::new(),
     };
-    let values = runs.iter().map(Range::len).sum::<usize>().saturating_mul(items.unwrap_or(1));
     let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0) as usize;
-    picked.values.reserve(values, text_bytes / chunk.rows().max(1) / 4 * 5 + 8);
+    picked.values.reserve(rows.saturating_mul(items.unwrap_or(1)), text_bytes / chunk.rows().max(1));
     let (mut cursor, mut known) =
         (Cursor { chunk, runs, rows: Vec::new(), values: Vec::new(), buffer: Vec::new() }, true);
     if let Some((width, ranges)) = items.and_then(|items| addressed_directly(chunk, &map, &entries, runs, items)) {

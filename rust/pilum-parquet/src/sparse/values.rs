@@ -44,9 +44,9 @@ impl Values {
         Self { physical: column.physical_type(), width, data: MutableBuffer::new(0), offsets }
     }
 
-    /// Makes room for `count` more values, of which byte arrays are guessed to hold `mean_len` bytes.
+    /// Makes room for `count` more values, and for byte arrays a little longer than their `mean_len`.
     pub fn reserve(&mut self, count: usize, mean_len: usize) {
-        self.data.reserve(count.saturating_mul(self.width.unwrap_or(mean_len)).min(MOST_RESERVED));
+        self.data.reserve(count.saturating_mul(self.width.unwrap_or(mean_len + mean_len / 4 + 8)).min(MOST_RESERVED));
         self.offsets.reserve(if self.width.is_none() { count } else { 0 });
     }
 

@@ -9,7 +9,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNullExpr, Literal};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
-use pilum_core::types::{plain_type, ticks_per_second};
+use pilum_core::types::{plain_type, scale, ticks_per_second};
 use pilum_core::value::KeyType;
 
 type Expr = Arc<dyn PhysicalExpr>;
@@ -160,10 +160,6 @@ fn column_of(key: &Expr, schema: &Schema) -> Option<usize> {
 /// Whether a cast gives the value that it got, or else fails.
 fn keeps_values(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    let scale = |data_type: &DataType| match data_type {
-        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => Some(*scale),
-        _ => data_type.is_integer().then_some(0),
-    };
     match (from, to) {
         (Timestamp(from, a), Timestamp(to, b)) => {
             ticks_per_second(*from) <= ticks_per_second(*to) && a.is_some() == b.is_some()

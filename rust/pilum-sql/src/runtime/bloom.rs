@@ -10,10 +10,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use parquet::bloom_filter::Sbbf;
+use lance_core::utils::bloomfilter::sbbf::Sbbf;
 use pilum::Error;
 use pilum_core::types::plain_type;
-use pilum_core::value::{Sieve, for_each_key, words};
+use pilum_core::value::{Sieve, for_each_key, mask_of, words};
 use twox_hash::XxHash3_64;
 
 use crate::errors::to_datafusion;
@@ -42,23 +42,23 @@ enum Keys {
 
 impl Keys {
     fn new(keys: &dyn Array, fpp: f64) -> Result<Self> {
-        let close = words(keys).map(|words| Sieve::new(words.iter().map(|&word| (word, word)), MOST_CLOSE_SPAN));
-        if let Some(sieve) = close.filter(Sieve::is_exact) {
-            return Ok(Self::Close(sieve));
+        if let Some(words) = words(keys)
+            && let Some((least, most)) = words.iter().min().zip(words.iter().max())
+            && most - least < MOST_CLOSE_SPAN
+        {
+            return Ok(Self::Close(Sieve::new(words.iter().map(|&word| (word, word)), MOST_CLOSE_SPAN)));
         }
         let mut filter =
-            Sbbf::new_with_ndv_fpp(keys.len() as u64, fpp).map_err(|cause| to_datafusion(Error::invalid(cause)))?;
+            Sbbf::with_ndv_fpp(keys.len() as u64, fpp).map_err(|cause| to_datafusion(Error::invalid(cause)))?;
         hashes(keys)?.into_iter().for_each(|hash| filter.insert_hash(hash));
         Ok(Self::Hashed(filter))
     }
 
     fn test(&self, values: &dyn Array) -> Result<BooleanBuffer> {
         Ok(match self {
-            Self::Close(sieve) if let Some(words) = words(values) => {
-                BooleanBuffer::collect_bool(words.len(), |row| sieve.passes(words[row]))
-            }
+            Self::Close(sieve) if let Some(words) = words(values) => mask_of(&words, |word| sieve.passes(word)),
             Self::Close(_) => BooleanBuffer::new_set(values.len()),
-            Self::Hashed(filter) => filter.check_hashes(&hashes(values)?),
+            Self::Hashed(filter) => mask_of(&hashes(values)?, |hash| filter.check_hash(hash)),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Adds, deletes and rewrites rows.
 
+use pilum_core::types::fits_nulls;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use crate::{Deletions, FieldId, Fragment, FragmentId, Index, Layout, Origin, Sch
 
 /// What a write does if the dataset exists. If it does not, every mode creates it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum WriteMode {
     /// Fail.
     #[default]
@@ -66,9 +68,7 @@ impl Snapshot {
         let ids = if rows.dataset == Some(self.uuid) && self.schema.can_read(schema) {
             schema.ids().to_vec()
         } else {
-            let ids = self
-                .schema
-                .match_by_name(schema.fields(), |given, wanted| wanted.is_nullable() || !given.is_nullable());
+            let ids = self.schema.match_by_name(schema.fields(), fits_nulls);
             ids.map_err(|cause| Error::Conflict(format!("another writer changed the columns meanwhile, and {cause}")))?
         };
         let field = |id: FieldId| schema.node(id).map_or(id, |node| ids[node]);

@@ -1,5 +1,6 @@
 //! Reads the footers of the files to adopt: once for their columns, and once to make fragments of them.
 
+use super::page_maps::map_pages;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -8,8 +9,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use pilum_core::store::Counters;
 use pilum_core::value::{Bounds, KeyType};
 use pilum_core::{Error, Result, pool};
-use pilum_parquet::Reader;
-use pilum_table::{Folder, Origin, Schema, Snapshot, StoredFile};
+use pilum_table::{Origin, Schema, Snapshot};
 
 use super::partitions;
 use super::sources::Found;
@@ -121,12 +121,4 @@ async fn fragment(staging: Staging, schema: Arc<Schema>, file: Arc<Found>) -> Re
         new.fragment.constants.insert(id, constant);
     }
     Ok(new)
-}
-
-/// Stores the page maps of a file, unless it has an offset index for every column.
-pub(crate) async fn map_pages(staging: &Staging, reader: &Reader) -> Result<Option<StoredFile>> {
-    let Some(maps) = reader.map_pages(&Counters::default()).await? else { return Ok(None) };
-    let ((path, location), size) = (staging.new_file(Folder::Pages), maps.len() as u64);
-    location.put(maps).await?;
-    Ok(Some(StoredFile { path, size }))
 }

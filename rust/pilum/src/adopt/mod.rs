@@ -1,6 +1,7 @@
 //! Makes existing Parquet files into fragments, where they are.
 
 mod files;
+mod page_maps;
 mod partitions;
 mod sources;
 mod sync;
@@ -13,7 +14,7 @@ use pilum_core::store::Uri;
 use pilum_core::{Error, Result};
 use pilum_table::{NewRows, Snapshot, Source, WriteMode};
 
-pub(crate) use self::files::map_pages;
+pub(crate) use self::page_maps::RemotePageMaps;
 use crate::change::has_unchanged;
 use crate::dataset::Settings;
 use crate::maintain::Upkeep;
@@ -52,6 +53,12 @@ impl AdoptBuilder {
     /// If the dataset exists, takes up the files of the sources that were added, changed or removed since it last did.
     pub fn sync(self) -> Self {
         Self { mode: WriteMode::Append, sync: true, ..self }
+    }
+
+    /// Whether an append or a sync also tidies what earlier writes left. See [`Dataset::auto_optimize`].
+    pub fn auto_optimize(mut self, auto_optimize: bool) -> Self {
+        self.settings.auto_optimize = auto_optimize;
+        self
     }
 
     /// Calls `report`, on any thread, as the work goes on.

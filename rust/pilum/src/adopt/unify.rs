@@ -1,5 +1,6 @@
 //! One schema for files whose columns differ. Columns and struct fields match by name.
 
+use pilum_core::types::fits_nulls;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema as ArrowSchema};
@@ -20,8 +21,7 @@ pub(super) fn unify(known: &Fields, found: &Fields, parent: &str) -> Result<Fiel
 fn unify_field(known: &Field, found: &Field, parent: &str) -> Result<Field> {
     use DataType::*;
     let name = format!("{parent}{}", known.name());
-    let fits = |given: &Field, wanted: &Field| wanted.is_nullable() || !given.is_nullable();
-    let holds = |a: &Field, b: &Field| same_values(&a.clone().with_nullable(false), b, &fits);
+    let holds = |a: &Field, b: &Field| same_values(&a.clone().with_nullable(false), b, &fits_nulls);
     let (ours, theirs) = (plain_type(known.data_type()), plain_type(found.data_type()));
     let data_type = match (&ours, &theirs) {
         (_, Struct(theirs)) if let Struct(ours) = known.data_type() => {

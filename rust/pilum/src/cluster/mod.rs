@@ -1,5 +1,5 @@
 //! Puts the rows of a write in order, so that statistics can prune them. Past the memory limit it spills sorted runs,
-//! and merges them.
+//! and merges them. The sort in `pilum_core` copies whole records, which does not suit wide rows.
 
 mod keys;
 mod runs;
@@ -9,14 +9,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
 use pilum_core::pool::{self, Task};
-use pilum_core::types::{conform, with_type};
 use pilum_core::{Result, memory, size};
-use pilum_parquet::plain_column;
 use pilum_table::Schema;
 
 use self::keys::SortKeys;
 use self::runs::{Run, merge, sort, spill};
-use crate::spool::without_views;
+use crate::spool::{spooled_column, spooled_field};
 
 /// How many runs are merged at once. Each holds one batch in memory, and one file open.
 const FAN_IN: usize = 16;
@@ -45,10 +43,7 @@ impl Clusterer {
     /// Checks that rows of `schema` can be ordered by the columns `by`.
     pub fn new(schema: &Schema, by: &[String]) -> Result<Self> {
         let fields = schema.fields();
-        let plain = fields
-            .roots()
-            .iter()
-            .map(|&root| Arc::new(with_type(&fields[root].plain, without_views(fields[root].plain.data_type()))));
+        let plain = fields.roots().iter().map(|&root| spooled_field(&fields[root]));
         let keyed =
             ArrowSchema::new(Vec::from_iter(plain.chain([Arc::new(Field::new("", DataType::LargeBinary, false))])));
         // The writer that follows needs its share of the limit too.
@@ -116,9 +111,7 @@ impl Clusterer {
 
 impl Layout {
     fn with_keys(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let held = |((array, declared), keyed): ((_, &FieldRef), &FieldRef)| {
-            Ok(conform(&plain_column(std::slice::from_ref(array), declared)?, keyed.data_type())?)
-        };
+        let held = |((array, declared), keyed): ((_, &FieldRef), &FieldRef)| spooled_column(array, declared, keyed);
         let columns = batch.columns().iter().zip(self.declared.fields()).zip(self.keyed.fields()).map(held);
         let mut columns = columns.collect::<Result<Vec<_>>>()?;
         columns.push(self.keys.of(&columns)?);

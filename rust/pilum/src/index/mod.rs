@@ -2,19 +2,16 @@
 
 mod segments;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
-use pilum_core::store::Counters;
-use pilum_core::{Error, FieldNode, Result, pool};
+use pilum_core::{Error, FieldNode, Result};
 use pilum_index::{IndexKind, KINDS};
-use pilum_parquet::Reader;
 use pilum_planner::JsonPath;
-use pilum_table::{DataFile, FragmentId, Index, Origin, Snapshot, StoredFile};
+use pilum_table::{FragmentId, Index, Snapshot};
 
 pub(crate) use self::segments::{INDEXED_WRITE_ROWS, build, cover, cover_if_many, rows_of, uncovered, values};
-use crate::adopt::map_pages;
+use crate::adopt::RemotePageMaps;
 use crate::staging::{Change, Staging};
 use crate::version::Version;
 use crate::{Dataset, Metric, Staged};
@@ -116,7 +113,9 @@ impl IndexBuilder<'_> {
     /// Builds the index over the latest version, commits it, and moves the handle to the result.
     pub async fn execute(self) -> Result<()> {
         let ((kind, index), Self { dataset, column, replace, .. }) = (self.describe()?, self);
-        dataset.commit(&mut CreateIndex { column, kind, index, replace, builds: 0, page_maps: HashMap::new() }).await
+        dataset
+            .commit(&mut CreateIndex { column, kind, index, replace, builds: 0, page_maps: RemotePageMaps::default() })
+            .await
     }
 
     /// Builds a segment over some fragments of the handle's version, for [`Dataset::commit_index`].
@@ -147,43 +146,7 @@ struct CreateIndex {
     index: Index,
     replace: bool,
     builds: usize,
-    /// By the path and the state of their file.
-    page_maps: HashMap<(String, Origin), Option<StoredFile>>,
-}
-
-impl CreateIndex {
-    /// Gives the adopted files on object stores their page maps. Without those, a lookup would read whole column chunks.
-    async fn map_remote_pages(&mut self, staging: &Staging, latest: &Version, next: &mut Snapshot) -> Result<()> {
-        let lacks = |file: &DataFile| {
-            matches!(&file.origin, Origin::Adopted(stamp) if !stamp.etag.is_empty()) && file.page_maps.is_none()
-        };
-        let unmapped = latest.snapshot.fragments.iter().flat_map(|fragment| &fragment.files).filter(|file| lacks(file));
-        let unmapped = Vec::from_iter(
-            unmapped.filter(|file| !self.page_maps.contains_key(&(file.path.clone(), file.origin.clone()))).cloned(),
-        );
-        let total = Some(unmapped.len() as u64);
-        let map = |stored: DataFile| async move {
-            let file = latest.table.data_file(latest.snapshot.uuid, &stored)?;
-            let reader = Reader::open(file, Some(stored.footer_len), None, &Counters::default()).await?;
-            Ok(((stored.path, stored.origin), map_pages(staging, &reader).await?))
-        };
-        let mapped = futures::stream::iter(unmapped).map(map).buffered(pool::threads());
-        self.page_maps.extend(
-            staging.settings.reporter.track("mapping files", total, mapped, |_| 1).try_collect::<Vec<_>>().await?,
-        );
-        for file in next
-            .fragments
-            .iter_mut()
-            .filter(|fragment| fragment.files.iter().any(lacks))
-            .flat_map(|fragment| &mut Arc::make_mut(fragment).files)
-        {
-            file.page_maps = file
-                .page_maps
-                .take()
-                .or_else(|| self.page_maps.get(&(file.path.clone(), file.origin.clone())).cloned().flatten());
-        }
-        Ok(())
-    }
+    page_maps: RemotePageMaps,
 }
 
 impl Change for CreateIndex {
@@ -197,7 +160,7 @@ impl Change for CreateIndex {
         let mut next = latest.snapshot.next("create_index");
         let named = next.create_index(&self.index, self.replace)?;
         next.tidy();
-        self.map_remote_pages(staging, latest, &mut next).await?;
+        self.page_maps.add_to(&mut next, staging, latest).await?;
         let behind = next.indices.last().map(|index| uncovered(&next, index)).unwrap_or_default();
         if self.builds == 0 || self.builds < MOST_BUILDS && rows_of(&behind) >= INDEXED_WRITE_ROWS {
             let built = build(staging, &next, &named, behind).await?;

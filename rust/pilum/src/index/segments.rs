@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::{Error, Result, pool};
-use pilum_index::{SegmentWriter, Source, Values};
+use pilum_index::{SegmentInput, SegmentWriter, Values};
 use pilum_planner::JsonPath;
 use pilum_table::{Folder, Fragment, Index, NewRows, Segment, Snapshot, StoredFile};
 
@@ -66,7 +66,7 @@ pub(crate) async fn build(
     let values = move || {
         reporter.track("indexing rows", Some(rows), values(scanner.clone(), json.clone()), ArrayRef::len).boxed()
     };
-    let source = Source { values: Box::new(values), rows, parameters: index.parameters.clone() };
+    let source = SegmentInput { values: Box::new(values), rows, parameters: index.parameters.clone() };
     let ((path, location), node) = (staging.new_file(Folder::Indices), &snapshot.schema.fields()[column]);
     let written = pool::spawn(kind.build(source, SegmentWriter::new(location))).await.map_err(|error| match error {
         Error::InvalidInput(cause) => Error::invalid(format!("{} cannot index {:?}: {cause}", kind.name(), node.name)),

@@ -14,7 +14,7 @@ use crate::cluster::Clusterer;
 use crate::facts::is_plain;
 use crate::staging::{Change, Staging};
 use crate::version::Version;
-use crate::write::{FileSizes, Files, new_rows};
+use crate::write::{FileSizes, OrderedFiles, new_rows};
 use crate::{Dataset, index};
 
 /// What a compaction did.
@@ -172,20 +172,11 @@ pub(super) async fn rewrite(
             .plain_columns(schema.fields().roots())
             .fragments(group.iter().map(|old| old.id))
             .into_stream();
-        let (mut files, mut clusterer) =
-            (Files::new(staging, schema, sizes), order.map(|by| Clusterer::new(schema, by)).transpose()?);
+        let mut files = OrderedFiles::new(staging, schema, sizes, order)?;
         while let Some(batch) = batches.try_next().await? {
             done += RecordBatch::num_rows(&batch) as u64;
-            match &mut clusterer {
-                Some(clusterer) => clusterer.push(batch).await?,
-                None => files.write(batch).await?,
-            }
+            files.write(batch).await?;
             staging.settings.reporter.report("rewriting rows", done, Some(total));
-        }
-        if let Some(clusterer) = clusterer {
-            for batch in clusterer.finish().await? {
-                files.write(batch?).await?;
-            }
         }
         let new = files.finish().await?;
         counted.push((group, new.len()));

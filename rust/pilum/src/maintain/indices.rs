@@ -15,15 +15,41 @@ use crate::version::Version;
 pub(super) const LARGE_SEGMENT_ROWS: u64 = 1 << 20;
 
 impl Dataset {
-    /// For each index, or each of `names`: builds one segment over the rows that it does not cover, and those of its small
-    /// or mostly outdated segments. With `retrain`, that is all rows.
-    pub async fn optimize_indices(&mut self, names: Option<&[String]>, retrain: bool) -> Result<()> {
-        self.commit(&mut Optimize { names, retrain, built: Vec::new() }).await
+    /// Starts to bring indexes up to date. Each gets one new segment, over the rows that it does not cover and those of its
+    /// small or mostly outdated segments.
+    pub fn optimize_indices(&mut self) -> OptimizeIndicesBuilder<'_> {
+        OptimizeIndicesBuilder { dataset: self, change: Optimize { names: None, retrain: false, built: Vec::new() } }
     }
 }
 
-struct Optimize<'a> {
-    names: Option<&'a [String]>,
+/// Brings indexes up to date. See [`Dataset::optimize_indices`].
+#[must_use = "indexes are not optimized until this is executed"]
+pub struct OptimizeIndicesBuilder<'a> {
+    dataset: &'a mut Dataset,
+    change: Optimize,
+}
+
+impl OptimizeIndicesBuilder<'_> {
+    /// Leaves all but the indexes with these names as they are.
+    pub fn names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.change.names = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Whether the new segment is over all rows.
+    pub fn retrain(mut self, retrain: bool) -> Self {
+        self.change.retrain = retrain;
+        self
+    }
+
+    /// Builds the segments, commits them, and moves the handle to the result.
+    pub async fn execute(mut self) -> Result<()> {
+        self.dataset.commit(&mut self.change).await
+    }
+}
+
+struct Optimize {
+    names: Option<Vec<String>>,
     retrain: bool,
     built: Vec<Index>,
 }
@@ -38,7 +64,7 @@ pub(super) fn segment_fragments(snapshot: &Snapshot, index: &Index) -> Vec<Vec<A
     each.map(Iterator::collect).collect()
 }
 
-impl Optimize<'_> {
+impl Optimize {
     /// The fragments of the one new segment that `index` needs.
     fn plan(&self, snapshot: &Snapshot, index: &Index) -> Vec<Arc<Fragment>> {
         let (mut kept, mut sound) = (HashSet::new(), Vec::new());
@@ -57,16 +83,16 @@ impl Optimize<'_> {
     }
 }
 
-impl Change for Optimize<'_> {
+impl Change for Optimize {
     async fn apply(&mut self, staging: &Staging, latest: &Arc<Version>) -> Result<Option<Snapshot>> {
         let snapshot = &latest.snapshot;
         if let Some(name) =
-            self.names.into_iter().flatten().find(|name| snapshot.indices.iter().all(|index| index.name != **name))
+            self.names.iter().flatten().find(|name| snapshot.indices.iter().all(|index| index.name != **name))
         {
             return Err(snapshot.no_such_index(name));
         }
         for index in &snapshot.indices {
-            if self.names.is_none_or(|names| names.contains(&index.name))
+            if self.names.as_ref().is_none_or(|names| names.contains(&index.name))
                 && !self.built.iter().any(|built| built.is_same(index))
             {
                 self.built.push(index::build(staging, snapshot, index, self.plan(snapshot, index)).await?);

@@ -6,4 +6,5 @@ mod upkeep;
 mod validate;
 
 pub use self::compact::{CompactBuilder, CompactStats};
+pub use self::indices::OptimizeIndicesBuilder;
 pub(crate) use self::upkeep::Upkeep;

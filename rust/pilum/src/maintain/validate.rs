@@ -32,7 +32,7 @@ impl Dataset {
                 check_rows(version, fragment, &mut inverted).await
             };
             if let Err(failure) = checked.await {
-                return Err(version.explain(failure).await);
+                return Err(version.or_removed(failure).await);
             }
             done += fragment.live_rows();
             self.settings.reporter.report("checking rows", done, Some(version.live_rows));
@@ -111,7 +111,7 @@ async fn check_segment(version: &Arc<Version>, index: &Index, stored: &Segment) 
     };
     let (total, path) =
         (stored.fragments.iter().map(|(_, rows)| rows).sum(), index.path().map(JsonPath::parse).transpose()?);
-    let segment = pilum_index::Segment::new(file.clone(), stored.footer_len, total);
+    let segment = pilum_index::SegmentReader::new(file.clone(), stored.footer_len, total);
     let positions: HashMap<_, _> = snapshot.fragments.iter().map(|fragment| fragment.id).zip(0..).collect();
     let mut start = 0;
     for &(id, rows) in &stored.fragments {

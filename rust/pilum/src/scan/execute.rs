@@ -59,7 +59,7 @@ pub(super) fn stream(plan: Arc<Plan>, declared_types: bool) -> BatchStream {
     };
     let step = async |mut execution: Execution| match execution.next_batch().await {
         Ok(batch) => Ok(batch.map(|batch| (batch, execution))),
-        Err(failure) => Err(execution.plan.version.clone().explain(failure).await),
+        Err(failure) => Err(execution.plan.version.clone().or_removed(failure).await),
     };
     futures::stream::try_unfold(execution, step).boxed()
 }

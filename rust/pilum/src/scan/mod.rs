@@ -24,7 +24,7 @@ use pilum_core::{Result, RowRanges};
 use pilum_planner::{IndexUse, Param, Params};
 
 pub use self::nearest::Nearest;
-use self::nearest::Search;
+use self::nearest::NearestSearch;
 use self::output::Requested;
 pub(crate) use self::plan::Plan;
 pub use self::report::Profile;
@@ -36,17 +36,24 @@ pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 /// Rows of a version: for fragments by their position in it, the offsets. None is empty.
 pub(crate) type Addresses = BTreeMap<usize, RowRanges>;
 
+/// A filter as it was given.
+#[derive(Clone)]
+enum Condition {
+    None,
+    Sql(Arc<str>),
+    /// Conjuncts from DataFusion.
+    Pushed(Vec<datafusion_expr::Expr>),
+    /// The keys that each of some columns must have.
+    Keys(Vec<(usize, KeySet)>),
+}
+
 /// A query on one version of a dataset. It can be run any number of times, and is validated when it is.
 #[derive(Clone)]
 #[must_use = "a scanner does nothing until it is run"]
 pub struct Scanner {
     pub(crate) version: Arc<Version>,
     columns: Requested,
-    filter: Option<Arc<str>>,
-    /// The filter, where it came from DataFusion and not as text.
-    conditions: Vec<datafusion_expr::Expr>,
-    /// The filter, where Pilum made it: the keys that each of some columns must have.
-    keys: Vec<(usize, KeySet)>,
+    filter: Condition,
     /// The rows to read, in place of the live ones.
     at: Option<Arc<Addresses>>,
     nearest: Option<Arc<Nearest>>,
@@ -72,9 +79,7 @@ impl Scanner {
         Self {
             version,
             columns: Requested::All,
-            filter: None,
-            conditions: Vec::new(),
-            keys: Vec::new(),
+            filter: Condition::None,
             at: None,
             nearest: None,
             prefilter: true,
@@ -109,7 +114,7 @@ impl Scanner {
 
     /// Returns only the rows for which this SQL condition is true.
     pub fn filter(self, sql: &str) -> Self {
-        Self { filter: Some(sql.into()), ..self }
+        Self { filter: Condition::Sql(sql.into()), ..self }
     }
 
     /// Gives the placeholder `$name` a value.
@@ -160,8 +165,8 @@ impl Scanner {
         Self { prefilter, ..self }
     }
 
-    fn search(&self) -> Result<Option<Arc<Search>>> {
-        self.nearest.as_ref().map(|nearest| Search::new(self, nearest)).transpose()
+    fn search(&self) -> Result<Option<Arc<NearestSearch>>> {
+        self.nearest.as_ref().map(|nearest| NearestSearch::new(self, nearest)).transpose()
     }
 
     /// Says when indexes are searched. No setting changes the result.
@@ -200,7 +205,7 @@ impl Scanner {
 
     /// Returns only the rows in which each of these columns has one of its keys.
     pub(crate) fn with_keys(self, keys: Vec<(usize, KeySet)>) -> Self {
-        Self { keys, ..self }
+        Self { filter: Condition::Keys(keys), ..self }
     }
 
     /// Reads only these rows.
@@ -231,10 +236,8 @@ impl Scanner {
     /// Runs the query, reading a little ahead of the consumer. Returns the schema too, since there may be no batch.
     pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
         if let Some(search) = self.search()? {
-            return match Box::pin(search.run(self)).await {
-                Ok(outcome) => Ok((search.schema.clone(), futures::stream::iter(outcome.batches).map(Ok).boxed())),
-                Err(failure) => Err(self.version.explain(failure).await),
-            };
+            let batches = search.run(self).await?.batches;
+            return Ok((search.schema.clone(), futures::stream::iter(batches).map(Ok).boxed()));
         }
         let plan = Plan::new(self).await?;
         Ok((plan.schema().clone(), plan.stream()))
@@ -248,7 +251,7 @@ impl Scanner {
 
     /// The query's columns of the rows at `positions`, in that order and with repeats.
     ///
-    /// The scanner must have no filter, limit, offset or row ranges.
+    /// The scanner must have no filter, limit, offset, row ranges or nearest.
     pub async fn take(&self, positions: &[u64]) -> Result<Vec<RecordBatch>> {
         crate::take::take(self, positions).await
     }
@@ -274,12 +277,23 @@ impl Scanner {
         report::profile(self).await
     }
 
+    fn has_filter(&self) -> bool {
+        !matches!(self.filter, Condition::None)
+    }
+
     pub(crate) fn narrows_rows(&self) -> bool {
-        self.filter.is_some()
+        self.has_filter()
             || self.limit.is_some()
             || self.offset > 0
             || self.row_ranges.is_some()
             || self.nearest.is_some()
+    }
+}
+
+impl std::fmt::Debug for Scanner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (uri, version) = (self.version.table.root().uri(), self.version.snapshot.version);
+        f.debug_struct("Scanner").field("uri", &uri).field("version", &version).finish_non_exhaustive()
     }
 }
 

@@ -9,7 +9,7 @@ use pilum_planner::Filter;
 
 use super::output::Output;
 use super::search::{self, Searched};
-use super::{Addresses, BatchStream, Scanner, execute};
+use super::{Addresses, BatchStream, Condition, Scanner, execute};
 use crate::version::Version;
 
 /// One run of a query.
@@ -46,9 +46,10 @@ impl Plan {
     pub(super) fn validate(scanner: &Scanner) -> Result<Self> {
         let version = scanner.version.clone();
         let filter = match &scanner.filter {
-            Some(text) => version.planner.filter(text, &scanner.params)?,
-            None if !scanner.keys.is_empty() => Filter::of_keys(scanner.keys.clone()),
-            None => version.planner.conditions(scanner.conditions.clone())?,
+            Condition::None => Filter::Constant(true),
+            Condition::Sql(text) => version.planner.filter(text, &scanner.params)?,
+            Condition::Pushed(conditions) => version.planner.conditions(conditions.clone())?,
+            Condition::Keys(keys) => Filter::of_keys(keys.clone()),
         };
         if let Some(name) = scanner
             .ignored_indices
@@ -93,7 +94,7 @@ impl Plan {
         if !self.version.indexes.is_empty() && !matches!(self.filter, Filter::Constant(_)) {
             self.searched = match search::search(&self, scanner).await {
                 Ok(searched) => searched,
-                Err(failure) => return Err(self.version.explain(failure).await),
+                Err(failure) => return Err(self.version.or_removed(failure).await),
             };
         }
         Ok(Arc::new(self))
@@ -124,7 +125,7 @@ impl Plan {
             Filter::Constant(passes) => Some(if passes { self.rows } else { 0 }),
             _ => match search::count(&self, scanner).await {
                 Ok(settled) => settled,
-                Err(failure) => return Err(self.version.explain(failure).await),
+                Err(failure) => return Err(self.version.or_removed(failure).await),
             },
         };
         match settled {

@@ -9,7 +9,7 @@ use pilum_core::{Result, RowRanges};
 use pilum_planner::Filter;
 use pilum_table::Snapshot;
 
-use super::{BatchStream, Plan, Profile, Scanner, report, search};
+use super::{BatchStream, Condition, Plan, Profile, Scanner, report, search};
 pub use super::{collect, count};
 use crate::Dataset;
 
@@ -33,9 +33,9 @@ pub struct ColumnFacts {
 pub struct Run(Arc<Plan>);
 
 impl Pushdown {
-    /// `scanner`, with no further condition yet.
-    pub fn new(scanner: Scanner) -> Self {
-        Self(scanner)
+    /// A scan of `columns` of `dataset` with no condition yet, which ends at any `limit`.
+    pub fn new(dataset: &Dataset, columns: Vec<String>, batch_size: usize, limit: Option<usize>) -> Self {
+        Self(Scanner { limit: limit.map(|rows| rows as u64), ..dataset.scan().columns(columns).batch_size(batch_size) })
     }
 
     /// Whether a scan of `dataset` can evaluate `condition`, which names its top-level columns.
@@ -45,7 +45,12 @@ impl Pushdown {
 
     /// The same scan, of only the rows that pass `conditions` too.
     pub fn and(mut self, conditions: impl IntoIterator<Item = Expr>) -> Self {
-        self.0.conditions.extend(conditions);
+        for condition in conditions {
+            match &mut self.0.filter {
+                Condition::Pushed(all) => all.push(condition),
+                none => *none = Condition::Pushed(vec![condition]),
+            }
+        }
         self
     }
 
@@ -80,7 +85,7 @@ impl Pushdown {
     /// Whether it returns every row that the dataset's files hold.
     pub fn is_whole(&self) -> bool {
         let no_deletions = self.0.version.snapshot.fragments.iter().all(|fragment| fragment.deletions.is_none());
-        no_deletions && self.0.conditions.is_empty() && !self.0.narrows_rows()
+        no_deletions && !self.0.narrows_rows()
     }
 
     /// What is known of a top-level column in the whole dataset.

@@ -101,7 +101,7 @@ pub(super) async fn explain(scanner: &Scanner) -> Result<String> {
     if !plan.schema().fields().is_empty() {
         _ = writeln!(text, "Columns: {}", columns.collect::<Vec<_>>().join(", "));
     }
-    if scanner.filter.is_some() || !scanner.conditions.is_empty() {
+    if scanner.has_filter() {
         _ = writeln!(text, "Filter: {}", plan.filter.describe(snapshot.schema.fields()));
         text += &search::decide(&plan, scanner).await?.choice.explain(snapshot.schema.fields(), plan.use_spatial_stats);
         let statistics = match (scanner.use_stats, scanner.use_spatial_stats) {

@@ -4,6 +4,7 @@ pub(crate) mod categories;
 mod covering;
 mod files;
 mod new_file;
+mod ordered;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use pilum_table::{FieldId, NewRows, Schema, Snapshot, WriteMode};
 use self::categories::Recorder;
 pub(crate) use self::files::{FileSizes, Files};
 pub(crate) use self::new_file::{NewFile, NewFragment, new_rows};
-use crate::cluster::Clusterer;
+pub(crate) use self::ordered::OrderedFiles;
 use crate::dataset::Settings;
 use crate::maintain::Upkeep;
 use crate::progress::Reporter;
@@ -120,24 +121,15 @@ impl WriteBuilder {
             None => Arc::new(new_schema(given.clone(), 0)?),
         };
         let mut order = (column_order(&schema, &given)?, given);
-        let mut files = Files::new(staging, &schema, self.sizes);
-        let mut clusterer =
-            (!self.cluster_by.is_empty()).then(|| Clusterer::new(&schema, &self.cluster_by)).transpose()?;
+        let by = Some(&self.cluster_by[..]).filter(|by| !by.is_empty());
+        let mut files = OrderedFiles::new(staging, &schema, self.sizes, by)?;
         let mut categories = Recorder::new(&schema);
         while let Some(batch) = batches.try_next().await? {
             if batch.schema_ref().fields() != order.1.fields() {
                 order = (column_order(&schema, batch.schema_ref())?, batch.schema());
             }
             categories.record_batch(&batch)?;
-            match &mut clusterer {
-                Some(clusterer) => clusterer.push(batch.project(&order.0)?).await?,
-                None => files.write(batch.project(&order.0)?).await?,
-            }
-        }
-        if let Some(clusterer) = clusterer {
-            for batch in clusterer.finish().await? {
-                files.write(batch?).await?;
-            }
+            files.write(batch.project(&order.0)?).await?;
         }
         new_rows(
             &categories.finish(),

@@ -71,7 +71,7 @@ async fn apply(operation: &str, uri: Uri) -> Result<()> {
         "rename" => dataset.alter_columns([Alteration::new("x").rename("y")]).await,
         "drop" => dataset.drop_columns(["x"]).await,
         "index" => dataset.create_index("x", "BITMAP").execute().await,
-        "optimize" => dataset.optimize_indices(None, false).await,
+        "optimize" => dataset.optimize_indices().execute().await,
         "compact" => dataset.compact_files().execute().await.map(drop),
         "cluster" => dataset.cluster(["x"]).execute().await.map(drop),
         "restore" => dataset.checkout_version(2).await?.restore().await,

@@ -8,14 +8,13 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Field, Schema as ArrowSchema, SchemaRef};
 use futures::{Stream, TryStreamExt};
-use pilum_core::types::{conform, field_at, with_type};
+use pilum_core::types::{conform, field_at};
 use pilum_core::value::{Key, KeyRange, KeySet, KeyType, for_each_key};
 use pilum_core::{Error, Result, memory, size};
-use pilum_parquet::plain_column;
 use pilum_planner::{Columns, Filter};
 use pilum_table::Schema;
 
-use crate::spool::{Spool, SpoolWriter, without_views};
+use crate::spool::{Spool, SpoolWriter, spooled_column, spooled_field};
 use crate::write::{Files, column_order};
 
 /// Up to this many distinct keys of a column are looked up one by one. With more, the dataset's are all read.
@@ -101,8 +100,7 @@ impl Source {
         let subset =
             Schema::new(Arc::new(ArrowSchema::new_with_metadata(declared, schema.arrow().metadata().clone())), 0..)?;
         column_order(&subset, given)?;
-        let spooled =
-            roots.iter().map(|&root| with_type(&fields[root].plain, without_views(fields[root].plain.data_type())));
+        let spooled = roots.iter().map(|&root| spooled_field(&fields[root]));
         let spooled = Arc::new(ArrowSchema::new(Vec::from_iter(spooled)));
         Ok(SourceColumns { schema: schema.clone(), subset, roots, keys, spooled })
     }
@@ -116,7 +114,7 @@ impl Source {
                 let (piece, _) = size::prefix(&rest, BATCH_ROWS, memory::limit() / 64);
                 let fields = columns.subset.arrow().fields().iter().zip(columns.spooled.fields());
                 let plain = |(array, (declared, spooled)): (_, (&Arc<Field>, &Arc<Field>))| {
-                    Ok(conform(&plain_column(std::slice::from_ref(array), declared)?, spooled.data_type())?)
+                    spooled_column(array, declared, spooled)
                 };
                 let arrays = piece.columns().iter().zip(fields).map(plain).collect::<Result<Vec<_>>>()?;
                 for (&column, slot) in columns.keys.iter().zip(&mut listed) {

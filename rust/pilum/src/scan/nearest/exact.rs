@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use pilum_core::{Error, Result, pool};
 use pilum_index::vector::{Closest, Vectors};
 
-use super::{Search, places};
+use super::{NearestSearch, places};
 use crate::scan::{Addresses, Scanner};
 
 /// Fewer distances than this are computed where the vectors arrive.
@@ -21,7 +21,11 @@ pub(super) fn wrong_length(query: usize, stored: usize) -> Error {
 }
 
 /// For each of `queries`, the nearest of `rows`.
-pub(super) async fn search(search: &Arc<Search>, rows: Addresses, queries: Range<usize>) -> Result<Vec<Closest>> {
+pub(super) async fn search(
+    search: &Arc<NearestSearch>,
+    rows: Addresses,
+    queries: Range<usize>,
+) -> Result<Vec<Closest>> {
     let mut found = vec![Closest::new(search.nearest.k); queries.len()];
     if rows.is_empty() {
         return Ok(found);
@@ -43,7 +47,7 @@ pub(super) async fn search(search: &Arc<Search>, rows: Addresses, queries: Range
     Ok(found)
 }
 
-fn compare(search: &Search, array: &ArrayRef, places: &[u64], queries: Range<usize>) -> Result<Vec<Closest>> {
+fn compare(search: &NearestSearch, array: &ArrayRef, places: &[u64], queries: Range<usize>) -> Result<Vec<Closest>> {
     let (vectors, queries) = (Vectors::of(array)?, &search.queries[queries]);
     if let Some(stored) = vectors.other_length(queries[0].len()) {
         return Err(wrong_length(queries[0].len(), stored));

@@ -6,9 +6,9 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use futures::future::try_join_all;
 use pilum_core::{Result, RowRanges};
-use pilum_index::vector::{self, Closest, METRIC, Metric, Probe};
+use pilum_index::vector::{Closest, Metric, VectorQuery, VectorSearch};
 
-use super::{Search, addresses, exact};
+use super::{NearestSearch, addresses, exact};
 use crate::scan::Addresses;
 use crate::version::Version;
 
@@ -22,8 +22,7 @@ const SKIP_NS: f64 = 2.0;
 
 /// How the rows that pass are searched.
 pub(super) struct Route {
-    /// The position of the index in the version's table, if one is used.
-    pub index: Option<usize>,
+    pub index: Option<VectorIndex>,
     /// The rows that are searched exactly.
     pub unindexed: Addresses,
     /// The segments that have any of the others.
@@ -39,15 +38,19 @@ struct Part {
     allowed: Option<BooleanBuffer>,
 }
 
-/// The vector indexes on `column`, with their metrics.
-pub(super) fn indexes(version: &Version, column: usize) -> impl Iterator<Item = (usize, Metric)> {
-    let metric = move |index: usize| {
-        let stored = version.snapshot.indices.iter().find(|stored| stored.name == version.index_table[index].name)?;
-        stored.parameters.get(METRIC).filter(|_| version.index_table[index].column == column)?.parse().ok()
-    };
-    let mut found = Vec::from_iter((0..version.indexes.len()).filter_map(|index| Some((index, metric(index)?))));
-    found.sort_by_key(|(index, _)| &version.index_table[*index].name);
-    found.into_iter()
+#[derive(Clone, Copy)]
+pub(super) struct VectorIndex {
+    /// Its position in the version's table.
+    position: usize,
+    kind: &'static dyn VectorSearch,
+    pub metric: Metric,
+}
+
+/// The vector indexes on `column`, by name.
+pub(super) fn indexes(version: &Version, column: usize) -> impl Iterator<Item = VectorIndex> {
+    version.index_table.on_column(column).filter_map(|position| {
+        version.indexes[position].vectors.map(|(kind, metric)| VectorIndex { position, kind, metric })
+    })
 }
 
 fn row_count(rows: &Addresses) -> u64 {
@@ -55,18 +58,16 @@ fn row_count(rows: &Addresses) -> u64 {
 }
 
 impl Route {
-    pub async fn choose(search: &Search, among: Addresses) -> Result<Self> {
+    pub async fn choose(search: &NearestSearch, among: Addresses) -> Result<Self> {
         let (version, nearest, passing) = (&search.filter.version, &search.nearest, row_count(&among));
-        let serves = |(index, metric): &(usize, Metric)| {
-            *metric == search.metric && !search.filter.ignored_indices.contains(&version.index_table[*index].name)
-        };
+        let serves = |index: &VectorIndex| index.metric == search.metric && !search.ignores(index);
         let mut route = Self { index: None, unindexed: among, segments: Vec::new(), passing };
-        let Some((index, _)) =
+        let Some(index) =
             indexes(version, search.column).find(serves).filter(|_| nearest.use_index && passing > ALWAYS_EXACT_ROWS)
         else {
             return Ok(route);
         };
-        let files = &version.indexes[index];
+        let files = &version.indexes[index.position];
         let mut covered = vec![Vec::new(); files.segments.len()];
         for &position in route.unindexed.keys() {
             if let Some(&(segment, start)) = files.coverage.get(&version.snapshot.fragments[position].id) {
@@ -78,10 +79,8 @@ impl Route {
                 files.segments[segment].rows(),
                 fragments.iter().map(|(_, position)| route.unindexed[position].row_count()).sum::<u64>(),
             );
-            let compared =
-                vector::expected_rows(&files.segments[segment], nearest.k, nearest.nprobes, &search.counters)
-                    .await?
-                    .min(passing);
+            let compared = index.kind.expected_rows(&files.segments[segment], search.query(0), &search.counters);
+            let compared = compared.await?.min(passing);
             let probing_ns = compared as f64 * (COMPARE_NS + SKIP_NS * total as f64 / passing as f64)
                 + search.candidates() as f64 * READ_NS;
             if probing_ns < passing as f64 * READ_NS {
@@ -100,20 +99,16 @@ impl Route {
         Ok(route)
     }
 
-    pub fn index_name<'a>(&self, search: &'a Search) -> Option<&'a str> {
-        Some(&search.filter.version.index_table[self.index?].name)
+    pub fn index_name<'a>(&self, search: &'a NearestSearch) -> Option<&'a str> {
+        Some(&search.filter.version.index_table[self.index?.position].name)
     }
 
-    pub fn explain(&self, search: &Search) -> String {
+    pub fn explain(&self, search: &NearestSearch) -> String {
         let exact = row_count(&self.unindexed);
-        let reason = match indexes(&search.filter.version, search.column).find(|(_, metric)| *metric == search.metric) {
+        let reason = match indexes(&search.filter.version, search.column).find(|index| index.metric == search.metric) {
             None => "no index has this metric",
             Some(_) if !search.nearest.use_index => "indexes are turned off",
-            Some((index, _))
-                if search.filter.ignored_indices.contains(&search.filter.version.index_table[index].name) =>
-            {
-                "the index is ignored by request"
-            }
+            Some(index) if search.ignores(&index) => "the index is ignored by request",
             Some(_) if self.passing <= ALWAYS_EXACT_ROWS => "so few rows pass",
             Some(_) => "the index does not cover them, or would cost more",
         };
@@ -129,9 +124,23 @@ impl Route {
     }
 }
 
-impl Search {
+impl NearestSearch {
     fn candidates(&self) -> usize {
         self.nearest.k * self.nearest.refine_factor.unwrap_or(DEFAULT_REFINE_FACTOR)
+    }
+
+    fn ignores(&self, index: &VectorIndex) -> bool {
+        self.filter.ignored_indices.contains(&self.filter.version.index_table[index.position].name)
+    }
+
+    fn query(&self, number: usize) -> VectorQuery<'_> {
+        VectorQuery {
+            query: &self.queries[number],
+            k: self.nearest.k,
+            candidates: self.candidates(),
+            partitions: self.nearest.nprobes,
+            allowed: None,
+        }
     }
 }
 
@@ -147,19 +156,13 @@ fn mask(fragments: &[(u64, RowRanges)], total: u64) -> BooleanBuffer {
 }
 
 /// The nearest to one query of the rows that `route` gives to its index.
-pub(super) async fn search(search: Arc<Search>, route: Arc<Route>, query: usize) -> Result<Closest> {
-    let segments = route.index.map_or(&[][..], |index| &search.filter.version.indexes[index].segments);
-    let probe = Probe {
-        query: &search.queries[query],
-        k: search.nearest.k,
-        candidates: search.candidates(),
-        partitions: search.nearest.nprobes,
-        allowed: None,
-    };
-    let probes = route.segments.iter().map(|part| {
-        vector::probe(&segments[part.segment], Probe { allowed: part.allowed.as_ref(), ..probe }, &search.counters)
+pub(super) async fn search(search: Arc<NearestSearch>, route: Arc<Route>, number: usize) -> Result<Closest> {
+    let (query, mut candidates) = (search.query(number), Closest::new(search.candidates()));
+    let probes = route.index.iter().flat_map(|index| route.segments.iter().map(move |part| (index, part)));
+    let probes = probes.map(|(index, part)| {
+        let segment = &search.filter.version.indexes[index.position].segments[part.segment];
+        index.kind.nearest(segment, VectorQuery { allowed: part.allowed.as_ref(), ..query }, &search.counters)
     });
-    let mut candidates = Closest::new(probe.candidates);
     for (part, closest) in route.segments.iter().zip(try_join_all(Vec::from_iter(probes)).await?) {
         for (distance, row) in closest.into_sorted() {
             let (start, position) = part.fragments[part.fragments.partition_point(|(start, _)| *start <= row) - 1];
@@ -167,5 +170,5 @@ pub(super) async fn search(search: Arc<Search>, route: Arc<Route>, query: usize)
         }
     }
     let candidates = addresses(candidates.into_sorted().map(|(_, place)| place));
-    Ok(exact::search(&search, candidates, query..query + 1).await?.remove(0))
+    Ok(exact::search(&search, candidates, number..number + 1).await?.remove(0))
 }

@@ -15,7 +15,7 @@ use pilum_index::vector::{Closest, Metric, is_vector};
 
 use self::index::Route;
 use super::output::Requested;
-use super::{Addresses, Plan, Scanner, matches};
+use super::{Addresses, Condition, Plan, Scanner, matches};
 use crate::take::reordered;
 
 const MOST_NEIGHBOURS: usize = 100_000;
@@ -80,7 +80,7 @@ impl Nearest {
 }
 
 /// A search that has been validated. A row is known by its *place*: its fragment's position, and then its offset.
-pub(super) struct Search {
+pub(super) struct NearestSearch {
     nearest: Arc<Nearest>,
     column: usize,
     metric: Metric,
@@ -111,19 +111,19 @@ fn places(addresses: &Addresses) -> impl Iterator<Item = u64> + Send {
     addresses.iter().flat_map(|(&position, rows)| rows.iter().flatten().map(move |row| (position as u64) << 32 | row))
 }
 
-impl Search {
+impl NearestSearch {
     pub fn new(scanner: &Scanner, nearest: &Arc<Nearest>) -> Result<Arc<Self>> {
         let (version, counters) = (&scanner.version, Arc::new(Counters::default()));
         let column = version.snapshot.schema.fields().resolve_name(&nearest.column)?;
         let metric = nearest
             .metric
-            .or_else(|| index::indexes(version, column).next().map(|(_, metric)| metric))
+            .or_else(|| index::indexes(version, column).next().map(|index| index.metric))
             .unwrap_or_default();
         let queries = nearest.prepared(&version.snapshot.schema.fields()[column], metric)?;
         let filter =
             Scanner { nearest: None, limit: None, offset: 0, counters: Some(counters.clone()), ..scanner.clone() };
         let mut output =
-            Scanner { filter: None, row_ranges: None, fragments: None, batch_size: None, ..filter.clone() };
+            Scanner { filter: Condition::None, row_ranges: None, fragments: None, batch_size: None, ..filter.clone() };
         if let Requested::Named(names) = &mut output.columns {
             names.retain(|name| name != DISTANCE || version.snapshot.schema.fields().named(name).is_some());
         }
@@ -146,8 +146,11 @@ impl Search {
 
     /// The plan that finds the rows to search among, and those rows.
     async fn among(&self) -> Result<(Arc<Plan>, Addresses)> {
-        let filter =
-            if self.filter.prefilter { self.filter.clone() } else { Scanner { filter: None, ..self.filter.clone() } };
+        let filter = if self.filter.prefilter {
+            self.filter.clone()
+        } else {
+            Scanner { filter: Condition::None, ..self.filter.clone() }
+        };
         let plan = Plan::new(&filter).await?;
         Ok((plan.clone(), matches::find(&plan).await?))
     }
@@ -161,6 +164,13 @@ impl Search {
 
     /// Runs the search, and applies the offset and the limit of `scanner` to the result of each query.
     pub async fn run(self: &Arc<Self>, scanner: &Scanner) -> Result<Outcome> {
+        match Box::pin(self.find(scanner)).await {
+            Err(failure) => Err(scanner.version.or_removed(failure).await),
+            outcome => outcome,
+        }
+    }
+
+    async fn find(self: &Arc<Self>, scanner: &Scanner) -> Result<Outcome> {
         let (mut filter, among) = self.among().await?;
         let route = Arc::new(Route::choose(self, among).await?);
         let mut found = exact::search(self, route.unindexed.clone(), 0..self.queries.len()).await?;
