@@ -3,8 +3,9 @@
 from . import indices
 from ._changes import MergeInsertBuilder
 from ._dataset import Dataset, dataset
-from ._facts import DatasetStats, Fragment, IndexDescription
-from ._maintenance import CleanupStats, CompactionMetrics, Optimizer, Tags
+from ._facts import DatasetStats, IndexDescription
+from ._fragment import Fragment
+from ._maintenance import CleanupStats, CompactionMetrics, Optimizer
 from ._parquet_file import ParquetFile
 from ._pilum import VERSION as __version__
 from ._pilum import Box2D, RowRanges, RowRangesBuilder
@@ -13,6 +14,7 @@ from ._progress import Progress
 from ._scanner import Scanner
 from ._settings import configure
 from ._sql import Query, sql
+from ._tags import Tags
 from ._write import adopt, commit_fragments, write_dataset, write_fragments
 from .errors import (
     ConflictError,

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from .errors import InvalidInputError
@@ -59,7 +59,7 @@ def expressions(name: str, value: Any) -> list[tuple[str, str]]:
 
 
 def several(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, Iterable):
+    if not hasattr(value, "__iter__"):
         raise InvalidInputError(f"{name} must be a list, not {type(value).__name__}")
     return list(value)
 
@@ -69,3 +69,10 @@ def parts(value: Any) -> list[bytes]:
     if not all(isinstance(each, bytes) for each in given):
         raise InvalidInputError("each part must be the bytes that writing it returned")
     return given
+
+
+def either(name: str, value: Any, other_name: str, other: Any) -> Any:
+    """An argument that has pylance's name and one of Pilum's own."""
+    if value is not None and other is not None:
+        raise InvalidInputError(f"{name} and {other_name} are the same argument; give one")
+    return other if value is None else value

@@ -25,9 +25,14 @@ class Alteration(TypedDict, total=False):
 class Changes(Handle):
     """Each is applied to the latest version, whole or not at all, and moves the handle to the result."""
 
-    def delete(self, predicate: Filter, *, params: Mapping[str, Any] | None = None) -> dict[str, int]:
-        """Deletes the rows for which an SQL condition or a PyArrow expression is true. Returns `num_deleted_rows`."""
-        text, values = self._condition(predicate, params)
+    def delete(
+        self, predicate: Filter = None, *, filter: Filter = None, params: Mapping[str, Any] | None = None
+    ) -> dict[str, int]:
+        """Deletes the rows for which `predicate`, or `filter`, is true. Returns `num_deleted_rows`.
+
+        It is an SQL condition or a PyArrow expression.
+        """
+        text, values = self._condition(_arguments.either("predicate", predicate, "filter", filter), params)
         if text is None:
             raise InvalidInputError('delete needs a condition; "true" deletes every row')
         with self._change() as change:

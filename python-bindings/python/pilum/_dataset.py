@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import pyarrow as pa
 
 from . import _arguments, _pilum
 from ._arguments import PathLike, StorageOptions
 from ._changes import Changes
-from ._facts import DatasetStats, Fragment
+from ._facts import DatasetStats
+from ._fragment import Fragment
 from ._indexing import Indexing
-from ._maintenance import CleanupStats, Optimizer, Tags
+from ._maintenance import CleanupStats, Optimizer
 from ._progress import ProgressOption
 from ._pyarrow_dataset import PyArrowDataset
 from ._scanner import Columns, Filter, Scanner, ScanOptions, import_table, native_scanner
+from ._tags import Tags
 from .errors import InvalidInputError
 
 if TYPE_CHECKING:
     import pandas as pd
     from typing_extensions import Unpack
+
+Positions: TypeAlias = "Sequence[int] | pa.Array | None"
 
 
 class Version(TypedDict):
@@ -227,16 +231,40 @@ class Dataset(Changes, Indexing, PyArrowDataset):
         """How many rows pass `filter`. The options are those of `scanner`."""
         return native_scanner(self._native, None, filter, options).count_rows()
 
-    def head(self, num_rows: int, columns: Columns = None, filter: Filter = None, **options: Any) -> pa.Table:
-        """The first rows. The other arguments are those of `scanner`."""
-        return self.to_table(columns, filter, limit=_arguments.count("num_rows", num_rows), **options)
+    def head(
+        self,
+        num_rows: int | None = None,
+        columns: Columns = None,
+        filter: Filter = None,
+        *,
+        n: int | None = None,
+        **options: Any,
+    ) -> pa.Table:
+        """The first `num_rows` rows, or `n`. The other arguments are those of `scanner`."""
+        return self.to_table(columns, filter, limit=_num_rows(num_rows, n), **options)
 
-    def sample(self, num_rows: int, columns: Columns = None, randomize_order: bool = True) -> pa.Table:
-        """Different rows chosen at random: in random order, or else in dataset order."""
-        positions = self._native.sample_positions(_arguments.count("num_rows", num_rows))
+    def sample(
+        self,
+        num_rows: int | None = None,
+        columns: Columns = None,
+        randomize_order: bool = True,
+        *,
+        n: int | None = None,
+    ) -> pa.Table:
+        """`num_rows` different rows, or `n`, chosen at random: in random order, or else in dataset order."""
+        positions = self._native.sample_positions(_num_rows(num_rows, n))
         return self.take(positions if randomize_order else sorted(positions), columns)
 
-    def take(self, indices: "Sequence[int] | pa.Array", columns: Columns = None) -> pa.Table:
-        """The rows at these positions, in that order and with repeats. One past the end is an `IndexError`."""
-        as_list = getattr(indices, "to_pylist", None) or getattr(indices, "tolist", None)
-        return import_table(_pilum.Scanner(self._native, columns=columns).take(as_list() if as_list else indices))
+    def take(self, indices: Positions = None, columns: Columns = None, *, positions: Positions = None) -> pa.Table:
+        """The rows at these `indices`, or `positions`, in that order and with repeats.
+
+        One past the end is an `IndexError`.
+        """
+        given = _arguments.either("indices", indices, "positions", positions)
+        as_list = getattr(given, "to_pylist", None) or getattr(given, "tolist", None)
+        listed = as_list() if as_list else _arguments.several("indices", given)
+        return import_table(_pilum.Scanner(self._native, columns=columns).take(listed))
+
+
+def _num_rows(num_rows: int | None, n: int | None) -> int:
+    return _arguments.count("num_rows", _arguments.either("num_rows", num_rows, "n", n))

@@ -22,7 +22,7 @@ except ModuleNotFoundError as missing:
 from . import _arguments
 from ._arguments import PathLike, StorageOptions
 from ._dataset import Dataset, dataset
-from ._facts import Fragment
+from ._fragment import Fragment
 from ._scanner import Columns, Filter
 from ._write import Mode, _place, commit_fragments, write_fragments
 from .errors import InvalidInputError
