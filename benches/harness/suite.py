@@ -71,7 +71,7 @@ class Suite(Generic[Copies]):
             suite=name,
             title=self.title,
             table_rows=table_rows,
-            departures=self._departures(table_rows, options.only, budget),
+            departures=self._departures(table_rows, options, budget),
             versions=machine.versions(self.packages),
             hardware=machine.hardware(),
             load=load,
@@ -88,8 +88,10 @@ class Suite(Generic[Copies]):
                 _refuse(f"--only {text!r} matches none of the work of {name}:{labels}")
         return [each for each in self.workloads if not only or any(_matches(each, text) for text in only)]
 
-    def _departures(self, table_rows: int, only: Sequence[str], budget: float) -> list[str]:
-        departures = [f"--only {shlex.quote(text.replace('`', ''))}" for text in only]
+    def _departures(self, table_rows: int, options: Options, budget: float) -> list[str]:
+        departures = [f"--only {shlex.quote(text.replace('`', ''))}" for text in options.only]
+        if options.reuse:
+            departures.append("--reuse")
         if table_rows != self.default_rows:
             departures.append(f"--rows {table_rows}")
         if budget != getattr(Options, self.budget_option):

@@ -155,7 +155,8 @@ def run(options, answer=42):
 
 
 def test_results_record_the_options_that_make_them_partial(tmp_path):
-    assert run(Options(tmp_path, rows=100, reuse=True, seconds=1)).departures == []
+    assert run(Options(tmp_path, rows=100, seconds=1)).departures == []
+    assert run(Options(tmp_path, reuse=True)).departures == ["--reuse"]
     partial = Options(tmp_path, rows=10, only=["the a"], budget=0.2)
     assert run(partial).departures == ["--only 'the a'", "--rows 10", "--budget 0.2"]
 

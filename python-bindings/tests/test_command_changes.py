@@ -102,6 +102,7 @@ def test_a_tag_of_digits_is_told_from_a_version(ds, uri):
     ds.delete("id = 1")
     ds.tags.create("1")
     assert [run("query", uri, "--version", name, "--format", "csv").count("\n") for name in ("1", "tag:1")] == [4, 3]
+    assert "copy: version 2" in run("tag", uri, "copy", "--version", "tag:1")
 
 
 @pytest.mark.parametrize("options", [[], ["--type", "a=int64"]])

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
+import numpy as np
 import pilum
 import polars
 import pyarrow as pa
@@ -181,3 +182,9 @@ def test_arguments_go_by_pylances_names_and_by_the_short_ones(ds):
     for call in (ds.take, ds.head, ds.delete, lambda: ds.delete("id = 2", filter="id = 3")):
         with pytest.raises(pilum.InvalidInputError):
             call()
+
+
+@pytest.mark.parametrize("positions", [3, np.int64(3), b"ab", {3: 1}])
+def test_take_needs_a_list(ds, positions):
+    with pytest.raises(pilum.InvalidInputError, match="must be a list"):
+        ds.take(positions)

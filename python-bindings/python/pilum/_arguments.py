@@ -59,7 +59,7 @@ def expressions(name: str, value: Any) -> list[tuple[str, str]]:
 
 
 def several(name: str, value: Any) -> list[Any]:
-    if not hasattr(value, "__iter__"):
+    if not hasattr(value, "__iter__") or isinstance(value, (str, bytes, dict)):
         raise InvalidInputError(f"{name} must be a list, not {type(value).__name__}")
     return list(value)
 

@@ -262,7 +262,7 @@ class Dataset(Changes, Indexing, PyArrowDataset):
         """
         given = _arguments.either("indices", indices, "positions", positions)
         as_list = getattr(given, "to_pylist", None) or getattr(given, "tolist", None)
-        listed = as_list() if as_list else _arguments.several("indices", given)
+        listed = _arguments.several("indices", as_list() if as_list else given)
         return import_table(_pilum.Scanner(self._native, columns=columns).take(listed))
 
 

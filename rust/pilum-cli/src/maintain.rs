@@ -40,12 +40,12 @@ pub(crate) async fn restore(context: &Context, version: Version) -> Result<()> {
 
 /// Whatever it does, it then lists the tags.
 pub(crate) async fn tag(context: &Context, Tag { dataset, name, version, moved, delete }: Tag) -> Result<()> {
-    let dataset = context.open(&dataset).await?;
-    match (name, version.unwrap_or(dataset.version())) {
-        (Some(name), _) if delete => dataset.delete_tag(&name).await?,
-        (Some(name), version) if moved => dataset.update_tag(&name, version).await?,
-        (Some(name), version) => dataset.create_tag(&name, version).await?,
-        (None, _) => {}
+    let dataset = context.open_at(Version { dataset, version, asof: None }).await?;
+    match name {
+        Some(name) if delete => dataset.delete_tag(&name).await?,
+        Some(name) if moved => dataset.update_tag(&name, dataset.version()).await?,
+        Some(name) => dataset.create_tag(&name, dataset.version()).await?,
+        None => {}
     }
     print(
         String::from_iter(dataset.tags().await?.iter().map(|(name, version)| format!("{name}: version {version}\n")))

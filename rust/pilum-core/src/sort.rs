@@ -18,6 +18,8 @@ use futures::stream::BoxStream;
 const RUN_ROWS: usize = 1 << 20;
 /// A record is the key's length, the row within its run, and the key.
 const RECORD_HEADER: usize = 8;
+/// This many keys are brought into the processor's cache before they are copied.
+const GATHERED: usize = 128;
 const READ_AHEAD: usize = 64 << 10;
 
 /// Every key of `values` in order, and the rows that are null.
@@ -77,14 +79,20 @@ fn sort_run(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
     let first = order.first().map_or(&[][..], |&(_, row)| key(row));
     let shared = order.iter().fold(first.len(), |len, &(_, row)| common_prefix(&first[..len], key(row)));
     order.iter_mut().for_each(|(word, row)| *word = leading_word(&key(*row)[shared..]));
+    let words_settle = first.len() <= shared + 8 && order.iter().all(|&(_, row)| key(row).len() == first.len());
     order.sort_unstable();
-    if order.iter().any(|&(_, row)| key(row).len() != first.len()) || first.len() > shared + 8 {
+    if !words_settle {
         order.chunk_by_mut(|a, b| a.0 == b.0).for_each(|tied| tied.sort_by_key(|&(_, row)| key(row)));
     }
     let mut records = Vec::with_capacity(bytes.len() + RECORD_HEADER * order.len());
-    for (_, row) in order {
-        records.extend([key(row).len() as u32, row].map(u32::to_le_bytes).as_flattened());
-        records.extend_from_slice(key(row));
+    for batch in order.chunks(GATHERED) {
+        // These loads wait for memory together. Those of the copies would wait one after another.
+        let ends_of = |key: &[u8]| key.first().unwrap_or(&0) ^ key.last().unwrap_or(&0);
+        std::hint::black_box(batch.iter().fold(0, |all, &(_, row)| all ^ ends_of(key(row))));
+        for &(_, row) in batch {
+            records.extend([key(row).len() as u32, row].map(u32::to_le_bytes).as_flattened());
+            records.extend_from_slice(key(row));
+        }
     }
     Ok(records)
 }

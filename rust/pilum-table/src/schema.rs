@@ -1,10 +1,9 @@
-use pilum_core::types::fits_nulls;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef};
 use pilum_core::geo::GeoMetadata;
-use pilum_core::types::{Categories, same_values, widens};
+use pilum_core::types::{Categories, fits_nulls, same_values, widens};
 use pilum_core::{Error, FieldTree, Result};
 
 /// Names a column or struct field for the life of the dataset, whatever it is called.

@@ -1,9 +1,9 @@
 //! What a dataset tells of itself.
 
-use futures::{StreamExt, TryStreamExt};
 use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
 
+use futures::{StreamExt, TryStreamExt};
 use pilum_core::types::same_values;
 use pilum_core::{Error, FieldNode, Result};
 use pilum_parquet::stored_type;

@@ -1,12 +1,12 @@
 //! Fragments and index segments that are written apart, by any number of processes, and committed together.
 
-use pilum_core::types::fits_nulls;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use arrow::array::RecordBatchReader;
 use pilum_core::store::FileKind;
+use pilum_core::types::fits_nulls;
 use pilum_core::{Error, Result};
 use pilum_table::{Index, NewRows, Snapshot};
 

@@ -199,9 +199,9 @@ pub(crate) struct Tag {
     pub dataset: String,
     /// The tag to create
     pub name: Option<String>,
-    /// The version to tag [default: the latest]
+    /// The version to tag, by its number or another tag [default: the latest]
     #[arg(long, requires = "name")]
-    pub version: Option<u64>,
+    pub version: Option<String>,
     /// Move the tag, which exists
     #[arg(long = "move", requires = "name")]
     pub moved: bool,

@@ -2,8 +2,8 @@
 
 use parquet::basic::Encoding;
 
+use super::bits::{take, varint, zigzag};
 use crate::damage::{Damage, Decoded};
-use crate::sparse::bits::{take, varint, zigzag};
 
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;

@@ -1,7 +1,9 @@
-//! Pages: their headers, their compression, and the maps that say where they are.
+//! Pages: their headers, their compression, their packed integers, and the maps that say where they are.
 
+pub(crate) mod bits;
 mod codec;
 mod header;
+pub(crate) mod hybrid;
 mod map;
 mod walk;
 
@@ -10,11 +12,11 @@ use parquet::basic::{Compression, Encoding};
 use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use self::bits::{take, take_prefixed};
 pub(crate) use self::header::{Header, Kind, bloom_filter_len};
 pub(crate) use self::map::{PageMap, StoredMaps};
 pub(crate) use self::walk::walk;
 use crate::damage::{Damage, Decoded};
-use crate::sparse::bits::{take, take_prefixed};
 
 /// A page as it is stored. Its body is lent, or shared as [`Bytes`].
 #[derive(Clone, Copy)]

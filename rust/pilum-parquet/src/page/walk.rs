@@ -6,11 +6,11 @@ use bytes::Bytes;
 use pilum_core::Result;
 use pilum_core::store::Counters;
 
+use super::hybrid::Hybrid;
 use super::{Header, Kind, RawPage};
 use crate::chunk::Chunk;
 use crate::damage::Decoded;
 use crate::proto::ChunkMap;
-use crate::sparse::hybrid::Hybrid;
 
 /// Most headers fit this. One with long statistics takes further reads.
 const HEADER_GUESS: u64 = 512;

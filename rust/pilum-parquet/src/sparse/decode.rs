@@ -5,11 +5,11 @@ use std::ops::Range;
 use parquet::basic::{Encoding, Type};
 
 use super::Dictionary;
-use super::bits::{take, take_prefixed};
 use super::delta::Delta;
-use super::hybrid::Hybrid;
 use super::values::Values;
 use crate::damage::{Damage, Decoded};
+use crate::page::bits::{take, take_prefixed};
+use crate::page::hybrid::Hybrid;
 
 /// Appends the values at `runs`, which count the page's values that are not null, to `out`.
 ///

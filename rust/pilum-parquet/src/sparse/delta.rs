@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::bits::{fold_packed, take, varint, zigzag};
 use crate::damage::{Damage, Decoded};
+use crate::page::bits::{fold_packed, take, varint, zigzag};
 
 /// A cursor over delta-encoded integers. Sums wrap, so 32-bit values are right in their low half.
 #[derive(Clone)]

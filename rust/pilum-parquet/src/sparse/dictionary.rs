@@ -2,9 +2,9 @@ use bytes::Bytes;
 use parquet::schema::types::ColumnDescriptor;
 use pilum_core::cache::Cached;
 
-use super::bits::take_prefixed;
 use super::values::{Values, width};
 use crate::damage::{Damage, Decoded};
+use crate::page::bits::take_prefixed;
 
 /// A decompressed dictionary page, ready for lookups.
 pub(crate) struct Dictionary {

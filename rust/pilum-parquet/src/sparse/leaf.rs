@@ -10,10 +10,10 @@ use pilum_core::store::Counters;
 
 use super::Dictionary;
 use super::decode::{self, steps};
-use super::hybrid::Hybrid;
 use super::values::{Values, width};
 use crate::chunk::Chunk;
 use crate::damage::{Damage, Decoded};
+use crate::page::hybrid::Hybrid;
 use crate::page::{PageMap, RawPage};
 use crate::write::CREATED_BY;
 
@@ -71,7 +71,7 @@ pub(super) async fn pick(
         max_level: column.max_def_level() as u32,
         row_ends: Vec::new(),
     };
-    let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0) as usize;
+    let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as usize;
     picked.values.reserve(rows.saturating_mul(items.unwrap_or(1)), text_bytes / chunk.rows().max(1));
     let (mut cursor, mut known) =
         (Cursor { chunk, runs, rows: Vec::new(), values: Vec::new(), buffer: Vec::new() }, true);

@@ -1,10 +1,8 @@
 //! The sparse path: from a cached page map straight to a page, and from the page only the wanted values.
 
-pub(crate) mod bits;
 mod decode;
 mod delta;
 mod dictionary;
-pub(crate) mod hybrid;
 mod leaf;
 mod values;
 

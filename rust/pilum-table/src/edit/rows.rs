@@ -1,11 +1,11 @@
 //! Adds, deletes and rewrites rows.
 
-use pilum_core::types::fits_nulls;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use pilum_core::types::fits_nulls;
 use pilum_core::{Error, Result};
 use uuid::Uuid;
 

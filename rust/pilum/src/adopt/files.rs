@@ -1,6 +1,5 @@
 //! Reads the footers of the files to adopt: once for their columns, and once to make fragments of them.
 
-use super::page_maps::map_pages;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use pilum_core::value::{Bounds, KeyType};
 use pilum_core::{Error, Result, pool};
 use pilum_table::{Origin, Schema, Snapshot};
 
+use super::page_maps::map_pages;
 use super::partitions;
 use super::sources::Found;
 use super::unify::{numbered, unify};

@@ -1,10 +1,9 @@
 //! One schema for files whose columns differ. Columns and struct fields match by name.
 
-use pilum_core::types::fits_nulls;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema as ArrowSchema};
-use pilum_core::types::{plain_type, same_values, ticks_per_second, widens};
+use pilum_core::types::{fits_nulls, plain_type, same_values, ticks_per_second, widens};
 use pilum_core::{Error, FieldTree, Result};
 use pilum_table::{Schema, Snapshot};
 

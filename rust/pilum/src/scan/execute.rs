@@ -17,6 +17,9 @@ use crate::fragment::OpenFragment;
 
 /// The work of a job, in bytes to decode: several dozen small pages, or many times what a hop between threads costs.
 pub(super) const JOB_WORK: u64 = 160 << 10;
+/// Each job costs a wake-up and a batch. So as a query goes on, those of few rows grow to this many times that.
+const MOST_GROWTH: usize = 8;
+const FEW_ROWS: u64 = 4096;
 /// Small jobs run further ahead than two for each thread, up to this much work.
 const WORK_AHEAD: u64 = 16 << 20;
 /// Checking this many rows costs more than a further piece does.
@@ -113,10 +116,11 @@ impl Execution {
     }
 
     async fn next_job(&mut self) -> Result<(Vec<Piece>, u64)> {
-        let (mut job, mut work) = (Vec::new(), 0u64);
-        while work < JOB_WORK {
+        let (mut job, mut work, mut rows) = (Vec::new(), 0u64, 0);
+        let growth = ((self.finished_jobs + self.running.len()) / pool::threads()).clamp(1, MOST_GROWTH);
+        while work < JOB_WORK * if rows <= FEW_ROWS { growth as u64 } else { 1 } {
             if let Some(piece) = self.pieces.pop_front() {
-                work = work.saturating_add(piece.work);
+                (work, rows) = (work.saturating_add(piece.work), rows + piece.rows.row_count());
                 job.push(piece);
             } else if let Some((fragment, selection)) = self.selector.next(&self.plan).await? {
                 self.pieces = pieces(&self.plan, fragment, &selection).await?;
@@ -161,7 +165,7 @@ fn apart_by_sureness(selection: &Selection) -> impl Iterator<Item = RowRanges> {
 
 async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<Vec<RecordBatch>> {
     // All but the last piece are small, and a consumer pays for each batch that it gets.
-    let large_end = job.last().is_some_and(|piece| piece.rows.row_count() > 4096);
+    let large_end = job.last().is_some_and(|piece| piece.rows.row_count() > FEW_ROWS);
     let mut read = try_join_all(job.into_iter().map(|piece| read(&plan, piece))).await?;
     let last = if large_end { read.pop().flatten() } else { None };
     let mut small: Vec<_> = read.into_iter().flatten().collect();
