@@ -47,7 +47,7 @@ impl Values {
     /// Makes room for `count` more values, and for byte arrays a little longer than their `mean_len`.
     pub fn reserve(&mut self, count: usize, mean_len: usize) {
         self.data.reserve(count.saturating_mul(self.width.unwrap_or(mean_len + mean_len / 4 + 8)).min(MOST_RESERVED));
-        self.offsets.reserve(if self.width.is_none() { count } else { 0 });
+        self.offsets.reserve(if self.width.is_none() { count.min(MOST_RESERVED / 8) } else { 0 });
     }
 
     #[inline]
