@@ -48,7 +48,7 @@ def write_dataset(
         progress: True to show progress, False not to, or a function to call with a `Progress`. By default, long work
             shows on a terminal and in a notebook.
     """
-    place, auto_optimize = _place(uri, storage_options), auto_optimize and _allows_upkeep(uri)
+    place, auto_optimize = _place(uri, storage_options), _upkeep(uri, auto_optimize)
     write = _write(place, mode, max_rows_per_file, page_size, cluster_by, auto_optimize)
     with streaming(data, schema, lambda: _schema_at(place, mode)) as reader, reporting(progress) as report:
         return _handle(uri, write.execute(reader, report), place, auto_optimize)
@@ -83,7 +83,7 @@ def commit_fragments(
     storage_options: StorageOptions = None,
 ) -> Dataset:
     """Commits parts from `write_fragments`, in their order, as one version. Give the `mode` that wrote them."""
-    place, auto_optimize = _place(uri, storage_options), auto_optimize and _allows_upkeep(uri)
+    place, auto_optimize = _place(uri, storage_options), _upkeep(uri, auto_optimize)
     committed = _write(place, mode, 1 << 20, None, None, auto_optimize).commit(_arguments.parts(parts))
     return _handle(uri, committed, place, auto_optimize)
 
@@ -114,7 +114,7 @@ def adopt(
     """
     sources = source if isinstance(source, Iterable) and not isinstance(source, str | bytes | os.PathLike) else [source]
     paths, place = [_arguments.path("source", each) for each in sources], _place(uri, storage_options)
-    auto_optimize = bool(auto_optimize) and _allows_upkeep(uri)
+    auto_optimize = _upkeep(uri, auto_optimize)
     with reporting(progress) as report:
         adopted = _pilum.adopt(paths, place, _arguments.text("mode", mode), auto_optimize, report)
     return _handle(uri, adopted, place, auto_optimize)
@@ -128,14 +128,15 @@ def _place(uri: PathLike | Dataset, storage_options: StorageOptions) -> _Place:
     return path, {**own, **_arguments.storage_options(storage_options)}
 
 
-def _allows_upkeep(uri: PathLike | Dataset) -> bool:
-    return not isinstance(uri, Dataset) or uri._auto_optimize
+def _upkeep(uri: PathLike | Dataset, wanted: bool) -> bool:
+    """Either the call or the handle can turn it off."""
+    return bool(wanted) and (not isinstance(uri, Dataset) or uri._auto_optimize)
 
 
 def _write(place: _Place, mode: str, rows: int, page_size: int | None, cluster_by: Any, tidy: bool) -> _pilum.Write:
     sizes = _arguments.count("max_rows_per_file", rows), _arguments.optional_count("page_size", page_size)
     columns = _arguments.names("cluster_by", cluster_by)
-    return _pilum.Write(place, _arguments.text("mode", mode), *sizes, columns, bool(tidy))
+    return _pilum.Write(place, _arguments.text("mode", mode), *sizes, columns, tidy)
 
 
 def _handle(uri: PathLike | Dataset, written: _pilum.Dataset, place: _Place, auto_optimize: bool) -> Dataset:

@@ -78,12 +78,11 @@ pub(super) async fn nearest(segment: &SegmentReader, probe: VectorQuery<'_>, cou
     order.sort_unstable_by(|&a, &b| distances[a].total_cmp(&distances[b]));
     let mut ranks = vec![0; order.len()];
     order.iter().enumerate().for_each(|(rank, &number)| ranks[number] = rank);
-    let rows_of =
-        |visited: usize| order[..visited].iter().map(|&number| footer.partitions[number].rows as f64).sum::<f64>();
+    let rows_of = |numbers: &[usize]| numbers.iter().map(|&number| footer.partitions[number].rows as f64).sum::<f64>();
     // A filter spreads the neighbours out. By default, one that passes a row in n has it visit √n times the rows.
-    let reach = if probe.partitions.is_none() { rows_of(probes).powi(2) } else { 0.0 };
-    let too_few = |scorer: &Scorer<'_>, visited: usize| {
-        scorer.compared < probe.candidates as u64 || scorer.compared as f64 * rows_of(visited) < reach
+    let reach = if probe.partitions.is_none() { rows_of(&order[..probes]).powi(2) } else { 0.0 };
+    let too_few = |scorer: &Scorer<'_>, visited_rows: f64| {
+        scorer.compared < probe.candidates as u64 || scorer.compared as f64 * visited_rows < reach
     };
     let mut scorer = Scorer {
         footer: &footer,
@@ -94,17 +93,20 @@ pub(super) async fn nearest(segment: &SegmentReader, probe: VectorQuery<'_>, cou
         rest: query.into(),
         codes: vec![0; query.len()],
     };
-    let mut visited = 0;
+    let (mut visited, mut visited_rows) = (0, 0.0);
     // A query unlike the stored vectors has its neighbours further apart, and shows that by finding them late.
     let still_finding = |scorer: &Scorer<'_>, visited: usize| {
         probe.partitions.is_none() && scorer.finders.numbers().any(|number| 2 * ranks[number as usize] >= visited)
     };
-    while visited < probes || visited < order.len() && (too_few(&scorer, visited) || still_finding(&scorer, visited)) {
+    while visited < probes
+        || visited < order.len() && (too_few(&scorer, visited_rows) || still_finding(&scorer, visited))
+    {
         let end =
             if visited < probes { probes } else { order.len().min(visited + visited.div_ceil(4)) }.min(visited + WAVE);
         for (number, partition) in footer.load(segment, &order[visited..end], counters).await? {
             scorer.score(number, &partition, segment.rows()).ok_or_else(|| segment.damaged())?;
         }
+        visited_rows += rows_of(&order[visited..end]);
         visited = end;
     }
     Ok(scorer.closest)
