@@ -3,13 +3,13 @@
 use std::sync::{Mutex, PoisonError};
 
 use pilum::arrow::array::RecordBatch;
-use pilum::{Alteration, CompactBuilder, IndexBuilder, NewColumns, SyncBuilder, UpdateBuilder};
+use pilum::{Alteration, CompactBuilder, FillBuilder, IndexBuilder, NewColumns, SyncBuilder, UpdateBuilder};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3_arrow::{PyDataType, PyRecordBatch, PySchema};
 
-use crate::arguments::{Commit, Source, Updates, map_update, parts, reader, table_format};
-use crate::dataset::Dataset;
+use crate::arguments::{Commit, Place, Source, Updates, map_update, parts, reader, table_format};
+use crate::dataset::{Dataset, cleanup_facts};
 use crate::errors::{invalid, to_python};
 use crate::params::params;
 use crate::run::Watcher;
@@ -24,7 +24,8 @@ pub struct Change {
 
 #[derive(FromPyObject)]
 struct Index {
-    column: String,
+    columns: Vec<String>,
+    include: Vec<String>,
     kind: String,
     name: Option<String>,
     replace: bool,
@@ -38,9 +39,9 @@ type Altered = (String, Option<String>, Option<PyDataType>, Option<bool>);
 
 impl Index {
     fn on(self, dataset: &mut pilum::Dataset) -> PyResult<IndexBuilder<'_>> {
-        let Self { column, kind, name, replace, path, metric, partitions } = self;
-        let mut index =
-            name.iter().fold(dataset.create_index(&column, &kind).replace(replace), |index, name| index.name(name));
+        let Self { columns, include, kind, name, replace, path, metric, partitions } = self;
+        let index = dataset.create_index("", &kind).columns(columns).include(include).replace(replace);
+        let mut index = name.iter().fold(index, |index, name| index.name(name));
         index = path.iter().fold(index, |index, path| index.json_path(path));
         index = metric
             .map(|name| name.parse())
@@ -124,21 +125,45 @@ impl Change {
     fn merge(
         &self,
         data: &Bound<'_, PyAny>,
-        on: Vec<String>,
+        on: Option<Vec<String>>,
         clauses: Vec<(String, Option<String>)>,
         commit: Commit,
     ) -> PyResult<(Dataset, [u64; 3])> {
         let mut dataset = self.dataset.clone();
-        let merge =
-            clauses.iter().try_fold(dataset.merge_insert(on), |merge, (clause, condition)| match &clause[..] {
-                "update" => Ok(merge.when_matched_update_all(condition.as_deref())),
-                "delete" => Ok(merge.when_matched_delete(condition.as_deref())),
-                "insert" => Ok(merge.when_not_matched_insert_all(condition.as_deref())),
-                "delete_missing" => Ok(merge.when_not_matched_by_source_delete(condition.as_deref())),
-                _ => Err(invalid(format!("no merge clause {clause:?}"))),
-            })?;
+        let merge = if let Some(on) = on { dataset.merge_insert(on) } else { dataset.merge_by_key() };
+        let merge = clauses.iter().try_fold(merge, |merge, (clause, condition)| match &clause[..] {
+            "update" => Ok(merge.when_matched_update_all(condition.as_deref())),
+            "delete" => Ok(merge.when_matched_delete(condition.as_deref())),
+            "insert" => Ok(merge.when_not_matched_insert_all(condition.as_deref())),
+            "delete_missing" => Ok(merge.when_not_matched_by_source_delete(condition.as_deref())),
+            _ => Err(invalid(format!("no merge clause {clause:?}"))),
+        })?;
         self.run(data.py(), merge.commit_options(commit.into()).execute(reader(data)?))
             .map(|stats| (dataset.into(), [stats.inserted, stats.updated, stats.deleted]))
+    }
+
+    /// Returns the rows that matched.
+    fn fill(
+        &self,
+        data: &Bound<'_, PyAny>,
+        on: Vec<String>,
+        source_on: Option<Vec<String>>,
+        commit: Commit,
+    ) -> PyResult<(Dataset, u64)> {
+        let mut dataset = self.dataset.clone();
+        let fill = source_on.into_iter().fold(dataset.merge(on), FillBuilder::source_on).commit_options(commit.into());
+        self.run(data.py(), fill.execute(reader(data)?)).map(|rows| (dataset.into(), rows))
+    }
+
+    fn set_primary_key(&self, py: Python<'_>, columns: Vec<String>) -> PyResult<Dataset> {
+        let mut dataset = self.dataset.clone();
+        self.run(py, dataset.set_primary_key(columns)).map(|()| dataset.into())
+    }
+
+    fn purge(&self, py: Python<'_>, delete_unverified: bool) -> PyResult<(Dataset, [u64; 5])> {
+        let mut dataset = self.dataset.clone();
+        let gone = self.run(py, dataset.purge().delete_unverified(delete_unverified).execute())?;
+        Ok((dataset.into(), cleanup_facts(&gone)))
     }
 
     fn add_sql(&self, py: Python<'_>, columns: Vec<(String, String)>) -> PyResult<Dataset> {
@@ -159,6 +184,8 @@ impl Change {
         py: Python<'_>,
         function: Py<PyAny>,
         read_columns: Option<Vec<String>>,
+        batch_size: Option<usize>,
+        checkpoint: Option<Place>,
     ) -> PyResult<Dataset> {
         let raised = Mutex::new(None);
         let call = |batch: RecordBatch| {
@@ -169,7 +196,8 @@ impl Change {
                 pilum::Error::invalid("the function failed")
             })
         };
-        let outcome = self.add(py, NewColumns::function(read_columns, call));
+        let columns = batch_size.into_iter().fold(NewColumns::function(read_columns, call), NewColumns::batch_size);
+        let outcome = self.add(py, checkpoint.into_iter().fold(columns, NewColumns::checkpoint));
         raised.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(outcome, Err)
     }
 

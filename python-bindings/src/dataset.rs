@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use pilum::{TableFormat, Warning};
+use pilum::{ChangesBuilder, CleanupStats, TableFormat, Warning};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3_arrow::PySchema;
 
 use crate::arguments::{Place, Version};
 use crate::errors::to_python;
+use crate::results::Batches;
 use crate::run::run;
 
 /// One version. A change returns the next, so the Python handle needs no lock.
@@ -108,6 +109,22 @@ impl Dataset {
         self.0.warnings().iter().map(|warning| (subject(warning), warning.to_string())).collect()
     }
 
+    fn primary_key(&self) -> Vec<String> {
+        self.0.primary_key()
+    }
+
+    fn changes(
+        &self,
+        py: Python<'_>,
+        since: u64,
+        until: Option<u64>,
+        columns: Option<Vec<String>>,
+    ) -> PyResult<(PySchema, Batches)> {
+        let changes = until.into_iter().fold(self.0.changes(since), ChangesBuilder::until);
+        let (schema, stream) = run(py, columns.into_iter().fold(changes, ChangesBuilder::columns).to_stream())?;
+        Ok((schema.into(), Batches::new(stream)))
+    }
+
     fn num_rows(&self) -> u64 {
         self.0.num_rows()
     }
@@ -138,12 +155,13 @@ impl Dataset {
             (
                 each.name,
                 each.kind,
-                [each.column],
+                each.columns,
                 each.indexed_rows,
                 each.unindexed_rows,
                 each.segments,
                 each.size,
                 each.parameters,
+                each.included,
             )
         };
         self.0.describe_indices().into_iter().map(|each| facts(each).into_pyobject(py)).collect()
@@ -173,7 +191,6 @@ impl Dataset {
         run(py, self.0.delete_tag(tag))
     }
 
-    /// Returns the bytes, versions, data files, index files and deletion files.
     fn clean_up(
         &self,
         py: Python<'_>,
@@ -188,13 +205,17 @@ impl Dataset {
             .retain_versions(retain)
             .delete_unverified(unverified)
             .dry_run(dry_run);
-        let gone = run(py, cleanup.execute())?;
-        Ok([
-            gone.bytes_removed,
-            gone.old_versions,
-            gone.data_files_removed,
-            gone.index_files_removed,
-            gone.deletion_files_removed,
-        ])
+        Ok(cleanup_facts(&run(py, cleanup.execute())?))
     }
+}
+
+/// The bytes, versions, data files, index files and deletion files.
+pub fn cleanup_facts(gone: &CleanupStats) -> [u64; 5] {
+    [
+        gone.bytes_removed,
+        gone.old_versions,
+        gone.data_files_removed,
+        gone.index_files_removed,
+        gone.deletion_files_removed,
+    ]
 }

@@ -20,6 +20,11 @@ pub fn params(values: &Bound<'_, PyDict>) -> PyResult<Vec<(String, Param)>> {
     values.iter().map(param).collect()
 }
 
+pub fn key_param(key: &Bound<'_, PyAny>) -> PyResult<Param> {
+    to_param(key, 0)
+        .map_err(|cause| invalid(format!("cannot use {:.80} as a key: {}", format!("{key:?}"), cause.value(key.py()))))
+}
+
 /// Python's own types convert here, and the rest through PyArrow.
 fn to_param(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Param> {
     let is_collection = value.is_instance_of::<PyList>()

@@ -7,6 +7,7 @@ use pyo3_arrow::{PySchema, PyTable};
 
 use crate::dataset::Dataset;
 use crate::errors::to_python;
+use crate::params::params;
 use crate::results::{Batches, profile_dict, table};
 use crate::run::run;
 
@@ -19,15 +20,26 @@ impl Query {
     fn new(
         py: Python<'_>,
         sql: &str,
-        tables: HashMap<String, Py<Dataset>>,
+        tables: HashMap<String, Bound<'_, PyAny>>,
+        values: &Bound<'_, PyDict>,
         options: HashMap<String, String>,
     ) -> PyResult<Self> {
         let options = options
             .iter()
             .try_fold(Options::default(), |all, (name, value)| all.set(name, value))
             .map_err(to_python)?;
-        let tables: Vec<_> = tables.into_iter().map(|(name, dataset)| (name, dataset.get().0.clone())).collect();
-        run(py, pilum_sql::Query::new(sql, tables, &options)).map(Self)
+        let mut query = pilum_sql::Query::builder(sql).options(options);
+        for (name, table) in tables {
+            query = match table.cast::<Dataset>() {
+                Ok(dataset) => query.dataset(&name, dataset.get().0.clone()),
+                Err(_) => {
+                    let (batches, schema) = table.extract::<PyTable>()?.into_inner();
+                    query.batches(&name, schema, batches).map_err(to_python)?
+                }
+            };
+        }
+        run(py, params(values)?.into_iter().fold(query, |query, (name, value)| query.param(&name, value)).build())
+            .map(Self)
     }
 
     fn to_table(&self, py: Python<'_>) -> PyResult<PyTable> {

@@ -1,11 +1,13 @@
-use pilum::{IndexUse, Nearest};
+use pilum::arrow::array::RecordBatch;
+use pilum::{ColumnOrdering, IndexUse, Nearest, Param};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict};
+use pyo3::types::{PyBool, PyDict, PyList};
 use pyo3_arrow::{PySchema, PyTable};
 
+use crate::arguments::reader;
 use crate::dataset::Dataset;
 use crate::errors::{invalid, out_of_range, to_python};
-use crate::params::params;
+use crate::params::{key_param, params};
 use crate::results::{Batches, profile_dict, table};
 use crate::row_ranges::RowRanges;
 use crate::run::run;
@@ -50,6 +52,18 @@ impl Scanner {
         table(run(py, self.0.take(&positions))?)
     }
 
+    /// `keys` is a list of Python values, or Arrow data with a column for each of the key's.
+    fn get(&self, py: Python<'_>, keys: &Bound<'_, PyAny>) -> PyResult<PyTable> {
+        let keys = match keys.cast::<PyList>() {
+            Ok(listed) => listed.iter().map(|key| key_param(&key)).collect::<PyResult<Vec<_>>>()?,
+            Err(_) => {
+                let of_batch = |batch: Result<RecordBatch, _>| Param::from_rows(&batch?);
+                reader(keys)?.map(of_batch).collect::<pilum::Result<Vec<_>>>().map_err(to_python)?.concat()
+            }
+        };
+        table(run(py, self.0.get(keys))?)
+    }
+
     fn count_rows(&self, py: Python<'_>) -> PyResult<u64> {
         run(py, self.0.count_rows())
     }
@@ -78,6 +92,7 @@ fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) ->
             let values = params(value.cast::<PyDict>().map_err(|cause| wrong("a dict")(cause.into()))?)?;
             values.into_iter().fold(scanner, |scanner, (name, value)| scanner.param(&name, value))
         }
+        "order_by" => scanner.order_by(value.extract::<Vec<_>>()?.into_iter().map(ordering)),
         "limit" => scanner.limit(count()?),
         "offset" => scanner.offset(count()?),
         "batch_size" => scanner.batch_size(count()? as usize),
@@ -97,6 +112,11 @@ fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) ->
         "use_spatial_stats" => scanner.use_spatial_stats(flag()?),
         _ => return Err(invalid(format!("no scan option {name:?}"))),
     })
+}
+
+fn ordering((column, ascending, nulls_first): (String, bool, bool)) -> ColumnOrdering {
+    let ordering = if ascending { ColumnOrdering::ascending } else { ColumnOrdering::descending };
+    ordering(&column).nulls_first(nulls_first)
 }
 
 #[derive(FromPyObject)]

@@ -35,6 +35,10 @@ impl Write {
         Self(self.0.clone().config(config).commit_options(commit.into()))
     }
 
+    fn with_primary_key(&self, columns: Option<Vec<String>>) -> Self {
+        Self(columns.into_iter().fold(self.0.clone(), WriteBuilder::primary_key))
+    }
+
     fn execute(&self, data: &Bound<'_, PyAny>, progress: &Bound<'_, PyAny>) -> PyResult<Dataset> {
         let watcher = Watcher::default();
         watcher.run(progress, self.0.clone().progress(watcher.reporter()).execute(reader(data)?)).map(Dataset)

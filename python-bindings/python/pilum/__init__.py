@@ -7,6 +7,7 @@ from ._dataset import Dataset, dataset
 from ._facts import DatasetStats, IndexDescription
 from ._fragment import Fragment
 from ._maintenance import CleanupStats, CompactionMetrics, Optimizer
+from ._ordering import ColumnOrdering
 from ._parquet_file import ParquetFile
 from ._pilum import VERSION as __version__
 from ._pilum import Box2D, RowRanges, RowRangesBuilder
@@ -36,6 +37,7 @@ from .errors import (
 __all__ = [
     "Box2D",
     "CleanupStats",
+    "ColumnOrdering",
     "CompactionMetrics",
     "ConflictError",
     "CorruptDataError",

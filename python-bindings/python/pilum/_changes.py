@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 import pyarrow as pa
 
 from . import _arguments, _commits, _params
+from ._arguments import PathLike
 from ._commits import Properties, TransactionId
 from ._handle import Handle
 from ._input import streaming
@@ -76,16 +77,58 @@ class Changes(Handle):
         self._advance(changed)
         return {"num_rows_updated": rows}
 
-    def merge_insert(self, on: str | Sequence[str]) -> "MergeInsertBuilder":
-        """Starts a merge of rows from a source, which match the dataset's where all the columns `on` are equal."""
-        return MergeInsertBuilder(self, _arguments.names("on", on))
+    def merge_insert(self, on: str | Sequence[str] | None = None) -> "MergeInsertBuilder":
+        """Starts a merge of rows from a source, which match the dataset's where all the columns `on` are equal.
+
+        By default, those are the primary key.
+        """
+        return MergeInsertBuilder(self, None if on is None else _arguments.names("on", on))
+
+    def merge(
+        self,
+        data_obj: Any,
+        left_on: str | Sequence[str],
+        right_on: str | Sequence[str] | None = None,
+        schema: pa.Schema | None = None,
+        *,
+        transaction: TransactionId = None,
+        commit_message: str | None = None,
+        transaction_properties: Properties = None,
+        progress: ProgressOption = None,
+    ) -> dict[str, int]:
+        """Fills new or existing columns by key. It rewrites no other column, and moves no row.
+
+        A row that matches none keeps its values, and is null in a new column. Returns `num_rows_updated`.
+
+        Args:
+            data_obj: Any data that `write_dataset` takes, with the key and the columns to fill.
+            left_on: The dataset's key columns.
+            right_on: What the data calls those, if that is otherwise.
+
+        The other arguments are those of `write_dataset`.
+        """
+        ours = _arguments.names("left_on", left_on)
+        theirs = None if right_on is None else _arguments.names("right_on", right_on)
+        commit = _commits.options(transaction, commit_message, transaction_properties)
+
+        def types() -> pa.Schema:
+            names = dict(zip(ours, theirs or ours, strict=False))
+            fields = pa.schema(self._native.latest().schema())
+            return pa.schema(field.with_name(names.get(field.name, field.name)) for field in fields)
+
+        with streaming(data_obj, schema, types) as reader, self._change(progress) as change:
+            changed, rows = change.fill(reader, ours, theirs, commit)
+        self._advance(changed)
+        return {"num_rows_updated": rows}
 
     def add_columns(
         self,
         transforms: Any,
         read_columns: Sequence[str] | None = None,
         reader_schema: pa.Schema | None = None,
+        batch_size: int | None = None,
         *,
+        checkpoint: PathLike | None = None,
         progress: ProgressOption = None,
     ) -> None:
         """Adds nullable columns after the others, and rewrites no data.
@@ -96,8 +139,14 @@ class Changes(Handle):
                 with a row for each of this version's, in order.
             read_columns: The columns that a function gets; all by default.
             reader_schema: The columns to which data is cast.
+            batch_size: The most rows that a function gets at once; 8,192 by default.
+            checkpoint: A folder that keeps a function's results until the columns are committed. After a failure, the
+                same call computes only the rows that it has no results for. Give each function a folder of its own.
             progress: As in `write_dataset`.
         """
+        if checkpoint is not None and not callable(transforms):
+            raise InvalidInputError("only a function's results are kept in a checkpoint")
+        rows = _arguments.optional_count("batch_size", batch_size)
         fields = [transforms] if isinstance(transforms, pa.Field) else transforms
         with self._change(progress) as change:
             if isinstance(transforms, Mapping) and any(isinstance(value, str) for value in transforms.values()):
@@ -106,7 +155,10 @@ class Changes(Handle):
                 changed = change.add_nulls(pa.schema(fields))
             elif callable(transforms):
                 names = None if read_columns is None else _arguments.names("read_columns", read_columns)
-                changed = change.add_function(on_batches(transforms, self._native), names)
+                folder = (
+                    None if checkpoint is None else (_arguments.path("checkpoint", checkpoint), self._storage_options)
+                )
+                changed = change.add_function(on_batches(transforms, self._native), names, rows, folder)
             else:
                 with (
                     streaming(transforms, reader_schema) as given,
@@ -135,7 +187,7 @@ class Changes(Handle):
 class MergeInsertBuilder:
     """A merge, from `Dataset.merge_insert`. A null key matches nothing. Two source rows with one key are an error."""
 
-    def __init__(self, dataset: Handle, on: list[str]) -> None:
+    def __init__(self, dataset: Handle, on: list[str] | None) -> None:
         self._dataset = dataset
         self._on = on
         self._clauses: dict[str, str | None] = {}
@@ -145,7 +197,10 @@ class MergeInsertBuilder:
         return self._with("update", condition)
 
     def when_matched_delete(self, condition: str | None = None) -> "MergeInsertBuilder":
-        """Deletes each matched row instead. The SQL `condition` names `source.x` and `target.x`."""
+        """Deletes each matched row. The SQL `condition` names `source.x` and `target.x`.
+
+        With `when_matched_update_all` too, a row gets the first that was given of those whose conditions hold.
+        """
         return self._with("delete", condition)
 
     def when_not_matched_insert_all(self, condition: str | None = None) -> "MergeInsertBuilder":
@@ -168,6 +223,8 @@ class MergeInsertBuilder:
     ) -> dict[str, int]:
         """Merges any data that `write_dataset` takes. It needs the keys, and may lack other columns.
 
+        It may also have columns that only its conditions use.
+
         The other arguments are those of `write_dataset`. Returns `num_inserted_rows`, `num_updated_rows` and
         `num_deleted_rows`.
         """
@@ -182,8 +239,6 @@ class MergeInsertBuilder:
         return dict(zip(("num_inserted_rows", "num_updated_rows", "num_deleted_rows"), counts, strict=True))
 
     def _with(self, clause: str, condition: str | None) -> "MergeInsertBuilder":
-        if {"update", "delete"} <= {clause, *self._clauses}:
-            raise InvalidInputError("matched rows are either updated or deleted, not both")
         self._clauses[clause] = _arguments.optional_text("the condition", condition)
         return self
 

@@ -13,6 +13,7 @@ from ._commits import Properties, Transaction, TransactionId
 from ._facts import DatasetStats
 from ._fragment import Fragment
 from ._indexing import Indexing
+from ._keys import Keys
 from ._maintenance import CleanupStats, Optimizer
 from ._metadata import Metadata
 from ._progress import ProgressOption
@@ -93,7 +94,7 @@ def _at(version: int | str | None, asof: datetime | str | None) -> int | str | t
     return (max(0, since_epoch // timedelta(microseconds=1)),)
 
 
-class Dataset(Changes, Indexing, Metadata, Publishing, PyArrowDataset):
+class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
     """A handle on one version of a dataset, from `dataset`, `write_dataset` or `adopt`.
 
     It stays on its version whatever other writers do. A change made through it is applied to the latest version, and
@@ -262,12 +263,14 @@ class Dataset(Changes, Indexing, Metadata, Publishing, PyArrowDataset):
         return self._native.data_files()
 
     def scanner(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> Scanner:
-        """A query on this version. Rows come in dataset order.
+        """A query on this version. Rows come in dataset order, unless it has an order or a search.
 
         Args:
             columns: Names, which may be struct fields such as `s.v`; or a dict of names and SQL expressions.
             filter: An SQL condition, or a PyArrow expression, which keeps PyArrow's meaning.
             params: The values of `$name` placeholders. In `x IN ($name)`, a list stands for its elements.
+            order_by: The columns to sort by: names, `ColumnOrdering`s, or dicts with `column_name`, `ascending` and
+                `nulls_first`. Nulls come last by default, and equal rows stay in dataset order.
             limit: The most rows to return, counted after the filter.
             offset: How many rows to pass over, counted after the filter.
             row_ranges: Read only the rows at these positions, counted before the filter.

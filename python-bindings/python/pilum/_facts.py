@@ -1,6 +1,6 @@
 """What a dataset tells of itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import _arguments, _pilum
@@ -19,6 +19,7 @@ class IndexDescription:
     num_segments: int
     total_size_bytes: int
     details: dict[str, str]
+    included_field_names: list[str] = field(default_factory=list)
 
 
 def describe_indices(dataset: _pilum.Dataset) -> list[IndexDescription]:

@@ -1,6 +1,6 @@
 """A dataset's indexes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, SupportsIndex
 
 from . import _arguments
@@ -11,7 +11,8 @@ from .indices import IndexConfig
 
 
 class _Index(NamedTuple):
-    column: str
+    columns: list[str]
+    include: list[str]
     kind: str
     name: str | None
     replace: bool
@@ -23,34 +24,38 @@ class _Index(NamedTuple):
 class Indexing(Handle):
     def create_scalar_index(
         self,
-        column: str,
+        column: str | Sequence[str],
         index_type: str | IndexConfig,
         name: str | None = None,
         replace: bool = True,
         *,
+        include: Sequence[str] | None = None,
         progress: ProgressOption = None,
     ) -> None:
         """Indexes a column or a struct's field in the latest version, and moves this handle to the result.
 
         Args:
-            column: Its name, such as `user_id` or `s.v`. It can carry any number of indexes.
+            column: Its name, such as `user_id` or `s.v`. It can carry any number of indexes. A `BTREE` takes a list
+                of columns too, and serves equalities or `IN` on the first few and any comparison on the next.
             index_type: `BTREE`, `BITMAP`, `BLOOMFILTER` or `ZONEMAP` for a scalar; `NGRAM` for text; `LABEL_LIST` for a
                 list; `RTREE` for a box or a geometry; or an `IndexConfig` for a path in JSON.
             name: By default `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
             replace: Whether it may replace an index of that name.
+            include: For a `BTREE`, further columns to store in it. A query that needs no others reads no data file.
             progress: As in `write_dataset`.
         """
-        self.create_index(column, index_type, name=name, replace=replace, progress=progress)
+        self.create_index(column, index_type, name=name, replace=replace, include=include, progress=progress)
 
     def create_index(
         self,
-        column: str,
+        column: str | Sequence[str],
         index_type: str | IndexConfig,
         metric: str | None = None,
         num_partitions: int | None = None,
         *,
         name: str | None = None,
         replace: bool = True,
+        include: Sequence[str] | None = None,
         progress: ProgressOption = None,
     ) -> None:
         """Indexes a column of vectors. It takes the kinds and the other arguments of `create_scalar_index` too.
@@ -61,17 +66,19 @@ class Indexing(Handle):
             num_partitions: The most partitions in a segment; by default, the square root of its rows.
         """
         with self._change(progress) as change:
-            self._advance(change.create_index(_index(column, index_type, metric, num_partitions, name, replace)))
+            index = _index((column, include), index_type, metric, num_partitions, name, replace)
+            self._advance(change.create_index(index))
 
     def build_index_segment(
         self,
-        column: str,
+        column: str | Sequence[str],
         index_type: str | IndexConfig,
         fragment_ids: Iterable[SupportsIndex],
         *,
         metric: str | None = None,
         num_partitions: int | None = None,
         name: str | None = None,
+        include: Sequence[str] | None = None,
     ) -> bytes:
         """Indexes some fragments of this version as `create_index` would, but commits nothing.
 
@@ -80,7 +87,9 @@ class Indexing(Handle):
         ids = _arguments.several("fragment_ids", fragment_ids)
         fragments = [min(_arguments.count("a fragment's id", each), (1 << 32) - 1) for each in ids]
         with self._change(False) as change:
-            return change.stage_index(_index(column, index_type, metric, num_partitions, name, True), fragments)
+            return change.stage_index(
+                _index((column, include), index_type, metric, num_partitions, name, True), fragments
+            )
 
     def commit_index_segments(self, parts: Iterable[bytes]) -> None:
         """Commits parts from `build_index_segment` as one index, which replaces any of its name."""
@@ -98,13 +107,20 @@ class Indexing(Handle):
 
 
 def _index(
-    column: str, kind: str | IndexConfig, metric: str | None, partitions: int | None, name: str | None, replace: bool
+    columns: tuple[str | Sequence[str], Sequence[str] | None],
+    kind: str | IndexConfig,
+    metric: str | None,
+    partitions: int | None,
+    name: str | None,
+    replace: bool,
 ) -> _Index:
+    """`columns` are those of the key, and those to include."""
     config = kind if isinstance(kind, IndexConfig) else IndexConfig(_arguments.text("index_type", kind))
     kind, path = config._kind_and_path()
     partitions = _arguments.optional_count("num_partitions", partitions)
     return _Index(
-        _arguments.text("column", column),
+        _arguments.names("column", columns[0]),
+        _arguments.names("include", columns[1]),
         kind,
         _arguments.optional_text("name", name),
         bool(replace),

@@ -81,6 +81,22 @@ class Optimizer:
         with self._dataset._change(progress) as change:
             self._dataset._advance(change.optimize_indices(names, bool(retrain)))
 
+    def purge(self, *, delete_unverified: bool = False, progress: ProgressOption = None) -> CleanupStats:
+        """Erases what has been deleted, replaced or dropped, so that no file of the dataset holds it any more.
+
+        It rewrites data files, indexes, categories and bounds, and removes all earlier versions, also from published
+        tables. It is refused if a tag or an adopted file would keep a value.
+
+        Args:
+            delete_unverified: Also remove the files that failed writes left in the last week, instead of warning of
+                them. This is safe only while no one writes.
+            progress: As in `write_dataset`.
+        """
+        with self._dataset._change(progress) as change:
+            changed, removed = change.purge(bool(delete_unverified))
+        self._dataset._advance(changed)
+        return CleanupStats(*removed)
+
     def _rewrite(
         self,
         by: list[str] | None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedD
 
 import pyarrow as pa
 
-from . import _nearest, _pilum
+from . import _nearest, _ordering, _pilum
 from ._results import Results
 from .errors import InvalidInputError
 
@@ -20,6 +20,7 @@ class ScanOptions(TypedDict, total=False):
     """The options of a scan besides `columns` and `filter`. See `Dataset.scanner`."""
 
     params: Mapping[str, Any] | None
+    order_by: _ordering.OrderBy
     limit: int | None
     offset: int | None
     row_ranges: _pilum.RowRanges | None
@@ -76,11 +77,13 @@ def native_scanner(
         options = {**options, "params": params}
     if options.get("nearest") is not None:
         options = {**options, "nearest": _nearest.to_native(options["nearest"])}
+    if options.get("order_by") is not None:
+        options = {**options, "order_by": _ordering.to_native(options["order_by"])}
     return _pilum.Scanner(dataset, columns=columns, filter=filter, **options)
 
 
 def scan_results(dataset: _pilum.Dataset, columns: Columns, options: Mapping[str, Any]) -> Results:
-    keeps_order = options.get("nearest") is None and options.get("fragments") is None
+    keeps_order = options.get("nearest") is None and options.get("fragments") is None and not options.get("order_by")
     return Results(columns, dataset if keeps_order else None)
 
 

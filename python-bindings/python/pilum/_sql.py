@@ -1,11 +1,14 @@
 """SQL on several datasets."""
 
+import os
 from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
 
 from . import _arguments, _pilum
 from ._dataset import Dataset
+from ._input import streaming
 from ._results import Results
 from ._scanner import Profile
 from .errors import InvalidInputError, UnsupportedError
@@ -38,21 +41,38 @@ class Query:
         return self._native.profile()
 
 
-def sql(query: str, tables: Mapping[str, Dataset], options: Mapping[str, bool | int | float] | None = None) -> Query:
+def sql(
+    query: str,
+    tables: Mapping[str, Any],
+    options: Mapping[str, bool | int | float] | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+) -> Query:
     """A read-only query in DataFusion's SQL, in which a filter means what it does in a scan.
 
     Args:
         query: One `SELECT`, `WITH` or `VALUES`.
-        tables: The datasets by name. The query can read nothing else, and stays on their present versions.
+        tables: By name, datasets, on whose present versions the query stays; and Arrow tables, frames or any other
+            data that `write_dataset` takes, which is read into memory. The query can read nothing else.
         options: `runtime_filter.enabled` (True), `runtime_filter.in_filter_threshold` (1000) and
             `runtime_filter.bloom_filter_fpp` (0.01).
+        params: The values of `$name` placeholders. In `x IN ($name)`, a list stands for its elements.
     """
     if not hasattr(_pilum, "Query"):
         raise UnsupportedError("this build of Pilum has no SQL; build it with its default features")
-    if not isinstance(tables, Mapping) or not all(isinstance(table, Dataset) for table in tables.values()):
-        raise InvalidInputError("tables must map names to datasets; open one with pilum.dataset")
-    if not isinstance(options, Mapping | None):
-        raise InvalidInputError(f"options must be a dict, not {type(options).__name__}")
-    natives = {_arguments.text("a table's name", name): table._native for name, table in tables.items()}
+    if not isinstance(tables, Mapping) or any(isinstance(table, str | os.PathLike) for table in tables.values()):
+        raise InvalidInputError("tables must map names to datasets or Arrow data; open a path with pilum.dataset")
+    for name, value in {"options": options, "params": params}.items():
+        if not isinstance(value, Mapping | None):
+            raise InvalidInputError(f"{name} must be a dict, not {type(value).__name__}")
+
+    natives = {_arguments.text("a table's name", name): _as_table(table) for name, table in tables.items()}
     settings = {str(name): str(value) for name, value in (options or {}).items()}
-    return Query(_pilum.Query(_arguments.text("query", query), natives, settings))
+    return Query(_pilum.Query(_arguments.text("query", query), natives, dict(params or {}), settings))
+
+
+def _as_table(table: Any) -> _pilum.Dataset | pa.Table:
+    if isinstance(table, Dataset):
+        return table._native
+    with streaming(table) as reader:
+        return reader.read_all()

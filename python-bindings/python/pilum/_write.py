@@ -28,6 +28,7 @@ def write_dataset(
     cluster_by: str | Sequence[str] | None = None,
     auto_optimize: bool = True,
     *,
+    primary_key: str | Sequence[str] | None = None,
     config: Config = None,
     transaction: TransactionId = None,
     commit_message: str | None = None,
@@ -50,6 +51,8 @@ def write_dataset(
             them. A scalar sorts ascending with nulls last, and a box or a geometry along a Hilbert curve.
         auto_optimize: Whether an append, and later changes through the handle that is returned, also merge the small
             fragments and index segments that earlier writes left.
+        primary_key: Columns that no two rows may have the same values in; see `Dataset.set_primary_key`. An overwrite
+            otherwise keeps the dataset's key by the names of its columns, and with an empty list removes it.
         config: Settings to store with the dataset, which this write and all later ones obey. See
             `Dataset.update_config`.
         transaction: An application's name and a number. If that application has already committed this number or a
@@ -63,6 +66,7 @@ def write_dataset(
     place, auto_optimize = _place(uri, storage_options), _upkeep(uri, auto_optimize)
     settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
     write = _write(place, mode, max_rows_per_file, page_size, cluster_by, auto_optimize).with_commit(settings, commit)
+    write = write.with_primary_key(_key(primary_key))
 
     def keeps_order() -> bool:
         stored = _existing(place) if mode != "create" else None
@@ -105,6 +109,7 @@ def commit_fragments(
     mode: Mode = "append",
     auto_optimize: bool = True,
     *,
+    primary_key: str | Sequence[str] | None = None,
     config: Config = None,
     transaction: TransactionId = None,
     commit_message: str | None = None,
@@ -119,7 +124,7 @@ def commit_fragments(
     place, auto_optimize = _place(uri, storage_options), _upkeep(uri, auto_optimize)
     settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
     write = _write(place, mode, 1 << 20, None, None, auto_optimize).with_commit(settings, commit)
-    return _handle(uri, write.commit(_arguments.parts(parts)), place, auto_optimize)
+    return _handle(uri, write.with_primary_key(_key(primary_key)).commit(_arguments.parts(parts)), place, auto_optimize)
 
 
 def adopt(
@@ -183,6 +188,10 @@ def _write(place: _Place, mode: str, rows: int, page_size: int | None, cluster_b
     sizes = _arguments.count("max_rows_per_file", rows), _arguments.optional_count("page_size", page_size)
     columns = _arguments.names("cluster_by", cluster_by)
     return _pilum.Write(place, _arguments.text("mode", mode), *sizes, columns, tidy)
+
+
+def _key(primary_key: str | Sequence[str] | None) -> list[str] | None:
+    return None if primary_key is None else _arguments.names("primary_key", primary_key)
 
 
 def _handle(uri: PathLike | Dataset, written: _pilum.Dataset, place: _Place, auto_optimize: bool) -> Dataset:

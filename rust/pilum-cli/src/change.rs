@@ -1,10 +1,11 @@
 //! The verbs that change rows, columns or indexes.
 
+use arrow::datatypes::{Field, FieldRef, Schema};
 use pilum::{
-    AdoptBuilder, Alteration, Error, IndexBuilder, NewColumns, Result, UpdateBuilder, WriteBuilder, WriteMode,
+    AdoptBuilder, Alteration, Dataset, Error, IndexBuilder, NewColumns, Result, UpdateBuilder, WriteBuilder, WriteMode,
 };
 
-use crate::arguments::{Adopt, AdoptMode, Alter, Commit, Import, Index, Merge, Mode, Update};
+use crate::arguments::{Adopt, AdoptMode, Alter, Commit, Fill, Import, Index, Merge, Mode, PrimaryKey, Update};
 use crate::context::Context;
 
 pub(crate) async fn adopt(context: &Context, adopt: Adopt) -> Result<()> {
@@ -40,6 +41,9 @@ pub(crate) async fn import(context: &Context, import: Import) -> Result<()> {
         .auto_optimize(!import.no_auto_optimize);
     write = import.page_size.into_iter().fold(write, WriteBuilder::page_size);
     write = import.max_rows_per_file.into_iter().fold(write, WriteBuilder::max_rows_per_file);
+    if !import.primary_key.is_empty() {
+        write = write.primary_key(import.primary_key);
+    }
     let is_new = existing.is_none();
     let rows = import.input.read(context, import.sources, existing).await?;
     let dataset =
@@ -54,10 +58,12 @@ pub(crate) async fn import(context: &Context, import: Import) -> Result<()> {
 
 pub(crate) async fn index(
     context: &Context,
-    Index { dataset, column, kind, name, path, metric, partitions }: Index,
+    Index { dataset, columns, include, kind, name, path, metric, partitions }: Index,
 ) -> Result<()> {
     let mut dataset = context.open(&dataset).await?;
-    let mut index = name.iter().fold(dataset.create_index(&column, &kind), |index, name| index.name(name));
+    let columns = column_names(columns, &dataset);
+    let index = dataset.create_index("", &kind).columns(columns).include(include);
+    let mut index = name.iter().fold(index, |index, name| index.name(name));
     index = path.iter().fold(index, |index, path| index.json_path(path));
     index = metric.map(|name| name.parse()).transpose()?.into_iter().fold(index, IndexBuilder::metric);
     partitions.into_iter().fold(index, IndexBuilder::num_partitions).execute().await?;
@@ -97,8 +103,11 @@ pub(crate) async fn update(
 pub(crate) async fn merge(context: &Context, merge: Merge) -> Result<()> {
     let mut dataset = context.open(&merge.dataset).await?.auto_optimize(!merge.no_auto_optimize);
     let rows = merge.input.read(context, merge.sources, Some(dataset.schema().clone())).await?;
-    let upsert = dataset
-        .merge_insert(merge.on)
+    let upsert = if merge.on.is_empty() { dataset.merge_by_key() } else { dataset.merge_insert(merge.on) };
+    let upsert = merge
+        .delete_if
+        .iter()
+        .fold(upsert, |upsert, condition| upsert.when_matched_delete(Some(condition)))
         .commit_options(merge.commit.into())
         .when_matched_update_all(merge.update_if.as_deref())
         .when_not_matched_insert_all(merge.insert_if.as_deref());
@@ -111,6 +120,44 @@ pub(crate) async fn merge(context: &Context, merge: Merge) -> Result<()> {
         &format!("Inserted {} rows, updated {} and deleted {}\n", stats.inserted, stats.updated, stats.deleted),
         &dataset,
     )
+}
+
+pub(crate) async fn fill(context: &Context, fill: Fill) -> Result<()> {
+    let mut dataset = context.open(&fill.dataset).await?;
+    // Text is read as the dataset's types, by the names that the files have.
+    let as_in_source = |field: &FieldRef| {
+        let name =
+            fill.on.iter().zip(&fill.source_on).find(|(ours, _)| *ours == field.name()).map(|(_, theirs)| theirs);
+        Field::clone(field).with_name(name.unwrap_or(field.name()))
+    };
+    let types = Schema::new(Vec::from_iter(dataset.schema().fields().iter().map(as_in_source)));
+    let rows = fill.input.read(context, fill.sources, Some(types.into())).await?;
+
+    let mut merge = dataset.merge(fill.on).commit_options(fill.commit.into());
+    if !fill.source_on.is_empty() {
+        merge = merge.source_on(fill.source_on);
+    }
+    let matched = merge.execute_stream(rows.schema, rows.batches).await?;
+    context.report(&format!("Filled {matched} rows\n"), &dataset)
+}
+
+/// Whatever it does, it then shows the key.
+pub(crate) async fn primary_key(context: &Context, PrimaryKey { dataset, columns, remove }: PrimaryKey) -> Result<()> {
+    let mut dataset = context.open(&dataset).await?;
+    if remove || !columns.is_empty() {
+        dataset.set_primary_key(column_names(columns, &dataset)).await?;
+    }
+    match dataset.primary_key().join(", ") {
+        none if none.is_empty() => context.report("No primary key\n", &dataset),
+        key => context.report(&format!("Primary key: {key}\n"), &dataset),
+    }
+}
+
+/// Options take their columns with commas between them, so arguments may too, unless a column has just that name.
+fn column_names(given: Vec<String>, dataset: &Dataset) -> Vec<String> {
+    let is_name = |text: &String| dataset.schema().column_with_name(text).is_some() || text.contains('"');
+    let split = |text: String| if is_name(&text) { vec![text] } else { text.split(',').map(String::from).collect() };
+    given.into_iter().flat_map(split).collect()
 }
 
 pub(crate) async fn alter(context: &Context, Alter { dataset, add, rename, widen, drop }: Alter) -> Result<()> {

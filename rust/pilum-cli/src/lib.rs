@@ -57,9 +57,13 @@ async fn dispatch(Arguments { verb, settings }: Arguments) -> pilum::Result<()> 
         }
         Verb::Update(update) => change::update(context, update).await,
         Verb::Merge(merge) => change::merge(context, merge).await,
+        Verb::Fill(fill) => change::fill(context, fill).await,
+        Verb::PrimaryKey(key) => change::primary_key(context, key).await,
         Verb::Alter(alter) => change::alter(context, alter).await,
         Verb::Query { dataset, scan, output } => read::query(context, dataset, scan, output).await,
-        Verb::Sql { query, tables, output } => read::sql(context, &query, tables, output).await,
+        Verb::Get(get) => read::get(context, get).await,
+        Verb::Changes(changes) => read::changes(context, changes).await,
+        Verb::Sql { query, params, tables, output } => read::sql(context, &query, params, tables, output).await,
         Verb::Explain(explain) => read::explain(context, explain).await,
         Verb::Info { dataset } => read::info(context, dataset).await,
         Verb::Versions { dataset, output } => read::versions(context, &dataset, output).await,
@@ -84,6 +88,7 @@ async fn dispatch(Arguments { verb, settings }: Arguments) -> pilum::Result<()> 
             )
             .await
         }
+        Verb::Purge { dataset, delete_unverified } => maintain::purge(context, &dataset, delete_unverified).await,
         Verb::Validate { dataset } => maintain::validate(context, dataset).await,
         Verb::Serve(options) => serve::serve(context, options).await,
     }

@@ -1,7 +1,7 @@
 //! The verbs that look after a dataset and its history.
 
 use indicatif::HumanBytes;
-use pilum::{CleanupBuilder, CompactBuilder, MapUpdate, Result};
+use pilum::{CleanupBuilder, CleanupStats, CompactBuilder, MapUpdate, Result};
 
 use crate::arguments::{Config, Tag, Version};
 use crate::context::Context;
@@ -69,16 +69,19 @@ pub(crate) async fn tag(context: &Context, Tag { dataset, name, version, moved, 
 }
 
 pub(crate) async fn clean_up(cleanup: CleanupBuilder, dry_run: bool) -> Result<()> {
-    let (stats, did) = (cleanup.dry_run(dry_run).execute().await?, if dry_run { "Would remove" } else { "Removed" });
+    let stats = cleanup.dry_run(dry_run).execute().await?;
+    print(removal(if dry_run { "Would remove" } else { "Removed" }, &stats).as_bytes())
+}
+
+pub(crate) async fn purge(context: &Context, dataset: &str, delete_unverified: bool) -> Result<()> {
+    let mut dataset = context.open(dataset).await?;
+    let stats = dataset.purge().delete_unverified(delete_unverified).execute().await?;
+    context.report(&removal("Removed", &stats), &dataset)
+}
+
+fn removal(verb: &str, stats: &CleanupStats) -> String {
     let files = stats.data_files_removed + stats.index_files_removed + stats.deletion_files_removed;
-    print(
-        format!(
-            "{did} {} versions and {files} files, {} in all\n",
-            stats.old_versions,
-            HumanBytes(stats.bytes_removed)
-        )
-        .as_bytes(),
-    )
+    format!("{verb} {} versions and {files} files, {} in all\n", stats.old_versions, HumanBytes(stats.bytes_removed))
 }
 
 pub(crate) async fn validate(context: &Context, version: Version) -> Result<()> {

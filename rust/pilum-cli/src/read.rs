@@ -7,10 +7,10 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, TimestampMicroseco
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use indicatif::{HumanBytes, HumanCount};
-use pilum::{Dataset, Nearest, Result, Scanner};
+use pilum::{ChangesBuilder, Dataset, Nearest, Result, Scanner};
 use pilum_sql::{Options, Query};
 
-use crate::arguments::{Explain, Output, Scan, Tables, Version};
+use crate::arguments::{Changes, Explain, Get, Output, Scan, Tables, Version};
 use crate::context::Context;
 use crate::output::{Rows, print};
 
@@ -21,7 +21,7 @@ impl Scan {
         if !self.columns.is_empty() {
             scanner = scanner.columns(self.columns);
         }
-        scanner = self.filter.iter().fold(scanner, |scanner, filter| scanner.filter(filter));
+        scanner = self.filter.iter().fold(scanner, |scanner, filter| scanner.filter(filter)).order_by(self.order_by);
         if let Some(column) = self.nearest {
             let k = self.limit.unwrap_or(10).saturating_add(self.offset);
             scanner = scanner.nearest(Nearest::new(&column, self.vector, k as usize));
@@ -39,8 +39,11 @@ impl Tables {
         Ok(tables)
     }
 
-    fn options(&self) -> Result<Options> {
-        self.options.iter().try_fold(Options::default(), |all, (name, value)| all.set(name, value))
+    async fn query(&self, sql: &str, params: Vec<(String, String)>, opened: &[(String, Dataset)]) -> Result<Query> {
+        let options = self.options.iter().try_fold(Options::default(), |all, (name, value)| all.set(name, value))?;
+        let query =
+            opened.iter().fold(Query::builder(sql), |query, (name, dataset)| query.dataset(name, dataset.clone()));
+        params.into_iter().fold(query, |query, (name, value)| query.param(&name, value)).options(options).build().await
     }
 }
 
@@ -52,9 +55,35 @@ pub(crate) async fn query(context: &Context, version: Version, scan: Scan, outpu
     output.write(Rows { schema, batches, total }, &[dataset]).await
 }
 
-pub(crate) async fn sql(context: &Context, query: &str, tables: Tables, output: Output) -> Result<()> {
+pub(crate) async fn get(context: &Context, Get { dataset, keys, columns, output }: Get) -> Result<()> {
+    let dataset = context.open_at(dataset).await?;
+    let scanner = if columns.is_empty() { dataset.scan() } else { dataset.scan().columns(columns) };
+    let batches = scanner.get(keys.chunks(dataset.primary_key().len().max(1)).map(<[_]>::to_vec)).await?;
+    let schema = batches[0].schema();
+    output
+        .write(Rows { schema, batches: futures::stream::iter(batches).map(Ok).boxed(), total: None }, &[dataset])
+        .await
+}
+
+pub(crate) async fn changes(context: &Context, options: Changes) -> Result<()> {
+    let dataset = context.open(&options.dataset).await?;
+    let mut changes = options.until.into_iter().fold(dataset.changes(options.since), ChangesBuilder::until);
+    if !options.columns.is_empty() {
+        changes = changes.columns(options.columns);
+    }
+    let (schema, batches) = changes.to_stream().await?;
+    options.output.write(Rows { schema, batches, total: None }, &[dataset]).await
+}
+
+pub(crate) async fn sql(
+    context: &Context,
+    query: &str,
+    params: Vec<(String, String)>,
+    tables: Tables,
+    output: Output,
+) -> Result<()> {
     let opened = tables.open(context).await?;
-    let (schema, batches) = Query::new(query, opened.clone(), &tables.options()?).await?.to_stream().await?;
+    let (schema, batches) = tables.query(query, params, &opened).await?.to_stream().await?;
     output
         .write(Rows { schema, batches, total: None }, &Vec::from_iter(opened.into_iter().map(|(_, dataset)| dataset)))
         .await
@@ -62,7 +91,7 @@ pub(crate) async fn sql(context: &Context, query: &str, tables: Tables, output: 
 
 pub(crate) async fn explain(context: &Context, Explain { dataset, version, scan, sql, tables }: Explain) -> Result<()> {
     let plan = match sql {
-        Some(sql) => Query::new(&sql, tables.open(context).await?, &tables.options()?).await?.explain_plan().await?,
+        Some(sql) => tables.query(&sql, scan.params, &tables.open(context).await?).await?.explain_plan().await?,
         None => {
             scan.of(&context
                 .open_at(Version { dataset: dataset.unwrap_or_default(), version, asof: None, fresh: false })
@@ -94,10 +123,16 @@ pub(crate) async fn info(context: &Context, version: Version) -> Result<()> {
             if field.is_nullable() { "" } else { ", not null" }
         );
     }
+    if !dataset.primary_key().is_empty() {
+        _ = writeln!(text, "Primary key: {}", dataset.primary_key().join(", "));
+    }
     text += if dataset.describe_indices().is_empty() { "No indexes\n" } else { "Indexes:\n" };
     for index in dataset.describe_indices() {
         let (size, behind) = (HumanBytes(index.size), HumanCount(index.unindexed_rows));
-        _ = writeln!(text, "  {}: {} on {}, {size}, {behind} rows not covered", index.name, index.kind, index.column);
+        let included =
+            if index.included.is_empty() { String::new() } else { format!(" with {}", index.included.join(", ")) };
+        let (name, kind, columns) = (index.name, index.kind, index.columns.join(", "));
+        _ = writeln!(text, "  {name}: {kind} on {columns}{included}, {size}, {behind} rows not covered");
     }
     if !dataset.config().is_empty() {
         text += "Config:\n";

@@ -8,12 +8,17 @@ pub fn prefix(batch: &RecordBatch, rows: usize, bytes: usize) -> (RecordBatch, u
     let mut rows = rows.min(batch.num_rows());
     loop {
         let piece = batch.slice(0, rows);
-        let size = piece.columns().iter().map(|column| unpacked_bytes(column)).sum();
+        let size = batch_bytes(&piece);
         if size <= bytes || rows == 1 {
             return (piece, size);
         }
         rows = (rows * bytes / size).min(rows - rows / 8 - 1).max(1);
     }
+}
+
+/// The [`unpacked_bytes`] of all the columns of `batch`.
+pub fn batch_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|column| unpacked_bytes(column)).sum()
 }
 
 /// About how many bytes the rows of `array` take when unpacked. Arrow's own measures count what a slice shares.

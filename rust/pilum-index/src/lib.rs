@@ -20,6 +20,7 @@ mod postings;
 mod rows;
 mod rtree;
 mod segment;
+pub mod sorted;
 pub mod vector;
 mod zone_map;
 mod zones;
@@ -27,7 +28,7 @@ mod zones;
 use std::collections::BTreeMap;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use pilum_core::geo::BoxPredicate;
@@ -67,6 +68,9 @@ pub type Values = BoxStream<'static, Result<ArrayRef>>;
 pub struct SegmentInput {
     /// Starts a pass over the values.
     pub values: Box<dyn Fn() -> Values + Send + Sync>,
+    /// For a [sorted](IndexKind::sorted) kind, the columns to store beside the keys. If there are any, each of the values
+    /// is a struct of the key, which is never null, and then those.
+    pub stored: Fields,
     /// How many values there are.
     pub rows: u64,
     /// The settings of the index.
@@ -134,6 +138,11 @@ pub trait IndexKind: Sync {
 
     /// The rows that pass a predicate that [`Self::parse`] accepts.
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>>;
+
+    /// How it walks its keys in order, if it does. Only such a kind can be on several columns, or store their values.
+    fn sorted(&self) -> Option<&dyn sorted::SortedSearch> {
+        None
+    }
 
     /// How it finds nearest vectors, if it does.
     fn vectors(&self) -> Option<&dyn vector::VectorSearch> {

@@ -21,6 +21,11 @@ pub(crate) fn bounded(key: &[u8]) -> Cow<'_, [u8]> {
     if key.len() <= KEPT { key.into() } else { [&key[..KEPT], &XxHash3_64::oneshot(key).to_be_bytes()].concat().into() }
 }
 
+/// What a stored key tells of its order.
+pub(crate) fn without_hash(stored: &[u8]) -> &[u8] {
+    &stored[..stored.len().min(KEPT)]
+}
+
 /// Values whose keys are those of `array` as they are stored.
 pub(crate) fn bounded_values(array: ArrayRef) -> Result<ArrayRef> {
     let mut has_long = false;

@@ -19,6 +19,9 @@ const REQUESTS_AT_ONCE: f64 = 32.0;
 /// To fetch one of many consecutive numbers, and of other values, at about 200 MB a second.
 const TRANSFER_NS: (f64, f64) = (20.0, 100.0);
 
+/// To take one row's values out of a covering index.
+pub(crate) const STORED_ROW_NS: f64 = 60.0;
+
 /// Where a query's rows are.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Storage {
@@ -32,6 +35,20 @@ pub struct Storage {
     pub fragments: u64,
 }
 
+impl Storage {
+    /// From about this many rows on, reading a column of them one by one costs as much as reading all of it.
+    pub fn scan_threshold(self) -> u64 {
+        let read = ReadCost::new(Values::Numbers, 1, self);
+        (read.scan(self.rows) / read.page_ns) as u64
+    }
+}
+
+enum Values {
+    Numbers,
+    /// With the time to decode and test one.
+    Other(f64),
+}
+
 /// The cost of reading what one leaf tests.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ReadCost {
@@ -43,13 +60,27 @@ pub(crate) struct ReadCost {
 
 impl ReadCost {
     pub fn of(leaf: &Leaf, fields: &FieldTree, storage: Storage) -> Self {
+        let values = match KeyType::of(fields[leaf.columns()[0]].plain.data_type()) {
+            Some(KeyType::Bytes) if leaf.predicate.boxes().is_some() => Values::Other(150.0),
+            _ if leaf.path().is_some() => Values::Other(250.0),
+            _ if matches!(leaf.predicate, Predicate::Labels(_) | Predicate::Substrings(_)) => Values::Other(130.0),
+            Some(KeyType::Bytes | KeyType::Wide) => Values::Other(100.0),
+            _ => Values::Numbers,
+        };
+        Self::new(values, leaf.columns().len(), storage)
+    }
+
+    /// That of a column which is only returned.
+    pub fn of_column(column: usize, fields: &FieldTree, storage: Storage) -> Self {
+        let is_number = fields[column].plain.data_type().primitive_width().is_some_and(|bytes| bytes <= 8);
+        Self::new(if is_number { Values::Numbers } else { Values::Other(100.0) }, 1, storage)
+    }
+
+    fn new(values: Values, columns: usize, storage: Storage) -> Self {
         let Storage { adopted, remote, rows, fragments } = storage;
-        let (row_ns, is_number) = match KeyType::of(fields[leaf.columns()[0]].plain.data_type()) {
-            Some(KeyType::Bytes) if leaf.predicate.boxes().is_some() => (150.0, false),
-            _ if leaf.path().is_some() => (250.0, false),
-            _ if matches!(leaf.predicate, Predicate::Labels(_) | Predicate::Substrings(_)) => (130.0, false),
-            Some(KeyType::Bytes | KeyType::Wide) => (100.0, false),
-            _ => (7.0 + 10.0 * adopted, true),
+        let (row_ns, is_number) = match values {
+            Values::Numbers => (7.0 + 10.0 * adopted, true),
+            Values::Other(row_ns) => (row_ns, false),
         };
         let pick = |(number, other): (f64, f64)| if is_number { number } else { other };
         // No page has more rows than its file.
@@ -57,7 +88,7 @@ impl ReadCost {
         let page_ns = (1.0 - adopted) * pick(WRITTEN_PAGE_NS) + adopted * pick(ADOPTED_PAGE_NS).min(whole_file_ns);
 
         // Decoding spreads over the threads, and waiting for a store does not.
-        let (columns, threads) = (leaf.columns().len() as f64, pool::threads() as f64);
+        let (columns, threads) = (columns as f64, pool::threads() as f64);
         let page_ns = columns * (page_ns / threads + remote * REQUEST_NS / REQUESTS_AT_ONCE);
         let row_ns = columns * (row_ns / threads + remote * pick(TRANSFER_NS));
         // A scan starts on a page in each further file.

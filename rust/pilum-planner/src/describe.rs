@@ -34,6 +34,10 @@ impl Leaf {
         let predicate = match &self.predicate {
             _ if let Source::Json { shown, .. } = &self.source => return shown.clone(),
             _ if let Source::Expression(expression) = &self.source => return expression.to_string(),
+            Predicate::Keys(rows) if let Source::Row { key, .. } = &self.source => {
+                let listed = rows.keys.ranges().iter().map(|row| key.describe_key(&row.start, fields));
+                return format!("{} IN ({})", key.describe(fields), list(listed, ", "));
+            }
             Predicate::Substrings(parts) => return format!("{name} holds {parts:?}"),
             Predicate::Labels(labels) => {
                 return describe_labels(
@@ -146,7 +150,7 @@ pub(crate) fn list(items: impl ExactSizeIterator<Item = String>, separator: &str
     items.take(SHOWN).chain(more).collect::<Vec<_>>().join(separator)
 }
 
-fn value(key: &[u8], data_type: &DataType) -> String {
+pub(crate) fn value(key: &[u8], data_type: &DataType) -> String {
     use DataType::*;
     // A literal need not be within the range of the column's own type.
     let widest = match data_type {

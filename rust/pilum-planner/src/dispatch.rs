@@ -1,14 +1,17 @@
 //! Which indexes could serve a leaf, in two phases.
 //!
 //! *Reference* collects every index on the leaf's column, blind to the operator. *Capability* then asks each whether it
-//! serves this predicate. So an index that cannot serve never hides one that can.
+//! serves this predicate. So an index that cannot serve never hides one that can. A [composite](crate::composite) index
+//! is asked about the leaf's whole conjunction.
 
 use std::collections::HashMap;
 
+use pilum_core::Predicate;
 use pilum_core::value::{Bounds, Verdict};
 use pilum_index::{Capability, IndexKind};
 
-use crate::{JsonPath, Leaf};
+use crate::filter::Source;
+use crate::{JsonPath, KeyColumns, Leaf};
 
 /// What the planner knows of one index.
 pub struct IndexEntry {
@@ -16,8 +19,12 @@ pub struct IndexEntry {
     pub name: String,
     /// Its kind.
     pub kind: &'static dyn IndexKind,
-    /// The column that it is on.
+    /// The column that it is on, or the first of those.
     pub column: usize,
+    /// If its keys are row keys, their columns.
+    pub key: Option<KeyColumns>,
+    /// The columns whose values it stores, in their order there.
+    pub stored: Vec<usize>,
     /// The path in that column, if it indexes JSON.
     pub path: Option<JsonPath>,
     /// Its segments.
@@ -35,9 +42,9 @@ pub struct SegmentEntry {
 }
 
 impl SegmentEntry {
-    /// Whether its bounds show that no row passes `leaf`, so that it need not be opened.
-    pub fn excludes(&self, leaf: &Leaf) -> bool {
-        leaf.predicate.keys().is_some_and(|keys| keys.judge(&self.bounds) == Verdict::None)
+    /// Whether its bounds show that no key passes `predicate`, so that it need not be opened.
+    pub fn excludes(&self, predicate: &Predicate) -> bool {
+        predicate.keys().is_some_and(|keys| keys.judge(&self.bounds) == Verdict::None)
     }
 }
 
@@ -51,7 +58,10 @@ impl IndexTable {
     /// An index is known by its position in `entries`.
     pub fn new(entries: Vec<IndexEntry>) -> Self {
         let mut by_column: HashMap<_, Vec<_>> = HashMap::new();
-        entries.iter().enumerate().for_each(|(index, entry)| by_column.entry(entry.column).or_default().push(index));
+        for (index, entry) in entries.iter().enumerate() {
+            let columns = entry.key.as_ref().map_or_else(|| vec![entry.column], KeyColumns::columns);
+            columns.into_iter().for_each(|column| by_column.entry(column).or_default().push(index));
+        }
         // The order in which they were created must never matter.
         by_column.values_mut().for_each(|indexes| indexes.sort_by_key(|&index| &entries[index].name));
         Self { entries, by_column }
@@ -59,10 +69,16 @@ impl IndexTable {
 
     /// The reference phase: every index on the column of `leaf`, and on its path if it has one.
     pub(crate) fn covering(&self, leaf: &Leaf) -> impl Iterator<Item = usize> {
-        self.on_column(leaf.column).filter(move |&index| self.entries[index].path.as_ref() == leaf.path())
+        // A row is served through the leaves on its columns.
+        let is_row = matches!(leaf.source, Source::Row { .. });
+        self.on_column(leaf.column).filter(move |&index| !is_row && self.entries[index].path.as_ref() == leaf.path())
     }
 
-    /// The indexes on `column`, by name.
+    pub(crate) fn has_composite(&self) -> bool {
+        self.entries.iter().any(|entry| entry.key.is_some())
+    }
+
+    /// The indexes that have `column` in their key, by name.
     pub fn on_column(&self, column: usize) -> impl Iterator<Item = usize> {
         self.by_column.get(&column).into_iter().flatten().copied()
     }
@@ -77,11 +93,11 @@ impl std::ops::Index<usize> for IndexTable {
 }
 
 impl IndexEntry {
-    /// The capability phase: how this index would serve `leaf`, if it can.
-    pub(crate) fn parse(&self, leaf: &Leaf) -> Option<Capability> {
-        let nothing = Capability { estimate_ns: 0.0, ..self.kind.parse(&leaf.predicate, 0)? };
-        self.segments.iter().filter(|segment| !segment.excludes(leaf)).try_fold(nothing, |all, segment| {
-            let one = self.kind.parse(&leaf.predicate, segment.rows)?;
+    /// The capability phase: how this index would serve a predicate on its keys, if it can.
+    pub(crate) fn parse(&self, predicate: &Predicate) -> Option<Capability> {
+        let nothing = Capability { estimate_ns: 0.0, ..self.kind.parse(predicate, 0)? };
+        self.segments.iter().filter(|segment| !segment.excludes(predicate)).try_fold(nothing, |all, segment| {
+            let one = self.kind.parse(predicate, segment.rows)?;
             Some(Capability { estimate_ns: all.estimate_ns + one.estimate_ns, ..one })
         })
     }

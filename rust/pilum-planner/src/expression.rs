@@ -40,7 +40,7 @@ impl Columns {
 }
 
 /// An expression that DataFusion evaluates.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Expression {
     logical: Expr,
     physical: Arc<dyn PhysicalExpr>,

@@ -1,14 +1,15 @@
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use pilum_core::geo::Boxes;
+use pilum_core::value::{KeyPredicate, row_keys};
 use pilum_core::{Predicate, Result};
 
 use crate::sql::boxes_of_geometries;
-use crate::{Columns, Expression, JsonPath};
+use crate::{Columns, Expression, JsonPath, KeyColumns};
 
 /// A normalised filter. It has no `NOT`, so all that matters of each part is the rows for which it is true, and no
 /// later step complements a set of rows.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Filter {
     /// True for every row, or for none.
     Constant(bool),
@@ -23,7 +24,7 @@ pub enum Filter {
 }
 
 /// A predicate on one column.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Leaf {
     /// Its position in [`Filter::judged_leaves`].
     pub number: usize,
@@ -49,12 +50,14 @@ pub enum Role {
 }
 
 /// Where a leaf's values come from.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Source {
     /// Its column.
     Column,
     /// These four columns, as boxes.
     Corners([usize; 4]),
+    /// The row keys of these columns, of which its own is the first.
+    Row { key: KeyColumns, columns: Vec<usize> },
     /// The boxes of its column, which has this name.
     Geometry(String),
     /// The tagged keys at a path in its column. `shown` is the condition as it was written.
@@ -64,7 +67,7 @@ pub(crate) enum Source {
 }
 
 /// A condition on scalar columns that follows from a box predicate. Statistics judge it, and nothing evaluates it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Implied {
     pub filter: Filter,
     /// Whether the predicate follows from it too.
@@ -83,7 +86,16 @@ impl Leaf {
 
     /// The columns that evaluating it reads.
     pub fn columns(&self) -> &[usize] {
-        if let Source::Corners(corners) = &self.source { corners } else { std::slice::from_ref(&self.column) }
+        match &self.source {
+            Source::Corners(corners) => corners,
+            Source::Row { columns, .. } => columns,
+            _ => std::slice::from_ref(&self.column),
+        }
+    }
+
+    /// Its predicate, if that compares the values of its column themselves with constants.
+    pub fn compared_keys(&self) -> Option<&KeyPredicate> {
+        self.predicate.keys().filter(|_| matches!(self.source, Source::Column))
     }
 
     /// Whether it tests the boxes of a geometry column.
@@ -97,6 +109,9 @@ impl Leaf {
             (_, Source::Expression(expression)) => passing(&expression.evaluate(columns, None)?),
             (Predicate::Keys(keys), Source::Json { path, .. }) => {
                 keys.evaluate(&path.keys(columns.get(self.column))?)?
+            }
+            (Predicate::Keys(keys), Source::Row { columns: row, .. }) => {
+                keys.evaluate(&row_keys(&Vec::from_iter(row.iter().map(|&column| columns.get(column).clone())))?)?
             }
             (Predicate::Keys(keys), _) => keys.evaluate(columns.get(self.column))?,
             (Predicate::Labels(labels), _) => passing(&labels.evaluate(columns.get(self.column))?),
@@ -189,7 +204,7 @@ impl Filter {
 
     /// Which of the `open` rows pass. A residual sees only rows that the parts before it left open, as it would if an
     /// index had settled those parts; so whether it fails on some value does not depend on the plan.
-    fn evaluate_among(&self, columns: &Columns, open: &BooleanBuffer) -> Result<BooleanBuffer> {
+    pub fn evaluate_among(&self, columns: &Columns, open: &BooleanBuffer) -> Result<BooleanBuffer> {
         Ok(match self {
             Self::Constant(true) => open.clone(),
             Self::Constant(false) => BooleanBuffer::new_unset(open.len()),

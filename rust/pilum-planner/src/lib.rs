@@ -9,25 +9,31 @@
 
 mod box_leaf;
 mod choice;
+mod composite;
 mod cost;
 mod describe;
 mod dispatch;
 mod expression;
 mod filter;
 mod json;
+mod key_columns;
 mod known;
 mod normalise;
+mod order;
 mod param;
 mod planner;
 pub mod sql;
 mod text_leaf;
 
 pub use choice::{Choice, ChoiceOptions, IndexUse, Probe};
+pub use composite::Lookup;
 pub use cost::Storage;
 pub use dispatch::{IndexEntry, IndexTable, SegmentEntry};
 pub use expression::{Columns, Expression};
 pub use filter::{Filter, Leaf, Role};
 pub use json::JsonPath;
+pub use key_columns::KeyColumns;
 pub use known::{Known, Selection};
+pub use order::{OrderedRuns, SortColumn};
 pub use param::{Param, Params};
 pub use planner::{Planner, Projection};

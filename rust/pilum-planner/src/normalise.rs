@@ -13,9 +13,9 @@ use crate::box_leaf::box_leaf;
 use crate::describe::{describe_predicate, list};
 use crate::filter::Source;
 use crate::json::{Getter, as_keys};
-use crate::sql::{JsonFunction, KeyTest, LabelTest};
+use crate::sql::{JsonFunction, KeyTest, LabelTest, RowTest};
 use crate::text_leaf::substrings;
-use crate::{Expression, Filter, JsonPath, Leaf, Planner};
+use crate::{Expression, Filter, JsonPath, KeyColumns, Leaf, Planner};
 
 /// The outcomes of a condition that count as passing: true or false, and perhaps null as well.
 #[derive(Clone, Copy)]
@@ -47,7 +47,22 @@ impl Filter {
     pub fn of_keys(keys: Vec<(usize, KeySet)>) -> Self {
         let each =
             keys.into_iter().map(|(column, keys)| leaf(column, KeyPredicate { keys, null: false }, Source::Column));
-        let mut filter = join(each.collect(), true);
+        Self::all_of(each.collect())
+    }
+
+    /// The rows that have one of `row_keys`, of which none has a null.
+    pub fn of_rows(key: &KeyColumns, row_keys: Vec<Key>) -> Self {
+        let by_column = Self::of_keys(key.keys_by_column(&row_keys));
+        if key.0.len() == 1 { by_column } else { Self::all_of(vec![by_column, row_leaf(key.clone(), row_keys)]) }
+    }
+
+    /// Those of its rows in which a scalar `column` passes `predicate`.
+    pub fn and(&self, column: usize, predicate: KeyPredicate) -> Self {
+        Self::all_of(vec![self.clone(), leaf(column, predicate, Source::Column)])
+    }
+
+    fn all_of(parts: Vec<Self>) -> Self {
+        let mut filter = join(parts, true);
         filter.number_leaves();
         filter
     }
@@ -84,6 +99,7 @@ fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
             };
             Ok(subject.test(keys, want.or_null))
         }
+        _ if positive && let Some((key, row_keys)) = RowTest::on_columns(&expr, planner) => Ok(row_leaf(key, row_keys)),
         _ if let Some(leaf) = box_leaf(planner, &expr, !want.value, want.or_null) => Ok(Filter::Leaf(leaf)),
         _ if let Some((test, lists)) = LabelTest::of(&expr).filter(|_| positive)
             && let Some(column) = planner.column(lists) =>
@@ -149,6 +165,11 @@ fn leaf(column: usize, predicate: KeyPredicate, source: Source) -> Filter {
     }
 }
 
+fn row_leaf(key: KeyColumns, row_keys: Vec<Key>) -> Filter {
+    let (columns, keys) = (key.columns(), row_keys.into_iter().map(KeyRange::point).collect());
+    leaf(columns[0], KeyPredicate { keys, null: false }, Source::Row { key, columns })
+}
+
 fn residual(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
     let plain = Expression::new(planner, expr.clone())?;
     match (plain.data_type(), plain.as_constant()) {
@@ -175,6 +196,7 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
     });
     for (position, part) in flat.enumerate() {
         match part {
+            Filter::Leaf(Leaf { source: Source::Row { .. }, .. }) => others.push(part),
             Filter::Leaf(Leaf { column, predicate: Predicate::Keys(keys), source, .. }) => {
                 let (path, shown) =
                     if let Source::Json { path, shown } = source { Some((path, shown)) } else { None }.unzip();

@@ -1,6 +1,7 @@
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
 use pilum_core::geo::Box2D;
@@ -14,15 +15,15 @@ pub type Params = HashMap<String, Param>;
 
 /// The value of a `$name` placeholder. It is never read as SQL.
 ///
-/// It converts from Rust's numbers, booleans and strings and from a [`Box2D`], from an `Option` of those, and from a `Vec` of them. In
+/// It converts from Rust's numbers, booleans and strings and from a [`Box2D`], from an `Option` of those, and from a `Vec` or a tuple of them. In
 /// `x IN ($name)`, a list stands for its elements.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Param(pub(crate) Value);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Value {
     One(ScalarValue),
-    List(Vec<Param>),
+    List(Arc<[Param]>),
 }
 
 impl Param {
@@ -32,6 +33,22 @@ impl Param {
             return Err(Error::invalid(format!("a parameter is one value, not {}", array.len())));
         }
         Self::at(&conform(array, &plain_type(array.data_type()))?, 0)
+    }
+
+    /// For each row of `batch`, its one value, or else a list of its values.
+    pub fn from_rows(batch: &RecordBatch) -> Result<Vec<Self>> {
+        let plain = batch.columns().iter().map(|array| conform(array, &plain_type(array.data_type())));
+        let plain = plain.collect::<Result<Vec<_>, _>>()?;
+        let of_row = |row| match &plain[..] {
+            [only] => Self::at(only, row),
+            _ => plain.iter().map(|array| Self::at(array, row)).collect::<Result<Vec<_>>>().map(Self::from),
+        };
+        (0..batch.num_rows()).map(of_row).collect()
+    }
+
+    /// Its items if it is a list, and otherwise itself.
+    pub(crate) fn items(&self) -> &[Self] {
+        if let Value::List(items) = &self.0 { items } else { std::slice::from_ref(self) }
     }
 
     /// About how many bytes it takes in an expression.
@@ -85,5 +102,17 @@ impl<T: Into<Param>> From<Option<T>> for Param {
 impl<T: Into<Param>> From<Vec<T>> for Param {
     fn from(values: Vec<T>) -> Self {
         Self(Value::List(values.into_iter().map(Into::into).collect()))
+    }
+}
+
+impl<A: Into<Param>, B: Into<Param>> From<(A, B)> for Param {
+    fn from((a, b): (A, B)) -> Self {
+        vec![a.into(), b.into()].into()
+    }
+}
+
+impl<A: Into<Param>, B: Into<Param>, C: Into<Param>> From<(A, B, C)> for Param {
+    fn from((a, b, c): (A, B, C)) -> Self {
+        vec![a.into(), b.into(), c.into()].into()
     }
 }

@@ -4,11 +4,12 @@ use arrow::datatypes::{Field, Schema};
 use datafusion_common::{DFSchema, DFSchemaRef};
 use datafusion_expr::Expr;
 use pilum_core::geo::GeoMetadata;
-use pilum_core::{FieldTree, Result};
+use pilum_core::value::Key;
+use pilum_core::{Error, FieldTree, Result};
 
 use crate::normalise::normalise;
-use crate::sql::{self, invalid};
-use crate::{Expression, Filter, Params};
+use crate::sql::{self, KeyFitter, invalid};
+use crate::{Expression, Filter, KeyColumns, Param, Params};
 
 /// Turns SQL text into filters and projections over one schema.
 ///
@@ -23,7 +24,7 @@ pub struct Planner {
 }
 
 /// One column of a scan's result.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Projection {
     /// A column as it is stored.
     Column(usize),
@@ -57,6 +58,23 @@ impl Planner {
             Some(column) => Ok(Projection::Column(column)),
             None => Expression::new(self, expr).map(Box::new).map(Projection::Computed),
         })
+    }
+
+    /// The row key of each of `given`, which has a value for each column of `key`; `None` where no row can equal it.
+    pub fn row_keys(&self, key: &KeyColumns, given: &[Param]) -> Result<Vec<Option<Key>>> {
+        let fitters = Vec::from_iter(key.0.iter().map(|&(column, _)| KeyFitter::new(self, column)));
+        let row_key = |values: &Param| {
+            let values = values.items();
+            if values.len() != fitters.len() {
+                let (names, wanted, given) = (key.describe(&self.fields), fitters.len(), values.len());
+                return Err(Error::invalid(format!(
+                    "the key {names} has {wanted} values, but one with {given} was given"
+                )));
+            }
+            let keys = fitters.iter().zip(values).map(|(fitter, value)| fitter.key(value).map_err(invalid));
+            Ok(key.join(&keys.collect::<Result<Vec<_>>>()?))
+        };
+        given.iter().map(row_key).collect()
     }
 
     /// The column that `expr` is, if it is nothing more.

@@ -28,16 +28,20 @@ pub(crate) async fn body(
             return Ok((JSON, format!(r#"{{"version":{version},"count":{}}}"#, scanner.count_rows().await?).into()));
         }
         Work::Rows(scanner) => scanner.to_stream().await?,
-        Work::Take(scanner, positions) => {
-            let batches = scanner.take(&positions).await?;
-            (batches[0].schema(), futures::stream::iter(batches).map(Ok).boxed())
-        }
+        Work::Take(scanner, positions) => streamed(scanner.take(&positions).await?),
+        Work::Get(scanner, keys) => streamed(scanner.get(keys).await?),
+        Work::Changes(changes) => changes.to_stream().await?,
     };
     if as_arrow {
         Ok((ARROW, arrow(&schema, batches, options).await?))
     } else {
         Ok((JSON, json(version, batches, options).await?))
     }
+}
+
+/// There must be at least one batch.
+fn streamed(batches: Vec<RecordBatch>) -> (SchemaRef, BatchStream) {
+    (batches[0].schema(), futures::stream::iter(batches).map(Ok).boxed())
 }
 
 async fn arrow(schema: &SchemaRef, batches: BatchStream, options: &Options) -> Result<Vec<u8>> {

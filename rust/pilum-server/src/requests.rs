@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use pilum::{Box2D, Error, Param, Result, Scanner};
+use pilum::{Box2D, ChangesBuilder, ColumnOrdering, Dataset, Error, Param, Result, Scanner};
+use pilum_core::Budget;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,12 +14,14 @@ type Params = BTreeMap<String, Value>;
 pub(crate) enum Work {
     Rows(Scanner),
     Take(Scanner, Vec<u64>),
+    Get(Scanner, Vec<Param>),
     Count(Scanner),
+    Changes(ChangesBuilder),
 }
 
 pub(crate) trait Request: DeserializeOwned + Clone + Send + 'static {
-    /// `whole` scans every row and column. It is an error if the request is sure to give more than `max_rows` rows.
-    fn work(self, whole: Scanner, max_rows: u64) -> Result<Work>;
+    /// It is an error if the request is sure to give more than `max_rows` rows.
+    fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work>;
 }
 
 #[derive(Clone, Deserialize)]
@@ -27,8 +30,45 @@ pub(crate) struct Query {
     columns: Option<Vec<String>>,
     filter: Option<String>,
     params: Option<Params>,
+    #[serde(default)]
+    order_by: Vec<Ordering>,
     limit: Option<u64>,
     offset: Option<u64>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "each of order_by must be a name, or have column_name and perhaps ascending and nulls_first")]
+enum Ordering {
+    Name(String),
+    Full { column_name: String, ascending: Option<bool>, nulls_first: Option<bool> },
+}
+
+impl From<Ordering> for ColumnOrdering {
+    fn from(given: Ordering) -> Self {
+        match given {
+            Ordering::Name(name) => Self::ascending(&name),
+            Ordering::Full { column_name, ascending, nulls_first } => {
+                let ordering = if ascending.unwrap_or(true) { Self::ascending } else { Self::descending };
+                ordering(&column_name).nulls_first(nulls_first.unwrap_or(false))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Get {
+    keys: Vec<Value>,
+    columns: Option<Vec<String>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Changes {
+    since: u64,
+    until: Option<u64>,
+    columns: Option<Vec<String>>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -68,12 +108,13 @@ enum Queries {
 }
 
 fn scan(
-    whole: Scanner,
+    dataset: &Dataset,
+    budget: &Budget,
     columns: Option<Vec<String>>,
     filter: Option<String>,
     params: Option<Params>,
 ) -> Result<Scanner> {
-    let scanner = columns.into_iter().fold(whole, Scanner::columns);
+    let scanner = columns.into_iter().fold(dataset.scan().budget(budget.clone()), Scanner::columns);
     let scanner = filter.iter().fold(scanner, |scanner, filter| scanner.filter(filter));
     params
         .into_iter()
@@ -110,30 +151,48 @@ fn within(rows: u64, max_rows: u64) -> Result<()> {
 }
 
 impl Request for Query {
-    fn work(self, whole: Scanner, max_rows: u64) -> Result<Work> {
+    fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
         // One row too many shows that the result is too large.
         let limit = self.limit.unwrap_or(u64::MAX).min(max_rows.saturating_add(1));
         Ok(Work::Rows(
-            scan(whole, self.columns, self.filter, self.params)?.limit(limit).offset(self.offset.unwrap_or(0)),
+            scan(dataset, budget, self.columns, self.filter, self.params)?
+                .order_by(self.order_by)
+                .limit(limit)
+                .offset(self.offset.unwrap_or(0)),
         ))
     }
 }
 
 impl Request for Take {
-    fn work(self, whole: Scanner, max_rows: u64) -> Result<Work> {
+    fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
         within(self.positions.len() as u64, max_rows)?;
-        Ok(Work::Take(scan(whole, self.columns, None, None)?, self.positions))
+        Ok(Work::Take(scan(dataset, budget, self.columns, None, None)?, self.positions))
+    }
+}
+
+impl Request for Get {
+    fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
+        within(self.keys.len() as u64, max_rows)?;
+        let keys = self.keys.into_iter().map(|key| param("keys", key)).collect::<Result<_>>()?;
+        Ok(Work::Get(scan(dataset, budget, self.columns, None, None)?, keys))
+    }
+}
+
+impl Request for Changes {
+    fn work(self, dataset: &Dataset, budget: &Budget, _: u64) -> Result<Work> {
+        let changes = self.until.into_iter().fold(dataset.changes(self.since), ChangesBuilder::until);
+        Ok(Work::Changes(self.columns.into_iter().fold(changes, ChangesBuilder::columns).budget(budget.clone())))
     }
 }
 
 impl Request for Count {
-    fn work(self, whole: Scanner, _: u64) -> Result<Work> {
-        scan(whole, None, self.filter, self.params).map(Work::Count)
+    fn work(self, dataset: &Dataset, budget: &Budget, _: u64) -> Result<Work> {
+        scan(dataset, budget, None, self.filter, self.params).map(Work::Count)
     }
 }
 
 impl Request for Nearest {
-    fn work(self, whole: Scanner, max_rows: u64) -> Result<Work> {
+    fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
         let k = self.k.unwrap_or(10);
         let (queries, mut nearest) = match self.q {
             Queries::One(query) => (1, pilum::Nearest::new(&self.column, query, k)),
@@ -144,7 +203,7 @@ impl Request for Nearest {
         nearest = self.nprobes.into_iter().fold(nearest, pilum::Nearest::nprobes);
         nearest = self.refine_factor.into_iter().fold(nearest, pilum::Nearest::refine_factor);
         Ok(Work::Rows(
-            scan(whole, self.columns, self.filter, self.params)?
+            scan(dataset, budget, self.columns, self.filter, self.params)?
                 .nearest(nearest)
                 .prefilter(self.prefilter.unwrap_or(true)),
         ))

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::reply::{self, ARROW, JSON};
-use crate::requests::{Count, Nearest, Query, Request, Take};
+use crate::requests::{Changes, Count, Get, Nearest, Query, Request, Take};
 use crate::{Shared, guard, metrics};
 
 pub(crate) const HEALTH: &str = "/health";
@@ -33,6 +33,8 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         .route("/v1/datasets", get(list))
         .route("/v1/datasets/{name}/query", post(answer::<Query>))
         .route("/v1/datasets/{name}/take", post(answer::<Take>))
+        .route("/v1/datasets/{name}/get", post(answer::<Get>))
+        .route("/v1/datasets/{name}/changes", post(answer::<Changes>))
         .route("/v1/datasets/{name}/count", post(answer::<Count>))
         .route("/v1/datasets/{name}/nearest", post(answer::<Nearest>))
         .fallback(async || Failure(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them".into()))
@@ -119,7 +121,7 @@ async fn run(
     budget: &Budget,
     shared: &Shared,
 ) -> pilum::Result<Response> {
-    let work = request.work(dataset.scan().budget(budget.clone()), shared.options.max_rows)?;
+    let work = request.work(dataset, budget, shared.options.max_rows)?;
     let (media_type, body) = reply::body(work, dataset.version(), as_arrow, &shared.options).await?;
     Ok(([(header::CONTENT_TYPE, media_type.into()), (VERSION, dataset.version().to_string())], body).into_response())
 }

@@ -34,12 +34,13 @@ mod runtime;
 mod scan;
 mod session;
 mod table;
+mod top;
 mod using;
 
 /// The DataFusion crate whose types this API uses.
 pub use datafusion;
 
 pub use self::options::Options;
-pub use self::query::Query;
+pub use self::query::{Query, QueryBuilder};
 pub use self::session::session_builder;
 pub use self::table::DatasetTable;

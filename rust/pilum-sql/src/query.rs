@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::Transformed;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
@@ -11,10 +13,12 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use futures::{StreamExt, TryStreamExt};
 use pilum::pushdown::{collect, count};
-use pilum::{BatchStream, Dataset, Error, Profile, Result};
+use pilum::{BatchStream, Dataset, Error, Param, Profile, Result};
 use pilum_core::{FieldTree, pool};
+use pilum_planner::{Params, sql};
 
 use crate::errors::to_pilum;
+use crate::meaning::map_expressions;
 use crate::scan::ScanExec;
 use crate::session::session_for;
 use crate::{DatasetTable, Options, using};
@@ -26,37 +30,99 @@ pub struct Query {
     plan: Arc<LogicalPlan>,
 }
 
+/// Gathers what a [`Query`] can read.
+#[derive(Debug, Clone)]
+#[must_use = "a query is not planned until it is built"]
+pub struct QueryBuilder {
+    sql: String,
+    tables: Vec<(String, Arc<dyn TableProvider>)>,
+    /// The rows of the largest dataset.
+    most_rows: u64,
+    params: Params,
+    options: Options,
+}
+
+impl QueryBuilder {
+    /// Lets it read a dataset, on the version that the handle has.
+    pub fn dataset(mut self, name: &str, dataset: Dataset) -> Self {
+        self.most_rows = self.most_rows.max(dataset.num_rows());
+        self.tables.push((name.into(), Arc::new(DatasetTable::new(dataset))));
+        self
+    }
+
+    /// Lets it read rows that are in memory. It is an error if a batch does not have `schema`.
+    pub fn batches(mut self, name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
+        self.tables.push((name.into(), Arc::new(MemTable::try_new(schema, vec![batches]).map_err(to_pilum)?)));
+        Ok(self)
+    }
+
+    /// Gives the placeholder `$name` a value. In `x IN ($name)`, a list stands for its elements.
+    pub fn param(mut self, name: &str, value: impl Into<Param>) -> Self {
+        self.params.insert(name.into(), value.into());
+        self
+    }
+
+    /// Its settings.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Parses the query and resolves its names. It must be one query, and can read nothing but its tables.
+    pub async fn build(self) -> Result<Query> {
+        let context = SessionContext::new_with_state(session_for(&self.options, self.most_rows)?.build());
+        sql::placeholder_functions(&self.params).into_iter().for_each(|function| context.register_udf(function));
+        let mut names = Vec::new();
+        for (name, table) in self.tables {
+            names.extend(
+                FieldTree::new(table.schema().fields())?.nodes().iter().map(|node| node.declared.name().clone()),
+            );
+            context.register_table(TableReference::bare(&name[..]), table).map_err(to_pilum)?;
+            names.push(name);
+        }
+
+        let mut statement = sql::parse_query(&self.sql, &names, &self.params)?;
+        let (state, has_params) = (Arc::new(context.state()), !self.params.is_empty());
+        pool::spawn(async move {
+            using::rewrite(&mut statement, &|query| column_names(&state, query))?;
+            let plan = state.statement_to_plan(Statement::Statement(Box::new(statement))).await.map_err(to_pilum)?;
+            let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+            read_only.verify_plan(&plan).map_err(|_| Error::invalid("SQL is read-only here, and this query writes"))?;
+
+            let plan = if has_params { with_values(plan).map_err(to_pilum)? } else { plan };
+            let plan = Arc::new(state.optimize(&plan).map_err(to_pilum)?);
+            Ok(Query { state, plan })
+        })
+        .await
+    }
+}
+
+/// `plan` with the values of its parameters in the place of their placeholders.
+fn with_values(plan: LogicalPlan) -> datafusion::error::Result<LogicalPlan> {
+    let bind = |node| map_expressions(node, |expr, _| Ok(sql::bind_calls(expr)?.data)).map(Transformed::yes);
+    Ok(plan.transform_up_with_subqueries(bind)?.data)
+}
+
 impl Query {
+    /// Starts a query with no table yet.
+    pub fn builder(sql: &str) -> QueryBuilder {
+        QueryBuilder {
+            sql: sql.into(),
+            tables: Vec::new(),
+            most_rows: 0,
+            params: Params::new(),
+            options: Options::default(),
+        }
+    }
+
     /// Parses `sql` and resolves its names among `tables`. It must be one query, and can read nothing else.
     pub async fn new(
         sql: &str,
         tables: impl IntoIterator<Item = (impl Into<String>, Dataset)>,
         options: &Options,
     ) -> Result<Self> {
-        let tables = Vec::from_iter(tables.into_iter().map(|(name, dataset)| (name.into(), dataset)));
-        let most_rows = tables.iter().map(|(_, dataset): &(String, _)| dataset.num_rows()).max().unwrap_or(0);
-        let context = SessionContext::new_with_state(session_for(options, most_rows)?.build());
-        let mut names = Vec::new();
-        for (name, dataset) in tables {
-            names.extend(
-                FieldTree::new(dataset.schema().fields())?.nodes().iter().map(|node| node.declared.name().clone()),
-            );
-            context
-                .register_table(TableReference::bare(&name[..]), Arc::new(DatasetTable::new(dataset)))
-                .map_err(to_pilum)?;
-            names.push(name);
-        }
-        let mut statement = pilum_planner::sql::parse_query(sql, &names)?;
-        let state = Arc::new(context.state());
-        pool::spawn(async move {
-            using::rewrite(&mut statement, &|query| column_names(&state, query))?;
-            let plan = state.statement_to_plan(Statement::Statement(Box::new(statement))).await.map_err(to_pilum)?;
-            let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-            read_only.verify_plan(&plan).map_err(|_| Error::invalid("SQL is read-only here, and this query writes"))?;
-            let plan = Arc::new(state.optimize(&plan).map_err(to_pilum)?);
-            Ok(Self { state, plan })
-        })
-        .await
+        let add =
+            |query: QueryBuilder, (name, dataset): (_, Dataset)| query.dataset(&Into::<String>::into(name), dataset);
+        tables.into_iter().fold(Self::builder(sql), add).options(options.clone()).build().await
     }
 
     async fn physical_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {

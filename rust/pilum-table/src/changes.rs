@@ -17,6 +17,8 @@ pub struct Changes {
     pub removed: FragmentIds,
     /// The rows that it deleted from fragments of the version before.
     pub deleted: BTreeMap<FragmentId, RowRanges>,
+    /// The rows of fragments of the version before that it gave other values where they are.
+    pub filled: BTreeMap<FragmentId, RowRanges>,
     /// The fragments that left, whose live rows only moved.
     pub moved_from: FragmentIds,
     /// The fragments that those rows moved to.

@@ -1,12 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use pilum_core::RowRanges;
 use pilum_core::store::Stamp;
 use pilum_core::value::{Bounds, Trust};
+use pilum_core::{Result, RowRanges};
 
 use crate::{Deletions, FieldId, IndexId, Schema, StoredFile};
 
@@ -35,12 +35,19 @@ pub struct Fragment {
     pub coverings: BTreeMap<FieldId, RowRanges>,
     /// For each index that covers it, the number which that gives to its first row.
     pub placements: Vec<(IndexId, u64)>,
+    /// The last version that gave some of its rows other values where they are, or 0.
+    pub revision: u64,
 }
 
 impl Fragment {
     /// How many of its rows are not deleted.
     pub fn live_rows(&self) -> u64 {
         self.rows - self.deletions.rows()
+    }
+
+    /// Whether `other`, which has its id, has the same live rows with the same values.
+    pub fn has_rows_of(&self, other: &Self) -> bool {
+        self.revision == other.revision && self.deletions == other.deletions
     }
 
     /// Whether Pilum wrote it, and so many of its rows are deleted that it is worth writing again.
@@ -155,6 +162,13 @@ impl Layout {
     /// The ids of a file's nodes, where `fields` has the dataset's field for each node that is one.
     pub fn ids(fields: impl IntoIterator<Item = Option<FieldId>>) -> Vec<FieldId> {
         fields.into_iter().zip(Self::FIRST_SPARE_ID..).map(|(id, spare)| id.unwrap_or(spare)).collect()
+    }
+
+    /// The layout of the same file, once other files hold `fields` in its place.
+    pub(crate) fn without(&self, fields: &BTreeSet<FieldId>) -> Result<Self> {
+        let spare = |id: FieldId| Self::FIRST_SPARE_ID + self.stored.node(id).unwrap_or(0) as FieldId;
+        let stored = self.stored.renumbered(&|id| if fields.contains(&id) { spare(id) } else { id })?;
+        Ok(Self { stored, has_field_ids: false, ..self.clone() })
     }
 
     /// The first leaf of a field, and how many structs hold it, if the file has the field.

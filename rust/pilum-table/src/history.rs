@@ -71,12 +71,13 @@ impl Table {
 
     /// The numbers of all versions that open, oldest first.
     pub async fn versions(&self) -> Result<Vec<u64>> {
-        let (listed, boundary, tags) = futures::try_join!(self.listed(), self.boundary(), self.tags())?;
+        let (listed, boundary, tags) = futures::try_join!(self.stored_versions(), self.boundary(), self.tags())?;
         let tagged = BTreeSet::from_iter(tags.into_values());
         Ok(listed.into_iter().filter(|version| *version > boundary || tagged.contains(version)).collect())
     }
 
-    pub(crate) async fn listed(&self) -> Result<BTreeSet<u64>> {
+    /// The versions whose manifests are stored, whether or not they open.
+    pub async fn stored_versions(&self) -> Result<BTreeSet<u64>> {
         Ok(self.root().join(VERSIONS).list().await?.iter().filter_map(version_of).collect())
     }
 

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use pilum_core::Result;
-use pilum_core::value::Bounds;
+use pilum_core::value::{Bounds, same_keys};
 
 use crate::tree::Item;
-use crate::{DatasetFiles, Entry, FieldId, FragmentId, StoredFile, Tree};
+use crate::{DatasetFiles, Entry, FieldId, Fragment, FragmentId, Schema, StoredFile, Tree};
 
 /// Names an index and its numbering of rows. One that is created again has another.
 pub type IndexId = u32;
@@ -47,9 +47,29 @@ impl IndexDefinition {
         self.parameters.get(Self::PATH).map(String::as_str)
     }
 
-    /// Every field that it depends on.
+    /// The fields of its key, in order.
+    pub fn key_fields(&self) -> impl Iterator<Item = FieldId> {
+        [&self.field].into_iter().chain(&self.further_fields).copied()
+    }
+
+    /// Every field that it depends on: those of its key, and then those that it includes.
     pub fn fields(&self) -> impl Iterator<Item = FieldId> {
-        [&self.field].into_iter().chain(&self.further_fields).chain(&self.included_fields).copied()
+        self.key_fields().chain(self.included_fields.iter().copied())
+    }
+
+    /// Whether it depends on several fields. Its keys are then row keys.
+    pub fn is_composite(&self) -> bool {
+        !self.further_fields.is_empty() || !self.included_fields.is_empty()
+    }
+
+    /// Whether both have the same keys.
+    pub fn has_keys_of(&self, other: &Self) -> bool {
+        self.key_fields().eq(other.key_fields()) && self.path() == other.path()
+    }
+
+    pub(crate) fn renumber(&mut self, change: impl Fn(FieldId) -> FieldId) {
+        let fields = [&mut self.field].into_iter().chain(&mut self.further_fields).chain(&mut self.included_fields);
+        fields.for_each(|id| *id = change(*id));
     }
 }
 
@@ -60,6 +80,8 @@ pub struct Index {
     pub definition: IndexDefinition,
     /// What fragments call it.
     pub id: IndexId,
+    /// Whether no two live rows have the same key in it, and none has a null there.
+    pub is_primary_key: bool,
     /// In the order of their rows.
     pub segments: Vec<Arc<Segment>>,
     /// The segments as the last commit stored them.
@@ -78,7 +100,14 @@ impl Deref for Index {
 
 impl Index {
     pub(crate) fn new(definition: IndexDefinition, id: IndexId) -> Self {
-        Self { definition, id, segments: Vec::new(), stored_segments: Tree::default(), next_row: 0 }
+        Self {
+            definition,
+            id,
+            is_primary_key: false,
+            segments: Vec::new(),
+            stored_segments: Tree::default(),
+            next_row: 0,
+        }
     }
 
     /// The paths of the files that it needs, but for lists.
@@ -161,11 +190,36 @@ impl Item for Segment {
 pub struct NewSegment {
     /// Its file.
     pub file: SegmentFile,
-    /// The type that it was built on.
-    pub key_type: DataType,
-    /// The fragments that it covers, with their rows. The file numbers those rows from 0 in this order and never names
-    /// a fragment, so a commit that changes the ids rewrites no file.
-    pub fragments: Vec<(FragmentId, u64)>,
+    /// The types that it was built on, for each of the index's fields.
+    pub types: Vec<DataType>,
+    /// The fragments that it covers. The file numbers their rows from 0 in this order and never names a fragment, so a
+    /// commit that changes the ids rewrites no file.
+    pub fragments: Vec<IndexedFragment>,
+}
+
+impl NewSegment {
+    /// Whether it holds for the fields of `index` as `schema` has them.
+    pub(crate) fn fits(&self, index: &IndexDefinition, schema: &Schema) -> bool {
+        let holds = |(id, built_on)| schema.plain_type(id).is_some_and(|is| same_keys(built_on, is));
+        index.fields().count() == self.types.len() && index.fields().zip(&self.types).all(holds)
+    }
+}
+
+/// A fragment as a new segment found it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct IndexedFragment {
+    /// Its id.
+    pub id: FragmentId,
+    /// Its rows, deleted ones included.
+    pub rows: u64,
+    /// Its [revision](Fragment::revision).
+    pub revision: u64,
+}
+
+impl From<&Fragment> for IndexedFragment {
+    fn from(fragment: &Fragment) -> Self {
+        Self { id: fragment.id, rows: fragment.rows, revision: fragment.revision }
+    }
 }
 
 /// New segments for one index.

@@ -39,7 +39,7 @@ impl Table {
         for _ in 0..MAX_CLEANUP_RACES {
             let mut last = self.last_from(start.take()).await?;
             if last.is_none() {
-                let Some(listed) = self.listed().await?.pop_last() else { return Ok(None) };
+                let Some(listed) = self.stored_versions().await?.pop_last() else { return Ok(None) };
                 last = self.last_from(Some(listed)).await?;
             }
             let Some((version, stamp)) = last else { continue };

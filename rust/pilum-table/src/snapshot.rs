@@ -29,6 +29,14 @@ pub struct Header {
 }
 
 impl Header {
+    /// The operation after which no earlier value may be left in what is published.
+    pub const PURGE: &str = "purge";
+
+    /// Whether it is that of a purge.
+    pub fn is_purge(&self) -> bool {
+        self.operation == Self::PURGE
+    }
+
     /// When it was committed.
     pub fn timestamp(&self) -> SystemTime {
         UNIX_EPOCH + Duration::from_micros(self.timestamp_us.max(0) as u64)
@@ -216,6 +224,11 @@ impl Snapshot {
         Ok(found.iter().map(|receipt| (receipt.key.clone(), receipt.number)).collect())
     }
 
+    /// Whether it has [`Self::changes`].
+    pub fn has_change_record(&self) -> bool {
+        !matches!(self.changes, ChangeRecord::Absent)
+    }
+
     /// What its commit did to the rows; `None` for a version of format 1.
     pub async fn changes(&self) -> Result<Option<Changes>> {
         Ok(match &self.changes {
@@ -260,6 +273,11 @@ impl Snapshot {
         })
     }
 
+    /// The index whose keys are the primary key, if it has one.
+    pub fn primary_key(&self) -> Option<&Index> {
+        self.indices.iter().find(|index| index.is_primary_key)
+    }
+
     /// The snapshot as bytes, with which [`Self::from_bytes`] gives it to another process without a commit.
     pub async fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut snapshot = self.clone();
@@ -290,8 +308,9 @@ fn check_among(wanted: &FragmentIds, found: &FragmentIds) -> Result<()> {
     }
 }
 
-/// Those of `fragments` that are not among `others` with the same deletions.
+/// Those of `fragments` that are not among `others` with the same rows.
 fn changed(fragments: &[Arc<Fragment>], others: &[Arc<Fragment>]) -> Vec<Arc<Fragment>> {
-    let deletions: HashMap<_, _> = others.iter().map(|other| (other.id, &other.deletions)).collect();
-    fragments.iter().filter(|fragment| deletions.get(&fragment.id) != Some(&&fragment.deletions)).cloned().collect()
+    let by_id: HashMap<_, _> = others.iter().map(|other| (other.id, other)).collect();
+    let is_same = |fragment: &Fragment| by_id.get(&fragment.id).is_some_and(|other| other.has_rows_of(fragment));
+    fragments.iter().filter(|fragment| !is_same(fragment)).cloned().collect()
 }

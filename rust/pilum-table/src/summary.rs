@@ -69,6 +69,11 @@ impl FragmentIds {
         self.0.contains(id.into())
     }
 
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether a list with this summary may have any of them.
     pub fn may_be_in(&self, summary: &Summary) -> bool {
         summary.id_spans.iter().any(|span| self.0.touches(span.clone()))

@@ -7,7 +7,7 @@ use pilum_core::{Error, Result, units};
 use pilum_parquet::{Codec, DEFAULT_PAGE_SIZE, GeoParquet};
 use pilum_table::{Draft, Schema};
 
-use crate::cluster::Clusterer;
+use crate::cluster;
 
 const CLUSTER_BY: &str = "cluster_by";
 const KEYS: &str = "page_size, compression, geoparquet, cluster_by, auto_optimize and retention";
@@ -44,7 +44,7 @@ impl Config {
     pub fn check(given: &BTreeMap<String, String>, schema: &Schema) -> Result<()> {
         let mut config = Self::of(&BTreeMap::new());
         given.iter().try_for_each(|(key, value)| config.set(key, value))?;
-        if config.cluster_by.is_empty() { Ok(()) } else { Clusterer::new(schema, &config.cluster_by).map(drop) }
+        if config.cluster_by.is_empty() { Ok(()) } else { cluster::check(schema, &config.cluster_by) }
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<()> {

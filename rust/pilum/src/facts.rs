@@ -55,8 +55,12 @@ pub struct IndexInfo {
     pub name: String,
     /// Its kind, such as `BTREE`.
     pub kind: String,
-    /// The column or struct field that it is on.
+    /// The column or struct field that it is on, or the first of those.
     pub column: String,
+    /// All the columns of its key.
+    pub columns: Vec<String>,
+    /// The further columns that it stores.
+    pub included: Vec<String>,
     /// Its settings: `path` for JSON, and `metric` and `num_partitions` for vectors.
     pub parameters: BTreeMap<String, String>,
     /// The rows that it covers.
@@ -90,13 +94,21 @@ pub(crate) async fn fragments(snapshot: &Snapshot) -> Result<Vec<FragmentInfo>> 
     Ok(snapshot.all_fragments().await?.iter().map(|fragment| info(fragment)).collect())
 }
 
+/// The names of those of these fields that `schema` has.
+pub(crate) fn field_names(schema: &Schema, ids: impl Iterator<Item = FieldId>) -> Vec<String> {
+    ids.filter_map(|id| Some(schema.fields()[schema.node(id)?].name.clone())).collect()
+}
+
 pub(crate) fn indices(snapshot: &Snapshot) -> Vec<IndexInfo> {
     let info = |index: &Index| {
         let indexed_rows = snapshot.coverage(index).live_rows;
+        let columns = field_names(&snapshot.schema, index.key_fields());
         Some(IndexInfo {
             name: index.name.clone(),
             kind: index.kind.clone(),
-            column: snapshot.schema.fields()[snapshot.schema.node(index.field)?].name.clone(),
+            column: columns.first()?.clone(),
+            columns,
+            included: field_names(&snapshot.schema, index.included_fields.iter().copied()),
             parameters: index.parameters.clone(),
             indexed_rows,
             unindexed_rows: snapshot.totals().live_rows - indexed_rows,

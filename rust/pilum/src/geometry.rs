@@ -24,6 +24,25 @@ pub(crate) fn widened_for(schema: &Arc<Schema>, other: &ArrowSchema) -> Result<A
     edited(schema, |geo| geo.widen(GeoMetadata::of(other).as_ref()))
 }
 
+/// `schema`, claiming nothing that other values in `fields` could make false.
+pub(crate) fn for_filled(schema: &Arc<Schema>, fields: &BTreeSet<FieldId>) -> Result<Arc<Schema>> {
+    let name = |id: FieldId| Some(schema.fields()[schema.node(id)?].declared.name());
+    let touched = coverings(schema).into_iter().filter(|ids| ids.iter().any(|id| fields.contains(id)));
+    let is_geometry =
+        |geo: &GeoMetadata, id| schema.node(id).is_some_and(|node| geo.holds_wkb(&schema.fields()[node].plain));
+    edited(schema, |geo| {
+        touched.filter_map(|[geometry, ..]| name(geometry)).for_each(|name| geo.drop_covering(name));
+        if fields.iter().any(|&id| is_geometry(geo, id)) {
+            geo.widen(None);
+        }
+    })
+}
+
+/// `schema`, with no extents or types of geometries.
+pub(crate) fn without_extents(schema: &Arc<Schema>) -> Result<Arc<Schema>> {
+    edited(schema, |geo| geo.widen(None))
+}
+
 /// `schema` with its `geo` metadata, if it has any, changed.
 fn edited(schema: &Arc<Schema>, edit: impl FnOnce(&mut GeoMetadata)) -> Result<Arc<Schema>> {
     let Some(declared) = GeoMetadata::of(schema.arrow()) else { return Ok(schema.clone()) };

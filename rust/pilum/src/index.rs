@@ -6,7 +6,9 @@ use std::sync::Arc;
 use pilum_core::{Error, Result};
 use pilum_index::IndexKind;
 use pilum_planner::JsonPath;
-use pilum_table::{Draft, FragmentId, FragmentIds, IndexDefinition, NewRows, NewSegment, NewSegments, Snapshot};
+use pilum_table::{
+    Draft, FragmentId, FragmentIds, IndexDefinition, NewRows, NewSegment, NewSegments, Schema, Snapshot,
+};
 
 use crate::files::{RemotePageMaps, recheck};
 use crate::segments::{self, FoundBounds, INDEXED_WRITE_ROWS, check_fit, kinds_where, rows_of};
@@ -25,12 +27,17 @@ impl Dataset {
     pub fn create_index(&mut self, column: &str, kind: &str) -> IndexBuilder<'_> {
         IndexBuilder {
             dataset: self,
-            column: column.into(),
+            columns: Columns { key: vec![column.into()], included: Vec::new() },
             kind: kind.into(),
             name: None,
             replace: true,
             parameters: BTreeMap::new(),
         }
+    }
+
+    /// Starts a `BTREE` on several columns. It serves equalities or `IN` on its first few, and any comparison on the next.
+    pub fn create_composite_index(&mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> IndexBuilder<'_> {
+        self.create_index("", "BTREE").columns(columns)
     }
 
     /// Removes an index.
@@ -68,14 +75,51 @@ impl Dataset {
 #[must_use = "an index is not built until it is executed"]
 pub struct IndexBuilder<'a> {
     dataset: &'a mut Dataset,
-    column: String,
+    columns: Columns,
     kind: String,
     name: Option<String>,
     replace: bool,
     parameters: BTreeMap<String, String>,
 }
 
+/// The names of an index's fields.
+struct Columns {
+    key: Vec<String>,
+    included: Vec<String>,
+}
+
+impl Columns {
+    /// `index` on these fields of `schema`, if its kind can be.
+    fn resolve(&self, kind: &dyn IndexKind, index: &IndexDefinition, schema: &Schema) -> Result<IndexDefinition> {
+        let ids = |names: &[String]| -> Result<Vec<_>> {
+            names.iter().map(|name| Ok(schema.ids()[schema.fields().resolve_name(name)?])).collect()
+        };
+        let key = ids(&self.key)?;
+        let (&field, further) = key.split_first().ok_or_else(|| Error::invalid("name at least one column to index"))?;
+        let index = IndexDefinition {
+            field,
+            further_fields: further.into(),
+            included_fields: ids(&self.included)?,
+            ..index.clone()
+        };
+        check_fit(kind, &index, schema).map(|()| index)
+    }
+}
+
 impl IndexBuilder<'_> {
+    /// Has its key be these columns. Only a `BTREE` takes several.
+    #[doc(hidden)]
+    pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns.key = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// For a `BTREE`: further columns to store beside its keys. A query that needs no others then reads no data file.
+    pub fn include(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns.included = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Names the index. The default is `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
     pub fn name(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
@@ -136,10 +180,10 @@ impl IndexBuilder<'_> {
     /// Builds the index over the latest version, commits it, and moves the handle to the result.
     pub async fn execute(self) -> Result<()> {
         let (kind, index) = self.describe()?;
-        let Self { dataset, column, replace, .. } = self;
+        let Self { dataset, columns, replace, .. } = self;
         dataset
             .commit(&mut CreateIndex {
-                column,
+                columns,
                 kind,
                 index,
                 replace,
@@ -152,10 +196,8 @@ impl IndexBuilder<'_> {
     /// Builds a segment over some fragments of the handle's version, for [`Dataset::commit_index`].
     pub async fn execute_uncommitted(self, fragments: &[FragmentId]) -> Result<Staged> {
         let snapshot = &self.dataset.snapshot;
-        let (kind, mut index) = self.describe()?;
-        let column = snapshot.schema.fields().resolve_name(&self.column)?;
-        check_fit(kind, &index, &snapshot.schema.fields()[column])?;
-        index.field = snapshot.schema.ids()[column];
+        let (kind, index) = self.describe()?;
+        let index = self.columns.resolve(kind, &index, &snapshot.schema)?;
         let chosen = snapshot.required_fragments(&FragmentIds::from_iter(fragments.iter().copied())).await?;
         let index = snapshot.next("").create_index(&index, self.replace)?;
 
@@ -169,7 +211,7 @@ impl IndexBuilder<'_> {
 }
 
 struct CreateIndex {
-    column: String,
+    columns: Columns,
     kind: &'static dyn IndexKind,
     index: IndexDefinition,
     replace: bool,
@@ -191,10 +233,9 @@ impl Change for CreateIndex {
     }
 
     async fn apply(&mut self, transaction: &Transaction, latest: &Arc<OpenSnapshot>) -> Result<Option<Draft>> {
-        let column = latest.schema.fields().resolve_name(&self.column)?;
-        check_fit(self.kind, &self.index, &latest.schema.fields()[column])?;
-        if self.index.field != latest.schema.ids()[column] {
-            self.index.field = latest.schema.ids()[column];
+        let resolved = self.columns.resolve(self.kind, &self.index, &latest.schema)?;
+        if self.index != resolved {
+            self.index = resolved;
             self.built = Built::default();
         }
 

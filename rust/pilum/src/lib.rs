@@ -32,10 +32,12 @@
 mod adopt;
 mod change;
 mod columns;
+mod feed;
 mod history;
 mod index;
 mod maintain;
 mod metadata;
+mod primary_key;
 #[cfg_attr(not(feature = "lake"), path = "publish/disabled.rs")]
 mod publish;
 mod write;
@@ -70,14 +72,15 @@ pub use pilum_planner::{IndexUse, Param};
 pub use pilum_table::{CleanupStats, TableFormat};
 
 pub use self::adopt::{AdoptBuilder, SourceInfo, SyncBuilder};
-pub use self::change::{DeleteBuilder, MergeBuilder, MergeStats, UpdateBuilder};
+pub use self::change::{DeleteBuilder, FillBuilder, MergeBuilder, MergeStats, UpdateBuilder};
 pub use self::columns::{Alteration, NewColumns};
 pub use self::dataset::Dataset;
 pub use self::facts::{FragmentInfo, IndexInfo, VersionInfo};
+pub use self::feed::ChangesBuilder;
 pub use self::history::{At, CleanupBuilder};
 pub use self::index::IndexBuilder;
 pub use self::limits::{set_cache_size, set_memory_limit};
-pub use self::maintain::{CompactBuilder, CompactStats, OptimizeIndicesBuilder};
+pub use self::maintain::{CompactBuilder, CompactStats, OptimizeIndicesBuilder, PurgeBuilder};
 pub use self::metadata::MapUpdate;
 pub use self::parquet_file::ParquetFile;
 pub use self::progress::Progress;
@@ -85,7 +88,7 @@ pub use self::progress::Progress;
 pub use self::publish::PublishStats;
 #[doc(hidden)]
 pub use self::scan::pushdown;
-pub use self::scan::{BatchStream, Nearest, Profile, Scanner};
+pub use self::scan::{BatchStream, ColumnOrdering, Nearest, Profile, Scanner};
 pub use self::staged::Staged;
 pub use self::transaction::{CommitOptions, Warning, WriteMode};
 pub use self::write::WriteBuilder;

@@ -7,8 +7,10 @@ use pilum_core::store::FileKind;
 use pilum_core::{Error, Result};
 use pilum_index::vector::{Metric, VectorSearch};
 use pilum_index::{IndexKind, SegmentReader};
-use pilum_planner::{IndexEntry, IndexTable, JsonPath, Planner, SegmentEntry, Storage};
+use pilum_planner::{IndexEntry, IndexTable, JsonPath, KeyColumns, Planner, SegmentEntry, Storage};
 use pilum_table::{DatasetFiles, Index, IndexDefinition, Segment, Snapshot, Table, Totals};
+
+use crate::segments::IndexColumns;
 
 /// One snapshot with everything that its queries share, so that planning one costs microseconds.
 pub(crate) struct OpenSnapshot {
@@ -82,9 +84,9 @@ pub(crate) fn known_kind(index: &IndexDefinition) -> Option<&'static dyn IndexKi
     let kind = pilum_index::kind(&index.kind).filter(|kind| index.version <= kind.version())?;
     let mut parameters = index.parameters.clone();
     let knows_path = parameters.remove(IndexDefinition::PATH).is_none_or(|path| JsonPath::parse(&path).is_ok());
-    let is_simple =
-        index.further_fields.is_empty() && index.included_fields.is_empty() && index.shared_files.is_empty();
-    (knows_path && is_simple && kind.validate_parameters(&mut parameters).is_ok()).then_some(kind)
+    let knows_fields = !index.is_composite() || kind.sorted().is_some() && index.path().is_none();
+    let is_known = knows_path && knows_fields && index.shared_files.is_empty();
+    (is_known && kind.validate_parameters(&mut parameters).is_ok()).then_some(kind)
 }
 
 pub(crate) fn segment_reader(files: &DatasetFiles, segment: &Segment) -> SegmentReader {
@@ -97,13 +99,16 @@ pub(crate) fn segment_reader(files: &DatasetFiles, segment: &Segment) -> Segment
 
 fn open_index(snapshot: &Snapshot, totals: Totals, index: &Index) -> Option<(IndexEntry, OpenIndex)> {
     let kind = known_kind(index)?;
+    let IndexColumns { key, stored, is_composite, path } = IndexColumns::of(index, &snapshot.schema)?;
     let segment =
         |segment: &Arc<Segment>| SegmentEntry { rows: segment.row_count(), bounds: segment.file.bounds.clone() };
     let entry = IndexEntry {
         name: index.name.clone(),
         kind,
-        column: snapshot.schema.node(index.field)?,
-        path: index.path().map(JsonPath::parse).transpose().ok()?,
+        column: key[0],
+        key: is_composite.then(|| KeyColumns::new(key, snapshot.schema.fields())).transpose().ok()?,
+        stored,
+        path,
         segments: index.segments.iter().map(segment).collect(),
         uncovered_rows: totals.rows - snapshot.coverage(index).rows,
     };

@@ -5,10 +5,10 @@ use std::io::{BufWriter, Seek};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{Field, FieldRef, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use pilum_core::types::{conform, map_type, with_type};
+use pilum_core::types::{conform, with_type, without_views};
 use pilum_core::{Error, FieldNode, Result};
 use pilum_parquet::plain_column;
 
@@ -50,13 +50,4 @@ pub(crate) fn spooled_field(node: &FieldNode) -> FieldRef {
 /// A user's `array` of a `declared` column, as its [`spooled_field`].
 pub(crate) fn spooled_column(array: &ArrayRef, declared: &Field, spooled: &Field) -> Result<ArrayRef> {
     Ok(conform(&plain_column(std::slice::from_ref(array), declared)?, spooled.data_type())?)
-}
-
-/// Rows picked from a view array keep all of its buffers alive, and would be spooled with them.
-fn without_views(data_type: &DataType) -> DataType {
-    map_type(data_type, &|inner| match inner {
-        DataType::Utf8View => DataType::LargeUtf8,
-        DataType::BinaryView => DataType::LargeBinary,
-        other => other,
-    })
 }

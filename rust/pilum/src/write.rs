@@ -20,7 +20,7 @@ use crate::snapshot::OpenSnapshot;
 use crate::staged::{self, Receipts};
 use crate::transaction::{Change, Settings, Transaction, owned_by_table};
 use crate::upkeep::Upkeep;
-use crate::{CommitOptions, Dataset, Progress, Staged, WriteMode, geometry, segments};
+use crate::{CommitOptions, Dataset, Progress, Staged, WriteMode, geometry, primary_key, segments};
 
 /// Creates a dataset, appends to one or overwrites one. The input is streamed, and committed whole or not at all.
 #[derive(Debug, Clone)]
@@ -30,6 +30,7 @@ pub struct WriteBuilder {
     mode: WriteMode,
     sizes: FileSizes,
     cluster_by: Vec<String>,
+    primary_key: Option<Vec<String>>,
     config: BTreeMap<String, String>,
     options: CommitOptions,
     settings: Settings,
@@ -39,7 +40,7 @@ impl WriteBuilder {
     /// A write that creates a dataset at a path or a URL.
     pub fn new(uri: impl Into<Uri>) -> Self {
         let (mode, sizes, cluster_by, config, options, settings) = Default::default();
-        Self { uri: uri.into(), mode, sizes, cluster_by, config, options, settings }
+        Self { uri: uri.into(), mode, sizes, cluster_by, primary_key: None, config, options, settings }
     }
 
     /// Whether an append also [tidies what earlier writes left](Dataset::auto_optimize). It does by default.
@@ -75,6 +76,14 @@ impl WriteBuilder {
     /// their order. Past the [memory limit](crate::set_memory_limit), the sort spills to disk.
     pub fn cluster_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { cluster_by: columns.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Gives the dataset a [primary key](Dataset::set_primary_key) in the same commit.
+    ///
+    /// An overwrite otherwise keeps the key by the names of its columns, and with no columns here removes it. An append
+    /// cannot change a key.
+    pub fn primary_key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { primary_key: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Adds to the dataset's [config](Dataset::update_config) in the same commit. This write obeys it too.
@@ -166,6 +175,7 @@ impl WriteBuilder {
             // These are the ids that the commit gives, unless a rival takes some first.
             None => Arc::new(new_schema(given.clone(), base.map_or(0, Snapshot::next_field_id))?),
         };
+        self.primary_key.iter().try_for_each(|names| primary_key::resolve(&schema, names).map(drop))?;
         let mut order = column_order(&schema, &given)?;
         let mut ordered_for = given;
 
@@ -216,10 +226,19 @@ impl AddRows<'_> {
 }
 
 impl Change for AddRows<'_> {
+    fn primary_key(&self) -> Option<&[String]> {
+        self.write.primary_key.as_deref()
+    }
+
     async fn apply(&mut self, transaction: &Transaction, latest: &Arc<OpenSnapshot>) -> Result<Option<Draft>> {
         let draft = self.write.mode.begin(latest, &self.parts[0].schema)?;
         if self.write.mode != WriteMode::Append {
             return self.added_to(draft).await.map(Some);
+        }
+        if let Some(names) = self.primary_key().filter(|_| latest.primary_key().is_some())
+            && primary_key::resolve(&latest.schema, names)? != primary_key::fields_of(latest)
+        {
+            return Err(Error::invalid("the dataset has another primary key; change that with set_primary_key"));
         }
         for part in &mut self.parts {
             segments::cover_if_many(transaction, latest, part).await?;

@@ -151,6 +151,9 @@ pub(crate) struct Import {
     /// Columns by which to order the rows, so that statistics prune them
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub cluster_by: Vec<String>,
+    /// Columns that no two rows may have the same values in, now or later
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub primary_key: Vec<String>,
     /// The bytes that a page aims for [default: the config's, or 4096]
     #[arg(long, value_name = "BYTES")]
     pub page_size: Option<usize>,
@@ -173,8 +176,12 @@ pub(crate) struct Import {
 pub(crate) struct Index {
     /// The dataset's path or URL
     pub dataset: String,
-    /// A column, or a struct's field such as address.city
-    pub column: String,
+    /// A column, or a struct's field such as address.city. A btree can be on several
+    #[arg(required = true)]
+    pub columns: Vec<String>,
+    /// For a btree: further columns to store in it, so that queries on them read no data file
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub include: Vec<String>,
     /// btree, bitmap, bloomfilter, zonemap, label_list, ngram, rtree, ivf_sq or ivf_flat
     #[arg(long, short, default_value = "btree")]
     pub kind: String,
@@ -219,9 +226,12 @@ pub(crate) struct Merge {
     pub sources: Vec<String>,
     /// The dataset's path or URL
     pub dataset: String,
-    /// The key's columns
-    #[arg(long, required = true, value_delimiter = ',', value_name = "COLUMNS")]
+    /// The key's columns [default: the primary key]
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub on: Vec<String>,
+    /// Delete a matched row instead of updating it, if this holds of source.COLUMN and target.COLUMN
+    #[arg(long, value_name = "SQL")]
+    pub delete_if: Option<String>,
     /// Update a matched row only if this holds of source.COLUMN and target.COLUMN; false updates none
     #[arg(long, value_name = "SQL")]
     pub update_if: Option<String>,
@@ -238,6 +248,36 @@ pub(crate) struct Merge {
     pub commit: Commit,
     #[command(flatten)]
     pub input: Input,
+}
+
+#[derive(Args)]
+pub(crate) struct Fill {
+    /// The files; for Parquet, also folders or globs
+    #[arg(required = true)]
+    pub sources: Vec<String>,
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// The key's columns
+    #[arg(long, required = true, value_delimiter = ',', value_name = "COLUMNS")]
+    pub on: Vec<String>,
+    /// What the files call those, if that is otherwise
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub source_on: Vec<String>,
+    #[command(flatten)]
+    pub commit: Commit,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub(crate) struct PrimaryKey {
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// The columns that are to be the key
+    pub columns: Vec<String>,
+    /// Have no key from now on. Its index stays
+    #[arg(long, conflicts_with = "columns")]
+    pub remove: bool,
 }
 
 #[derive(Args)]

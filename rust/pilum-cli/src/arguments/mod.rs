@@ -60,9 +60,20 @@ pub(crate) enum Verb {
         after_help = "Examples:\n  pilum import buildings.parquet buildings.pilum --cluster-by bbox\n  pilum import sales.csv sales.pilum --delimiter ';' --type zip=text"
     )]
     Import(Import),
-    /// Index a column
-    #[command(after_help = "Example:\n  pilum index logs.pilum session --kind bloomfilter")]
+    /// Index a column, or several together
+    #[command(
+        after_help = "Examples:\n  pilum index logs.pilum session --kind bloomfilter\n  pilum index logs.pilum user_id time --include status"
+    )]
     Index(Index),
+    /// Show the primary key; or set it, if the rows allow that
+    #[command(after_help = "Examples:\n  pilum primary-key items.pilum\n  pilum primary-key items.pilum shop sku")]
+    PrimaryKey(PrimaryKey),
+    /// Print the rows that have some primary keys
+    #[command(after_help = "Example:\n  pilum get orders.pilum 1017 1018 --columns id,total")]
+    Get(Get),
+    /// Print the rows that the commits since a version inserted, deleted and updated
+    #[command(after_help = "Example:\n  pilum changes orders.pilum --since 12")]
+    Changes(Changes),
     /// Print the rows that pass a filter
     #[command(
         after_help = "Example:\n  pilum query logs.pilum --where 'name = $n' --param n=\"O'Hara\" --columns id,time"
@@ -82,6 +93,9 @@ pub(crate) enum Verb {
     Sql {
         /// One SELECT
         query: String,
+        /// The value of a $NAME in the query, read as the type of the column beside it
+        #[arg(long = "param", short, value_name = "NAME=VALUE", value_parser = pair)]
+        params: Vec<(String, String)>,
         #[command(flatten)]
         tables: Tables,
         #[command(flatten)]
@@ -142,6 +156,9 @@ pub(crate) enum Verb {
     /// Upsert the rows of some files, by key
     #[command(after_help = "Example:\n  pilum merge changes.parquet items.pilum --on id")]
     Merge(Merge),
+    /// Add or replace columns by key, from some files, without rewriting other columns
+    #[command(after_help = "Example:\n  pilum fill scores.parquet items.pilum --on id")]
+    Fill(Fill),
     /// Add, rename, widen or drop columns, without rewriting data
     #[command(
         after_help = "Examples:\n  pilum alter items.pilum --add 'total=price * count'\n  pilum alter items.pilum --rename cost=price --widen count=int64"
@@ -214,6 +231,15 @@ pub(crate) enum Verb {
         /// Only say what would go
         #[arg(long)]
         dry_run: bool,
+    },
+    /// Erase deleted values from every file, and remove all earlier versions
+    #[command(after_help = "Example:\n  pilum purge customers.pilum")]
+    Purge {
+        /// The dataset's path or URL
+        dataset: String,
+        /// Also remove files under a week old that no version names; safe only while no one writes
+        #[arg(long)]
+        delete_unverified: bool,
     },
     /// Check a version's files, checksums, deletions and indexes
     #[command(after_help = "Example:\n  pilum validate logs.pilum")]

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use clap::{Args, ValueEnum};
 
-use super::values::{bytes, duration, pair, time};
+use super::values::{bytes, duration, ordering, pair, time};
 
 #[derive(Args)]
 pub(crate) struct Version {
@@ -34,6 +34,9 @@ pub(crate) struct Scan {
     /// The columns to return [default: all]
     #[arg(long, short, value_delimiter = ',')]
     pub columns: Vec<String>,
+    /// The columns to sort by, each as in SQL: 'time desc,id' [default: dataset order]
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS", value_parser = ordering)]
+    pub order_by: Vec<pilum::ColumnOrdering>,
     /// The most rows to return
     #[arg(long, short = 'n', value_name = "ROWS")]
     pub limit: Option<u64>,
@@ -46,6 +49,37 @@ pub(crate) struct Scan {
     /// The numbers of the query vector
     #[arg(long, value_delimiter = ',', allow_hyphen_values = true, value_name = "NUMBERS", requires = "nearest")]
     pub vector: Vec<f32>,
+}
+
+#[derive(Args)]
+pub(crate) struct Get {
+    #[command(flatten)]
+    pub dataset: Version,
+    /// The keys. For a key of several columns, give a value for each column in turn
+    #[arg(required = true, allow_negative_numbers = true, value_name = "VALUE")]
+    pub keys: Vec<String>,
+    /// The columns to return [default: all]
+    #[arg(long, short, value_delimiter = ',')]
+    pub columns: Vec<String>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub(crate) struct Changes {
+    /// The dataset's path or URL
+    pub dataset: String,
+    /// The last version whose changes are left out; 0 for none
+    #[arg(long, value_name = "VERSION")]
+    pub since: u64,
+    /// The last version whose changes are given [default: the latest]
+    #[arg(long, value_name = "VERSION")]
+    pub until: Option<u64>,
+    /// The columns to return [default: all]
+    #[arg(long, short, value_delimiter = ',')]
+    pub columns: Vec<String>,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 #[derive(Args)]
@@ -69,7 +103,7 @@ pub(crate) struct Explain {
     #[command(flatten)]
     pub scan: Scan,
     /// An SQL query to explain instead
-    #[arg(long, conflicts_with_all = ["dataset", "version", "filter", "params", "columns", "limit", "offset", "nearest"])]
+    #[arg(long, conflicts_with_all = ["dataset", "version", "filter", "columns", "order_by", "limit", "offset", "nearest"])]
     pub sql: Option<String>,
     #[command(flatten)]
     pub tables: Tables,

@@ -4,12 +4,28 @@ use std::time::SystemTime;
 
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, TimeUnit};
+use pilum::ColumnOrdering;
 pub(super) use pilum_core::units::{bytes, duration};
 
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
         .ok_or("it needs a = between a name and a value")
+}
+
+/// A column's name, and then perhaps `asc` or `desc`, and `nulls first` or `nulls last`, as in SQL.
+pub(super) fn ordering(text: &str) -> Result<ColumnOrdering, &'static str> {
+    fn without<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+        let (rest, last) = text.trim_end().rsplit_once(' ')?;
+        last.eq_ignore_ascii_case(word).then_some(rest.trim())
+    }
+    let nulls = |place| without(without(text, place)?, "nulls");
+    let (rest, nulls_first) = nulls("first").map_or((nulls("last").unwrap_or(text.trim()), false), |rest| (rest, true));
+    let ordering = match without(rest, "desc") {
+        Some(name) => ColumnOrdering::descending(name),
+        None => ColumnOrdering::ascending(without(rest, "asc").unwrap_or(rest)),
+    };
+    if rest.is_empty() { Err("give a column's name") } else { Ok(ordering.nulls_first(nulls_first)) }
 }
 
 pub(super) fn transaction(text: &str) -> Result<(String, u64), &'static str> {
@@ -36,11 +52,11 @@ pub(super) fn typed(text: &str) -> Result<(String, DataType), String> {
     Ok((name.into(), data_type(spelled)?))
 }
 
-/// A type by its everyday name, or as Arrow spells it.
 pub(super) fn table_format(text: &str) -> Result<pilum::TableFormat, &'static str> {
     pilum::TableFormat::named(&text.to_lowercase()).ok_or("give delta or iceberg")
 }
 
+/// A type by its everyday name, or as Arrow spells it.
 fn data_type(text: &str) -> Result<DataType, String> {
     use DataType::*;
     let lower = text.to_lowercase().replace(' ', "");

@@ -65,6 +65,15 @@ pub fn plain_type(data_type: &DataType) -> DataType {
     })
 }
 
+/// A plain type with large text and binary for their views. Rows picked from a view keep all of its buffers alive.
+pub fn without_views(data_type: &DataType) -> DataType {
+    map_type(data_type, &|inner| match inner {
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::BinaryView => DataType::LargeBinary,
+        other => other,
+    })
+}
+
 /// `field` with its [`plain_type`].
 pub fn plain_field(field: &Field) -> Field {
     with_type(field, plain_type(field.data_type()))

@@ -24,6 +24,11 @@ impl KeyRange {
         Self { end: Some(key.successor()), start: key }
     }
 
+    /// The keys that start with `prefix`.
+    pub fn prefixed(prefix: Key) -> Self {
+        Self { end: prefix.past_prefix(), start: prefix }
+    }
+
     /// Whether the range holds exactly one key.
     pub fn is_point(&self) -> bool {
         self.end.as_ref().is_some_and(|end| end.split_last() == Some((&0, &self.start[..])))

@@ -8,6 +8,7 @@ mod key;
 mod key_set;
 mod mask;
 mod predicate;
+mod row_key;
 mod sieve;
 mod word_ranges;
 
@@ -16,4 +17,5 @@ pub use key::{Key, KeyType, for_each_key, leading_word, push_terminated, same_ke
 pub use key_set::{KeyRange, KeySet};
 pub use mask::mask_of;
 pub use predicate::KeyPredicate;
+pub use row_key::{Direction, directed_row_keys, row_keys};
 pub use sieve::Sieve;

@@ -2,17 +2,23 @@
 //! that is with a [long key](crate::long_keys).
 //!
 //! Nodes hold running counts, so the rank of a key takes one descent, and counting a range reads two leaves.
+//!
+//! A tree on several columns is one on their [row keys](pilum_core::value::row_keys). Its leaves may also [store values](stored).
 
 mod build;
+mod entries;
+mod footer;
 mod merge;
 mod node;
 mod search;
+mod stored;
 
 use futures::future::BoxFuture;
 use pilum_core::{Predicate, Result};
 
 use self::search::Tree;
 use crate::rows::Rows;
+use crate::sorted::SortedSearch;
 use crate::{
     Capability, Estimate, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written, long_keys,
 };
@@ -36,7 +42,15 @@ impl IndexKind for Btree {
     }
 
     fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
-        Box::pin(build::build((source.values)(), out))
+        if source.stored.is_empty() {
+            Box::pin(build::build((source.values)(), out))
+        } else {
+            Box::pin(build::build_covering((source.values)(), source.stored, out))
+        }
+    }
+
+    fn sorted(&self) -> Option<&dyn SortedSearch> {
+        Some(self)
     }
 
     fn merge(&self, inputs: Vec<MergeInput>, out: SegmentWriter) -> BoxFuture<'static, Result<Option<Written>>> {

@@ -128,10 +128,14 @@ impl<'a> Node<'a> {
         self.counts.before(position)
     }
 
+    /// The position of the key or child that holds the entry at `rank`.
+    pub fn holding(&self, rank: u64) -> usize {
+        partition(self.len(), |position| self.counts.get(position) <= rank)
+    }
+
     /// The children of a branch that hold the entries at `ranks`.
     pub fn children_holding(&self, ranks: &Range<u64>) -> Range<usize> {
-        let holding = |rank| partition(self.len(), |child| self.counts.get(child) <= rank);
-        holding(ranks.start)..(holding(ranks.end - 1) + 1).min(self.len())
+        self.holding(ranks.start)..(self.holding(ranks.end - 1) + 1).min(self.len())
     }
 
     /// Where a branch's child is in the file.

@@ -1,26 +1,32 @@
 //! Descents. Each goes level by level, so that the pages of one level are fetched together.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pilum_core::cache::Cached;
 use pilum_core::store::Counters;
 use pilum_core::value::KeySet;
 use pilum_core::{Result, RowRanges};
-use prost::Message;
 
+use super::footer::Footer;
 use super::node::Node;
 use crate::long_keys::StoredKeys;
-use crate::proto::BtreeFooter;
 use crate::rows::{Nulls, Rows};
-use crate::segment::{MAX_HEIGHT, PAGES_AT_ONCE, Page, Raw};
+use crate::segment::{PAGES_AT_ONCE, Raw};
 use crate::{Search, SegmentReader};
 
 pub(super) struct Tree<'a> {
     segment: &'a SegmentReader,
     counters: &'a Counters,
-    footer: Arc<BtreeFooter>,
+    pub footer: Arc<Footer>,
+}
+
+/// A leaf that holds some of the entries that are sought.
+pub(super) struct Leaf<'a> {
+    pub bytes: &'a Bytes,
+    pub node: Node<'a>,
+    /// Those entries, by their positions in it.
+    pub entries: RowRanges,
 }
 
 /// A node to visit, and the rank of its first entry.
@@ -88,16 +94,13 @@ impl<'a> Tree<'a> {
     /// The rows of the entries at `ranks`, and the null rows if `null`.
     pub async fn rows(&self, ranks: &RowRanges, null: bool) -> Result<RowRanges> {
         let mut rows = Rows::new(ranks.row_count(), self.segment.rows());
-        let mut visits = Vec::new();
-        self.visit(&self.footer.root, 0, self.footer.height == 0, ranks, &mut visits, &mut rows)?;
-        for height in (0..self.footer.height).rev() {
-            for level in std::mem::take(&mut visits).chunks(PAGES_AT_ONCE) {
-                let places: Vec<_> = level.iter().map(|visit| visit.place.clone()).collect();
-                for (visit, page) in level.iter().zip(self.segment.pages::<Raw>(&places, self.counters).await?) {
-                    self.visit(&page.0, visit.first, height == 0, ranks, &mut visits, &mut rows)?;
-                }
-            }
-        }
+        let add = |Leaf { node, entries, .. }: Leaf<'_>| {
+            let is_sound =
+                entries.iter().all(|run| run.map(|entry| node.numbers.get(entry as usize)).all(|row| rows.add(row)));
+            is_sound.then_some(ControlFlow::Continue(()))
+        };
+        _ = self.visit_leaves(ranks, add).await?;
+
         let mut rows = rows.finish();
         if let Some(place) = self.footer.nulls.filter(|_| null) {
             for nulls in self.segment.pages::<Nulls>(&[place.range()], self.counters).await? {
@@ -107,43 +110,46 @@ impl<'a> Tree<'a> {
         Ok(rows)
     }
 
-    /// Adds the wanted rows of a leaf to `rows`, or the wanted children of a branch to `visits`.
-    fn visit(
+    /// Calls `visit` with each leaf that holds any of `ranks`, in order. It returns `None` if the leaf makes no sense.
+    pub async fn visit_leaves(
         &self,
-        bytes: &[u8],
-        first: u64,
-        leaf: bool,
         ranks: &RowRanges,
-        visits: &mut Vec<Visit>,
-        rows: &mut Rows,
-    ) -> Result<()> {
-        let node = self.node(bytes)?;
-        let mut next_child = 0;
-        for run in ranks.slice(first..first.saturating_add(node.entries_before(node.len()))).iter() {
-            if leaf {
-                let sound = run.end <= node.numbers.len() as u64
-                    && run.map(|entry| node.numbers.get(entry as usize)).all(|row| rows.add(row));
-                sound.then_some(()).ok_or_else(|| self.segment.damaged())?;
-            } else {
-                let children = node.children_holding(&run);
-                let visit =
-                    |child| Visit { place: node.child(child), first: first.saturating_add(node.entries_before(child)) };
-                visits.extend((children.start.max(next_child)..children.end).map(visit));
-                next_child = children.end;
+        mut visit: impl FnMut(Leaf<'_>) -> Option<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        let mut enter = |bytes: &Bytes, first: u64, is_leaf: bool, below: &mut Vec<Visit>| {
+            let node = self.node(bytes)?;
+            let entries = ranks.slice(first..first.saturating_add(node.entries_before(node.len())));
+            if !is_leaf {
+                add_children(&node, first, &entries, below);
+                return Ok(ControlFlow::Continue(()));
+            }
+            let is_sound = entries.span().end <= node.numbers.len() as u64;
+            is_sound.then(|| visit(Leaf { bytes, node, entries })).flatten().ok_or_else(|| self.segment.damaged())
+        };
+
+        let mut visits = Vec::new();
+        let flow = enter(&self.footer.root, 0, self.footer.height == 0, &mut visits)?;
+        for height in (0..self.footer.height).rev() {
+            for level in std::mem::take(&mut visits).chunks(PAGES_AT_ONCE) {
+                let places: Vec<_> = level.iter().map(|visit| visit.place.clone()).collect();
+                for (visit, page) in level.iter().zip(self.segment.pages::<Raw>(&places, self.counters).await?) {
+                    if enter(&page.0, visit.first, height == 0, &mut visits)?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
             }
         }
-        Ok(())
+        Ok(flow)
     }
 }
 
-impl Page for BtreeFooter {
-    fn decode(bytes: Bytes) -> Option<Self> {
-        <Self as Message>::decode(bytes).ok().filter(|footer| footer.height <= MAX_HEIGHT)
-    }
-}
-
-impl Cached for BtreeFooter {
-    fn weight(&self) -> usize {
-        self.root.len()
+/// Adds the children that hold `entries` of a branch, whose first entry has the rank `first`.
+fn add_children(branch: &Node<'_>, first: u64, entries: &RowRanges, visits: &mut Vec<Visit>) {
+    let visit = |child| Visit { place: branch.child(child), first: first.saturating_add(branch.entries_before(child)) };
+    let mut next_child = 0;
+    for run in entries.iter() {
+        let children = branch.children_holding(&run);
+        visits.extend((children.start.max(next_child)..children.end).map(visit));
+        next_child = children.end;
     }
 }

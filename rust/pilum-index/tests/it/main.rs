@@ -29,7 +29,8 @@ impl Built {
         let pieces: Vec<_> =
             (0..rows).step_by(999).map(|start| Ok(values.slice(start, 999.min(rows - start)))).collect();
         let values = Box::new(move || futures::stream::iter(pieces.clone()).boxed());
-        let input = SegmentInput { values, rows: rows as u64, parameters: Default::default() };
+        let input =
+            SegmentInput { values, stored: Default::default(), rows: rows as u64, parameters: Default::default() };
         Self::written(kind, rows, async |out| kind.build(input, out).await.unwrap()).await
     }
 

@@ -82,6 +82,7 @@ fn identity(fragment: &Fragment) -> (u32, Option<&str>) {
 /// Whether the rows that a commit moved are just as they were in the version before.
 fn moves_alone(changes: &Changes, previous: &Snapshot, next: &Snapshot) -> bool {
     !changes.replaced
+        && changes.filled.is_empty()
         && next.schema.ids().iter().all(|&id| previous.schema.node(id).is_some())
         && changes.deleted.keys().all(|&id| !changes.moved_from.contains(id))
 }

@@ -32,6 +32,7 @@ use datafusion_expr::Expr;
 use pilum_core::types::{conform, plain_type};
 use pilum_core::{Error, Result};
 
+pub use self::bind::{bind_calls, placeholder_functions};
 pub(crate) use self::context::simplify;
 pub use self::context::{scalar_functions, sql_config, type_of};
 pub use self::convert::within_range;
@@ -44,7 +45,10 @@ pub(crate) use self::labels::LabelTest;
 pub use self::messages::plain_message;
 pub use self::operands::order_operands;
 pub use self::query::parse_query;
+pub(crate) use self::rewrite::KeyFitter;
 pub use self::rewrite::{is_comparison, rewrite};
+pub(crate) use self::rows::RowTest;
+pub use self::rows::row;
 pub(crate) use self::spatial::{BoxFunction, box_value, boxes_of_geometries, window_of};
 pub use self::unify::{Common, Operand, Purpose};
 use crate::{Params, Planner};

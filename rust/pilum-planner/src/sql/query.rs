@@ -8,7 +8,8 @@ use sqlparser::ast::{Statement, visit_relations};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::syntax;
+use super::{bind, syntax};
+use crate::Params;
 
 /// DataFusion plans a chain of unions or joins by plain recursion.
 const MOST_PARTS: usize = 256;
@@ -18,13 +19,16 @@ fn too_many(parts: &str) -> Error {
 }
 
 /// Parses one read-only query on tables whose own, column and field names are `names`.
-pub fn parse_query(text: &str, names: &[String]) -> Result<Statement> {
+///
+/// Each placeholder becomes a call of one of the [`placeholder_functions`](super::placeholder_functions) of `params`.
+pub fn parse_query(text: &str, names: &[String], params: &Params) -> Result<Statement> {
     let mut tokens = syntax::tokenize(text)?;
     let is_part = |token: &&TokenWithSpan| matches!(&token.token, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::VALUES));
     if tokens.iter().filter(is_part).count() > MOST_PARTS {
         return Err(too_many("SELECTs"));
     }
     match_case(&mut tokens, names);
+    let tokens = placeholders_as_calls(tokens, params)?;
     let only_query = |mut statements: Vec<Statement>| match statements.pop() {
         Some(query @ Statement::Query(_)) if statements.is_empty() => {
             let mut tables = 0..MOST_PARTS;
@@ -36,6 +40,21 @@ pub fn parse_query(text: &str, names: &[String]) -> Result<Statement> {
         _ => Err(Error::invalid("SQL is read-only here: give exactly one SELECT, WITH or VALUES query")),
     };
     syntax::parse(tokens, None, |parser| parser.parse_statements(), only_query)
+}
+
+fn placeholders_as_calls(tokens: Vec<TokenWithSpan>, params: &Params) -> Result<Vec<TokenWithSpan>> {
+    let mut replaced = Vec::with_capacity(tokens.len());
+    for token in tokens {
+        match &token.token {
+            Token::Placeholder(id) if id.strip_prefix('$').is_some_and(|name| params.contains_key(name)) => {
+                let call = [Token::make_word(id, Some('"')), Token::LParen, Token::RParen];
+                replaced.extend(call.map(|part| TokenWithSpan::new(part, token.span)));
+            }
+            Token::Placeholder(id) => return Err(Error::invalid(bind::missing(id))),
+            _ => replaced.push(token),
+        }
+    }
+    Ok(replaced)
 }
 
 /// Spells each bare word that is not exactly a name or an alias as the one that differs from it only in case.

@@ -12,6 +12,7 @@ use datafusion_expr::expr::InList;
 use datafusion_expr::{Between, BinaryExpr, Case, Cast, Expr, ExprSchemable, Like, Operator, lit};
 use pilum_core::value::{Key, KeyRange, KeySet, KeyType};
 
+use super::bind::literal;
 use super::context::{is_constant, simplify, type_of};
 use super::convert::{UUID, parse_uuid};
 use super::functions::KeyTest;
@@ -21,6 +22,7 @@ use super::literal::{Fit, fit};
 use super::operands::{check_growth, compare, settle};
 use super::rows::{Row, RowTest, rows_of};
 use super::spatial::{self, BoxFunction};
+use crate::{Param, Planner};
 
 /// `expr`, on the columns of `schema`, with its literals fitted exactly and its floats in Pilum's order.
 pub fn rewrite(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
@@ -43,6 +45,26 @@ pub(super) fn equal_keys(
         },
     )?;
     Ok(fitted.map(|Fit { from, past }| range(from, past).into_iter().collect()))
+}
+
+/// Finds the keys that constants have in one scalar column, just as a comparison with it does.
+pub(crate) struct KeyFitter<'a> {
+    rewriter: Rewriter<'a>,
+    subject: Subject,
+}
+
+impl<'a> KeyFitter<'a> {
+    pub fn new(planner: &'a Planner, column: usize) -> Self {
+        let node = &planner.fields[column];
+        let expr = Expr::Column(Column::new_unqualified(&node.name));
+        let subject = Subject { expr, data_type: node.plain.data_type().clone() };
+        Self { rewriter: Rewriter { schema: &planner.schema }, subject }
+    }
+
+    /// `None` if no value of the column equals `value`.
+    pub fn key(&self, value: &Param) -> Result<Option<Key>> {
+        Ok(self.rewriter.fit(&literal(value), &self.subject)?.and_then(Fit::key))
+    }
 }
 
 struct Rewriter<'a> {

@@ -13,10 +13,16 @@ use pilum_core::value::{Key, for_each_key};
 
 use super::external;
 use super::row_syntax::ROW;
+use crate::{KeyColumns, Planner};
 
 pub(super) type Elements = Vec<Expr>;
 /// A row's keys, with `None` for a null.
 pub(super) type Row = Vec<Option<Key>>;
+
+/// `elements` as a row, for either side of an `IN`.
+pub fn row(elements: Vec<Expr>) -> Expr {
+    datafusion_functions::core::r#struct().call(elements)
+}
 
 /// The elements of the row on the left of `list` and of each on its right, if those are all rows.
 pub(super) fn rows_of(list: &InList) -> Result<Option<(Elements, Vec<Elements>)>> {
@@ -43,7 +49,7 @@ pub(super) fn rows_of(list: &InList) -> Result<Option<(Elements, Vec<Elements>)>
 
 /// Whether a row is among constant rows. It is null if nulls on either side leave that open.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct RowTest {
+pub(crate) struct RowTest {
     /// The types that the keys were fitted to.
     types: Vec<DataType>,
     whole: BTreeSet<Row>,
@@ -58,6 +64,19 @@ impl RowTest {
 
     pub fn apply(self, elements: Vec<Expr>) -> Expr {
         ScalarUDF::from(self).call(elements)
+    }
+
+    /// If `expr` is such a test of plain columns: those, and the row keys for which it is true.
+    pub fn on_columns(expr: &Expr, planner: &Planner) -> Option<(KeyColumns, Vec<Key>)> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        let test = call.func.inner().downcast_ref::<Self>()?;
+        let column = |(element, fitted_to): (&Expr, &DataType)| {
+            planner.column(element).filter(|&column| planner.fields[column].plain.data_type() == fitted_to)
+        };
+        let columns: Vec<_> = call.args.iter().zip(&test.types).map(column).collect::<Option<_>>()?;
+        let key = KeyColumns::new(columns, &planner.fields).ok()?;
+        let row_keys = test.whole.iter().filter_map(|row| key.join(row)).collect();
+        Some((key, row_keys))
     }
 
     fn test(&self, row: &Row) -> Option<bool> {

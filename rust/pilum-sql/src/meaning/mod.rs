@@ -28,6 +28,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use pilum_planner::sql;
 
+use crate::top;
+
 const MOST_LINKS: usize = 500;
 
 /// The first pass.
@@ -67,7 +69,8 @@ pub(crate) struct AfterOptimiser;
 #[async_trait]
 impl QueryPlanner for AfterOptimiser {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = plan.clone().transform_up_with_subqueries(|node| after_optimiser(node).map(Transformed::yes))?.data;
+        let plan = plan.clone().transform_up_with_subqueries(top::push_down)?.data;
+        let plan = plan.transform_up_with_subqueries(|node| after_optimiser(node).map(Transformed::yes))?.data;
         DefaultPhysicalPlanner::default().create_physical_plan(&plan, session).await
     }
 }
@@ -84,7 +87,10 @@ fn after_optimiser(node: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 /// `node` with `change` of each of its expressions, which keep their names. It gets the columns of the node's inputs.
-fn map_expressions(node: LogicalPlan, change: impl Fn(Expr, &DFSchemaRef) -> Result<Expr>) -> Result<LogicalPlan> {
+pub(crate) fn map_expressions(
+    node: LogicalPlan,
+    change: impl Fn(Expr, &DFSchemaRef) -> Result<Expr>,
+) -> Result<LogicalPlan> {
     let schema = Arc::new(merge_schema(&node.inputs()));
     let names = NamePreserver::new(&node);
     let named = |expr: Expr| {

@@ -29,6 +29,8 @@ pub(super) struct Values {
     /// They may repeat.
     pub keys: Option<Vec<ScalarValue>>,
     pub null: bool,
+    /// Whether the keys, with those at the same positions in each other column of which this is true, are rows that match.
+    pub are_rows: bool,
 }
 
 impl Allowed {
@@ -80,10 +82,9 @@ impl Allowed {
                 list.list().iter().map(|item| key(item).as_ref().map(unpacked)).collect::<Option<Vec<_>>>()?;
             let listed = keys.len();
             keys.retain(|key| !key.is_null());
-            columns.insert(
-                column,
-                Values { null: several.is_some() && keys.len() < listed, keys: Some(keys), ..Values::default() },
-            );
+            let (null, are_rows) =
+                (several.is_some() && keys.len() < listed, several.is_some() && keys.len() == listed);
+            columns.insert(column, Values { null, are_rows, keys: Some(keys), ..Values::default() });
         }
         Some(Self::Columns(columns))
     }
@@ -95,6 +96,7 @@ impl Allowed {
                 Some(a) => Values {
                     min: a.min.or(b.min),
                     max: a.max.or(b.max),
+                    are_rows: if a.keys.is_some() { a.are_rows } else { b.are_rows },
                     keys: a.keys.or(b.keys),
                     null: a.null && b.null,
                 },
@@ -120,7 +122,7 @@ impl Values {
         let null = self.null || other.null;
         let only_null = |values: &Self| values.keys.as_ref().is_some_and(Vec::is_empty);
         if only_null(&self) || only_null(&other) {
-            return Self { null, ..if only_null(&self) { other } else { self } };
+            return Self { null, are_rows: false, ..if only_null(&self) { other } else { self } };
         }
         let outer = |a: Option<ScalarValue>, b: Option<ScalarValue>, side| {
             let (a, b) = a.zip(b)?;
@@ -131,6 +133,7 @@ impl Values {
             max: outer(self.max, other.max, std::cmp::Ordering::Greater),
             keys: self.keys.zip(other.keys).map(|(a, b)| a.into_iter().chain(b).collect()),
             null,
+            are_rows: self.are_rows && other.are_rows,
         }
     }
 }

@@ -6,14 +6,16 @@
 mod allowed;
 mod bloom;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use datafusion::common::{Column, ScalarValue};
+use datafusion::common::Column;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_expr::PhysicalExpr;
+use pilum_planner::sql::row;
 
 use self::allowed::{Allowed, Values};
 use self::bloom::BloomFilter;
@@ -35,7 +37,8 @@ impl RuntimeFilters {
             self.conditions.push(lit(false));
             return Ok(());
         };
-        for (column, Values { min, max, keys, null }) in columns {
+        self.conditions.extend(rows_among(&columns, schema, options.in_filter_threshold));
+        for (column, Values { min, max, keys, null, .. }) in columns {
             let field = schema.field(column);
             let subject = Expr::Column(Column::new_unqualified(field.name()));
             let mut parts = Vec::from_iter(min.map(|min| subject.clone().gt_eq(lit(min))));
@@ -71,8 +74,23 @@ impl RuntimeFilters {
     }
 }
 
+/// For a join on several keys, `(a, b) IN (…)`, which a composite index serves. There is none if the rows reach `threshold`.
+fn rows_among(columns: &BTreeMap<usize, Values>, schema: &Schema, threshold: usize) -> Option<Expr> {
+    let listed = columns.iter().filter(|(_, values)| values.are_rows && !values.null);
+    let (columns, keys): (Vec<usize>, Vec<_>) =
+        listed.filter_map(|(column, values)| Some((column, values.keys.as_ref()?))).unzip();
+    let [first, _, ..] = &keys[..] else { return None };
+
+    let rows =
+        Vec::from_iter((0..first.len()).map(|row| keys.iter().map(|keys| keys.get(row)).collect::<Option<Vec<_>>>()));
+    let rows: Vec<_> = distinct_below(&rows, threshold)?.into_iter().collect::<Option<_>>()?;
+    let subject = columns.into_iter().map(|column| Expr::Column(Column::new_unqualified(schema.field(column).name())));
+    let rows = rows.into_iter().map(|values| row(values.into_iter().cloned().map(lit).collect()));
+    Some(row(subject.collect()).in_list(rows.collect(), false))
+}
+
 /// The distinct `keys`, unless they reach `threshold`.
-fn distinct_below(keys: &[ScalarValue], threshold: usize) -> Option<Vec<ScalarValue>> {
+fn distinct_below<T: Clone + Eq + Hash>(keys: &[T], threshold: usize) -> Option<Vec<T>> {
     let mut distinct = HashSet::new();
     keys.iter()
         .all(|key| !distinct.insert(key) || distinct.len() < threshold)

@@ -19,8 +19,11 @@ impl Draft {
             return Ok(());
         }
 
-        self.snapshot.indices.retain(|index| index.fields().all(|id| schema.node(id).is_some()));
+        self.snapshot.indices.retain(|index| index.key_fields().all(|id| schema.node(id).is_some()));
         self.empty_indices(|index| index.fields().any(|id| outdated.contains(&id)))?;
+        for index in &mut self.snapshot.indices {
+            index.definition.included_fields.retain(|&id| schema.node(id).is_some());
+        }
 
         let narrow = |fragment: &Fragment| {
             let mut fragment = fragment.clone();

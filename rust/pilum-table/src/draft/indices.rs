@@ -4,18 +4,19 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pilum_core::value::same_keys;
 use pilum_core::{Error, Result};
 
 use super::{Draft, take_id};
-use crate::{Fragment, FragmentIds, Index, IndexDefinition, NewSegments, Segment, Snapshot};
+use crate::{Fragment, FragmentIds, Index, IndexDefinition, IndexedFragment, NewSegments, Segment, Snapshot};
 
 impl Draft {
     /// Adds an index with no segments, and returns its definition. If that has no name, one is chosen.
     pub fn create_index(&mut self, given: &IndexDefinition, replace: bool) -> Result<IndexDefinition> {
         let replaced = || Error::Conflict("the indexed column was replaced meanwhile".into());
-        let column = &self.schema.fields()[self.schema.node(given.field).ok_or_else(replaced)?].name;
-        let name = if given.name.is_empty() { self.default_name(given, column) } else { given.name.clone() };
+        let nodes = given.fields().map(|id| self.schema.node(id).ok_or_else(replaced)).collect::<Result<Vec<_>>>()?;
+        let names = nodes.iter().take(given.key_fields().count()).map(|&node| &self.schema.fields()[node].name[..]);
+        let columns = Vec::from_iter(names).join("_");
+        let name = if given.name.is_empty() { self.default_name(given, &columns) } else { given.name.clone() };
 
         if let Ok(other) = self.index(&name) {
             if !other.has_keys_of(given) || given.name.is_empty() && other.kind != given.kind {
@@ -32,9 +33,16 @@ impl Draft {
 
         let definition = IndexDefinition { name, ..given.clone() };
         let id = take_id(&mut self.snapshot.next_ids.index)?;
+        let is_primary_key =
+            self.primary_key().is_some_and(|key| key.name == definition.name && key.kind == given.kind);
         self.snapshot.indices.retain(|other| other.name != definition.name);
-        self.snapshot.indices.push(Index::new(definition.clone(), id));
+        self.snapshot.indices.push(Index { is_primary_key, ..Index::new(definition.clone(), id) });
         Ok(definition)
+    }
+
+    /// Makes the keys of the index with this name the primary key, or with `None` has no key. It checks no row.
+    pub fn set_primary_key(&mut self, name: Option<&str>) {
+        self.snapshot.indices.iter_mut().for_each(|index| index.is_primary_key = Some(&index.name[..]) == name);
     }
 
     /// `{column}_idx`, or `{column}_{kind}_idx` if the same index has that name or another has the short one.
@@ -63,13 +71,16 @@ impl Draft {
     pub fn empty_indices(&mut self, chosen: impl Fn(&Index) -> bool) -> Result<()> {
         let Snapshot { indices, next_ids, .. } = &mut self.snapshot;
         for index in indices.iter_mut().filter(|index| chosen(index)) {
-            *index = Index::new(index.definition.clone(), take_id(&mut next_ids.index)?);
+            let emptied = Index::new(index.definition.clone(), take_id(&mut next_ids.index)?);
+            *index = Index { is_primary_key: index.is_primary_key, ..emptied };
+            self.doubted.all_keys |= index.is_primary_key;
         }
         Ok(())
     }
 
     /// Takes these fragments out of every index.
     pub async fn uncover(&mut self, ids: &FragmentIds) -> Result<()> {
+        self.doubted.fragments.add(ids);
         let fragments = self.fragments_by_id(ids).await?;
         self.release(&fragments);
         let uncover = |old: &Fragment| ids.contains(old.id).then(|| Fragment { placements: Vec::new(), ..old.clone() });
@@ -80,14 +91,13 @@ impl Draft {
     /// over from any that cover the same fragments.
     pub async fn add_segments(&mut self, new: &NewSegments) -> Result<()> {
         let Some(position) = self.indices.iter().position(|index| index.definition == new.index) else { return Ok(()) };
-        let Some(key_type) = self.schema.plain_type(new.index.field) else { return Ok(()) };
         let mut index = self.indices[position].clone();
         let mut numbers = HashMap::new();
-        for segment in new.segments.iter().filter(|segment| same_keys(&segment.key_type, key_type)) {
+        for segment in new.segments.iter().filter(|segment| segment.fits(&new.index, &self.schema)) {
             let first_row = index.next_row;
-            for &(id, rows) in &segment.fragments {
-                numbers.insert(id, index.next_row..index.next_row + rows);
-                index.next_row += rows;
+            for &indexed in &segment.fragments {
+                numbers.insert(indexed.id, (indexed, index.next_row..index.next_row + indexed.rows));
+                index.next_row += indexed.rows;
             }
             index.segments.push(Arc::new(Segment {
                 file: segment.file.clone(),
@@ -98,7 +108,8 @@ impl Draft {
 
         let other_indexes = Vec::from_iter(self.indices.iter().map(|other| other.id).filter(|&id| id != index.id));
         let place = |fragment: &Fragment| {
-            let rows = numbers.get(&fragment.id).filter(|rows| rows.end - rows.start == fragment.rows)?;
+            let (_, rows) =
+                numbers.get(&fragment.id).filter(|(indexed, _)| *indexed == IndexedFragment::from(fragment))?;
             index.release(fragment);
             index.count_placed(rows.clone(), u64::saturating_add);
 
@@ -125,11 +136,7 @@ impl Draft {
 }
 
 impl Index {
-    fn has_keys_of(&self, other: &IndexDefinition) -> bool {
-        self.field == other.field && self.further_fields == other.further_fields && self.path() == other.path()
-    }
-
-    fn release(&mut self, fragment: &Fragment) {
+    pub(super) fn release(&mut self, fragment: &Fragment) {
         if let Some(rows) = fragment.rows_in(self.id) {
             self.count_placed(rows, u64::saturating_sub);
         }
@@ -143,7 +150,7 @@ impl Index {
         }
     }
 
-    fn drop_spent_segments(&mut self) {
+    pub(super) fn drop_spent_segments(&mut self) {
         self.segments.retain(|segment| segment.placed_rows > 0);
     }
 }

@@ -2,6 +2,7 @@
 //! stored, so a writer that lost a race makes them again on the winner's snapshot.
 
 mod columns;
+mod fill;
 mod indices;
 mod ledger;
 mod new_rows;
@@ -15,13 +16,15 @@ use pilum_core::store::Location;
 use pilum_core::{Error, Result};
 use uuid::Uuid;
 
+pub use self::fill::Filling;
 pub use self::new_rows::{NewRows, Rewrite};
 use crate::changes::ChangeRecord;
 use crate::ledger::Receipt;
 use crate::snapshot::NextIds;
 use crate::tree::Packer;
 use crate::{
-    Changes, DatasetFiles, Fragment, Header, Publications, Schema, Snapshot, Summary, TableFormat, Tree, manifest,
+    Changes, DatasetFiles, Fragment, FragmentIds, Header, Publications, Schema, Snapshot, Summary, TableFormat, Tree,
+    manifest,
 };
 
 /// A larger change record goes into a file of its own.
@@ -32,6 +35,14 @@ const HELD_CHANGES_BYTES: usize = 4 << 10;
 pub struct Draft {
     snapshot: Snapshot,
     changes: Changes,
+    doubted: Doubted,
+}
+
+/// The rows that a draft keeps, but whose primary keys may no longer be what they were.
+#[derive(Debug, Clone, Default)]
+struct Doubted {
+    all_keys: bool,
+    fragments: FragmentIds,
 }
 
 impl Deref for Draft {
@@ -55,7 +66,7 @@ impl Snapshot {
     /// A copy to be edited by the operation with this name.
     pub fn next(&self, operation: &str) -> Draft {
         let header = Header { version: self.version(), operation: operation.into(), ..Header::default() };
-        Draft { snapshot: Self { header, ..self.clone() }, changes: Changes::default() }
+        Draft { snapshot: Self { header, ..self.clone() }, changes: Changes::default(), doubted: Doubted::default() }
     }
 
     /// The version after this one with no rows or indexes, and with `schema` under ids that were never used.
@@ -109,6 +120,13 @@ impl Draft {
     /// What it has done to the rows so far.
     pub fn changes(&self) -> &Changes {
         &self.changes
+    }
+
+    /// The fragments that may have primary keys which the version before did not have; `None` if any may.
+    pub fn with_new_keys(&self) -> Option<FragmentIds> {
+        let mut ids = self.changes.added.clone();
+        ids.add(&self.doubted.fragments);
+        (!self.doubted.all_keys).then_some(ids)
     }
 
     /// The settings that writers obey, to be edited.
@@ -179,7 +197,7 @@ impl Draft {
 
     /// The snapshot, with all but a few of its entries moved into stored lists.
     pub(crate) async fn pack(self, packer: &mut Packer) -> Result<Snapshot> {
-        let Self { mut snapshot, changes } = self;
+        let Self { mut snapshot, changes, .. } = self;
         packer.pack(&mut snapshot.fragments).await?;
         packer.pack(&mut snapshot.ledger).await?;
         packer.pack(&mut snapshot.receipts).await?;

@@ -76,7 +76,7 @@ impl NewRows {
         }
         let field = |id: FieldId| self.schema.node(id).map_or(id, |node| ids[node]);
         rows.schema = Arc::new(self.schema.renumbered(&field)?);
-        rows.indexed.iter_mut().for_each(|new| new.index.field = field(new.index.field));
+        rows.indexed.iter_mut().for_each(|new| new.index.renumber(field));
 
         let mut layouts = HashMap::new();
         for fragment in &mut rows.fragments {

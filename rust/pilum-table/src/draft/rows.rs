@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pilum_core::Result;
 
 use super::{Draft, NewRows, Rewrite, take_id};
-use crate::{Deletion, Deletions, Entry, Fragment, FragmentId, FragmentIds, NewSegments};
+use crate::{Deletion, Deletions, Entry, Fragment, FragmentId, FragmentIds, IndexedFragment, NewSegments};
 
 /// In a new segment, it stands for rows that no fragment has. No fragment gets it.
 const NO_FRAGMENT: FragmentId = FragmentId::MAX;
@@ -114,7 +114,7 @@ impl Draft {
             final_ids.insert(std::mem::replace(&mut fragment.id, id), id);
         }
         let segments = rows.indexed.iter_mut().flat_map(|new| &mut new.segments);
-        for (id, _) in segments.flat_map(|segment| &mut segment.fragments) {
+        for IndexedFragment { id, .. } in segments.flat_map(|segment| &mut segment.fragments) {
             *id = final_ids.get(id).copied().unwrap_or(NO_FRAGMENT);
         }
         Ok(())

@@ -1,24 +1,22 @@
 //! The change record.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use pilum_core::{Error, Result};
+use pilum_core::{Error, Result, RowRanges};
 
 use super::{compress, decompress, edges, guarded, proto, ranges};
 use crate::deletions::{decode_rows, encode_rows};
-use crate::{Changes, FragmentIds};
+use crate::{Changes, FragmentId, FragmentIds};
 
 pub(super) fn encode(changes: &Changes) -> Result<proto::Changes> {
     let ids = |ids: &FragmentIds| edges(ids.0.iter());
-    let deleted = changes
-        .deleted
-        .iter()
-        .map(|(&fragment_id, rows)| Ok(proto::DeletedRows { fragment_id, rows: encode_rows(rows)? }));
     Ok(proto::Changes {
         replaced: changes.replaced,
         added: ids(&changes.added),
         removed: ids(&changes.removed),
-        deleted: deleted.collect::<Result<_>>()?,
+        deleted: encode_by_fragment(&changes.deleted)?,
+        filled: encode_by_fragment(&changes.filled)?,
         moved_from: ids(&changes.moved_from),
         moved_to: ids(&changes.moved_to),
     })
@@ -26,16 +24,23 @@ pub(super) fn encode(changes: &Changes) -> Result<proto::Changes> {
 
 pub(super) fn decode(stored: proto::Changes) -> Result<Changes> {
     let ids = |edges: &[u64]| FragmentIds(ranges(edges));
-    let deleted =
-        stored.deleted.iter().map(|each| Ok((each.fragment_id, decode_rows(&each.rows).map_err(Error::invalid)?)));
     Ok(Changes {
         replaced: stored.replaced,
         added: ids(&stored.added),
         removed: ids(&stored.removed),
-        deleted: deleted.collect::<Result<_>>()?,
+        deleted: decode_by_fragment(&stored.deleted)?,
+        filled: decode_by_fragment(&stored.filled)?,
         moved_from: ids(&stored.moved_from),
         moved_to: ids(&stored.moved_to),
     })
+}
+
+fn encode_by_fragment(rows: &BTreeMap<FragmentId, RowRanges>) -> Result<Vec<proto::FragmentRows>> {
+    rows.iter().map(|(&fragment_id, rows)| Ok(proto::FragmentRows { fragment_id, rows: encode_rows(rows)? })).collect()
+}
+
+fn decode_by_fragment(stored: &[proto::FragmentRows]) -> Result<BTreeMap<FragmentId, RowRanges>> {
+    stored.iter().map(|each| Ok((each.fragment_id, decode_rows(&each.rows).map_err(Error::invalid)?))).collect()
 }
 
 pub(crate) fn encode_changes(changes: &Changes) -> Result<Vec<u8>> {

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pilum_core::Result;
-use pilum_core::value::same_keys;
 
 use super::{check, part, proto};
 use crate::snapshot::NextIds;
-use crate::{DatasetFiles, Fragment, FragmentId, Header, Index, LedgerEntry, NewRows, NewSegment, Segment, Snapshot};
+use crate::{
+    DatasetFiles, Fragment, FragmentId, Header, Index, IndexedFragment, LedgerEntry, NewRows, NewSegment, Segment,
+    Snapshot,
+};
 
 pub(super) fn decode(mut stored: proto::Manifest, files: DatasetFiles, header: Header) -> Result<Snapshot> {
     let mut ledger = Vec::from_iter(stored.ledger.drain(..).map(LedgerEntry::from));
@@ -24,7 +26,7 @@ pub(super) fn decode(mut stored: proto::Manifest, files: DatasetFiles, header: H
     for (id, new) in (0..).zip(indexed) {
         let mut index = Index::new(new.index, id);
         for segment in new.segments {
-            if schema.plain_type(index.field).is_some_and(|data_type| same_keys(&segment.key_type, data_type)) {
+            if segment.fits(&index, &schema) {
                 place(segment, &mut index, &mut by_id)?;
             }
         }
@@ -44,7 +46,7 @@ pub(super) fn decode(mut stored: proto::Manifest, files: DatasetFiles, header: H
 fn place(segment: NewSegment, index: &mut Index, fragments: &mut HashMap<FragmentId, &mut Fragment>) -> Result<()> {
     let first_row = index.next_row;
     let mut placed_rows = 0;
-    for (id, rows) in segment.fragments {
+    for IndexedFragment { id, rows, .. } in segment.fragments {
         if let Some(fragment) = fragments.get_mut(&id) {
             check(fragment.rows == rows && fragment.rows_in(index.id).is_none(), "list of fragments")?;
             fragment.placements.push((index.id, index.next_row));

@@ -54,6 +54,7 @@ pub(super) fn encode(fragment: &Fragment, layouts: &mut Layouts) -> Result<proto
             .iter()
             .map(|&(index_id, first_row)| proto::Placement { index_id, first_row })
             .collect(),
+        revision: fragment.revision,
         ..Default::default()
     })
 }
@@ -79,6 +80,7 @@ pub(super) fn decode(mut stored: proto::Fragment, layouts: &[Arc<Layout>]) -> Re
         bounds: Arc::new(bounds),
         coverings: stored.coverings.iter().map(|each| (each.geometry_field_id, ranges(&each.exempt_rows))).collect(),
         placements: stored.placements.iter().map(|each| (each.index_id, each.first_row)).collect(),
+        revision: stored.revision,
     })
 }
 

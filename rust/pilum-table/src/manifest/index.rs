@@ -9,11 +9,17 @@ use pilum_core::value::Bounds;
 use super::proto::entry::Kind;
 use super::schema::{Layouts, decode_arrow, encode_arrow};
 use super::{Stored, StoredSummary, check, list, proto, required};
-use crate::{Index, IndexDefinition, Layout, NewSegment, NewSegments, Segment, SegmentFile, Tree};
+use crate::{Index, IndexDefinition, IndexedFragment, Layout, NewSegment, NewSegments, Segment, SegmentFile, Tree};
 
 pub(super) fn encode(index: &Index) -> Result<proto::Index> {
     let segments = Some(list::encode(index.stored_segments.entries())?);
-    Ok(proto::Index { id: index.id, segments, next_row: index.next_row, ..encode_definition(index) })
+    Ok(proto::Index {
+        id: index.id,
+        segments,
+        next_row: index.next_row,
+        primary_key: index.is_primary_key,
+        ..encode_definition(index)
+    })
 }
 
 /// It lacks any segments that are in lists.
@@ -21,15 +27,27 @@ pub(super) fn decode(stored: proto::Index) -> Result<Index> {
     let definition = decode_definition(&stored);
     let stored_segments: Tree<Segment> = list::decode(stored.segments)?;
     let segments = stored_segments.unlisted().cloned().collect();
-    Ok(Index { definition, id: stored.id, segments, stored_segments, next_row: stored.next_row })
+    Ok(Index {
+        definition,
+        id: stored.id,
+        is_primary_key: stored.primary_key,
+        segments,
+        stored_segments,
+        next_row: stored.next_row,
+    })
 }
 
 /// With segments that name their fragments.
 pub(super) fn encode_new(new: &NewSegments) -> Result<proto::Index> {
     let segment = |segment: &NewSegment| {
-        let (fragment_ids, fragment_rows) = segment.fragments.iter().copied().unzip();
-        let key_type = encode_arrow(&ArrowSchema::new(vec![Field::new("", segment.key_type.clone(), true)]), None)?;
-        Ok(proto::Segment { key_type, fragment_ids, fragment_rows, ..encode_file(&segment.file) })
+        let types = segment.types.iter().map(|data_type| Field::new("", data_type.clone(), true));
+        Ok(proto::Segment {
+            key_type: encode_arrow(&ArrowSchema::new(Vec::from_iter(types)), None)?,
+            fragment_ids: segment.fragments.iter().map(|fragment| fragment.id).collect(),
+            fragment_rows: segment.fragments.iter().map(|fragment| fragment.rows).collect(),
+            fragment_revisions: segment.fragments.iter().map(|fragment| fragment.revision).collect(),
+            ..encode_file(&segment.file)
+        })
     };
     let fragment_segments = new.segments.iter().map(segment).collect::<Result<_>>()?;
     Ok(proto::Index { fragment_segments, ..encode_definition(&new.index) })
@@ -39,11 +57,14 @@ pub(super) fn decode_new(stored: proto::Index) -> Result<NewSegments> {
     let segment = |stored: &proto::Segment| {
         // Readers size their bitmaps by the rows of segments.
         check(stored.fragment_rows.iter().all(|&rows| rows <= u32::MAX.into()), "row count")?;
-        Ok(NewSegment {
-            file: decode_file(stored)?,
-            key_type: required(decode_arrow(&stored.key_type)?.fields().first(), "key type")?.data_type().clone(),
-            fragments: stored.fragment_ids.iter().copied().zip(stored.fragment_rows.iter().copied()).collect(),
-        })
+        let types =
+            Vec::from_iter(decode_arrow(&stored.key_type)?.fields().iter().map(|field| field.data_type().clone()));
+        check(!types.is_empty(), "key type")?;
+
+        let revisions = stored.fragment_revisions.iter().copied().chain(std::iter::repeat(0));
+        let fragments = stored.fragment_ids.iter().zip(&stored.fragment_rows).zip(revisions);
+        let fragments = fragments.map(|((&id, &rows), revision)| IndexedFragment { id, rows, revision }).collect();
+        Ok(NewSegment { file: decode_file(stored)?, types, fragments })
     };
     let segments = stored.fragment_segments.iter().map(segment).collect::<Result<_>>()?;
     Ok(NewSegments { index: decode_definition(&stored), segments })

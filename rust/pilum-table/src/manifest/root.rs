@@ -18,6 +18,8 @@ use crate::{DatasetFiles, Header, Publications, Snapshot};
 
 /// The writer feature of a version that is published, since every later one must be too.
 const PUBLISHED: &str = "published";
+/// That of one with a primary key, which every commit must check.
+const PRIMARY_KEY: &str = "primary_key";
 
 pub(crate) fn encode(snapshot: &Snapshot) -> Result<Vec<u8>> {
     let contents = proto::Contents {
@@ -39,9 +41,10 @@ pub(crate) fn encode(snapshot: &Snapshot) -> Result<Vec<u8>> {
     };
     let header = snapshot.header.clone();
     let published = (!snapshot.publications.is_empty()).then(|| PUBLISHED.to_owned());
+    let primary_key = snapshot.primary_key().map(|_| PRIMARY_KEY.to_owned());
     Ok(checksum::seal_message(&proto::Manifest {
         format_version: FORMAT_VERSION,
-        writer_features: snapshot.unknown_writer_features.iter().cloned().chain(published).collect(),
+        writer_features: snapshot.unknown_writer_features.iter().cloned().chain(published).chain(primary_key).collect(),
         dataset_uuid: snapshot.uuid().into(),
         version: header.version,
         commit_id: header.commit_id.into(),
@@ -116,7 +119,11 @@ fn decode(stored: proto::Manifest, files: DatasetFiles, header: Header) -> Resul
             Some(StoredRecord::Changes(held)) => ChangeRecord::Held(Box::new(changes::decode(held)?)),
             Some(StoredRecord::ChangesFile(file)) => ChangeRecord::Stored(file.into()),
         },
-        unknown_writer_features: stored.writer_features.into_iter().filter(|name| name != PUBLISHED).collect(),
+        unknown_writer_features: stored
+            .writer_features
+            .into_iter()
+            .filter(|name| name != PUBLISHED && name != PRIMARY_KEY)
+            .collect(),
         next_ids: NextIds {
             field: stored.next_field_id,
             fragment: stored.next_fragment_id,

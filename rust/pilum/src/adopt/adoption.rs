@@ -174,10 +174,8 @@ impl Adoption {
 
 /// Drops each index whose column has come to have a type that its kind cannot index.
 fn drop_unfit_indexes(draft: &mut Draft) -> Result<()> {
-    let is_unfit = |index: &&Index| {
-        let known = known_kind(index).zip(draft.schema.node(index.field));
-        known.is_some_and(|(kind, node)| segments::check_fit(kind, index, &draft.schema.fields()[node]).is_err())
-    };
+    let is_unfit =
+        |index: &&Index| known_kind(index).is_some_and(|kind| segments::check_fit(kind, index, &draft.schema).is_err());
     let names = Vec::from_iter(draft.indices.iter().filter(is_unfit).map(|index| index.name.clone()));
     names.iter().try_for_each(|name| draft.drop_index(name))
 }

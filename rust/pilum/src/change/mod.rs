@@ -12,7 +12,7 @@ use pilum_core::{Result, RowRanges};
 use pilum_table::{Deletion, Draft, Folder, Fragment, FragmentId, NewRows, Snapshot};
 
 pub use self::delete::DeleteBuilder;
-pub use self::merge::{MergeBuilder, MergeStats};
+pub use self::merge::{FillBuilder, MergeBuilder, MergeStats};
 pub use self::update::UpdateBuilder;
 use crate::scan::{Addresses, Scan, row_count};
 use crate::snapshot::OpenSnapshot;

@@ -1,19 +1,15 @@
 //! One string of bytes for each row, which sorts as the row should.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, LargeBinaryArray, NullArray};
 use pilum_core::geo::{Boxes, GeoMetadata, corner_fields, curve_key, is_geometry};
 use pilum_core::types::field_at;
-use pilum_core::value::{KeyType, for_each_key, push_terminated};
+use pilum_core::value::{KeyType, row_keys};
 use pilum_core::{Error, Result};
 use pilum_table::Schema;
 
-/// The byte before a value, and the one that stands for a null. Nulls come last.
-const PRESENT: u8 = 0;
-const NULL: u8 = 1;
-
-pub(super) struct SortKeys(Vec<KeyColumn>);
+pub(super) struct ClusterKeys(Vec<KeyColumn>);
 
 struct KeyColumn {
     name: String,
@@ -23,7 +19,7 @@ struct KeyColumn {
     on_curve: OnceLock<bool>,
 }
 
-impl SortKeys {
+impl ClusterKeys {
     pub fn new(schema: &Schema, by: &[String]) -> Result<Self> {
         let (fields, geo) = (schema.fields(), GeoMetadata::for_file(schema.arrow(), schema.fields()));
         let column = |name: &String| {
@@ -50,43 +46,27 @@ impl SortKeys {
     }
 
     /// The keys of the rows of `columns`, which have plain types.
-    pub fn of(&self, columns: &[ArrayRef]) -> Result<Vec<Vec<u8>>> {
-        let mut keys = vec![Vec::new(); columns[0].len()];
-        for column in &self.0 {
+    pub fn of(&self, columns: &[ArrayRef]) -> Result<LargeBinaryArray> {
+        let scalars = |column: &KeyColumn| {
             column
-                .append_to(columns, &mut keys)
-                .map_err(|cause| Error::invalid(format!("cannot cluster by {:?}: {cause}", column.name)))?;
-        }
-        Ok(keys)
+                .scalars(columns)
+                .map_err(|cause| Error::invalid(format!("cannot cluster by {:?}: {cause}", column.name)))
+        };
+        row_keys(&self.0.iter().map(scalars).collect::<Result<Vec<_>>>()?)
     }
 }
 
 impl KeyColumn {
-    fn append_to(&self, columns: &[ArrayRef], keys: &mut [Vec<u8>]) -> Result<()> {
-        let array = &field_at(&columns[self.path[0]], &self.path[1..])?;
-        let first = (0..array.len()).find(|&row| array.is_valid(row));
-        let on_curve = first.is_some_and(|row| *self.on_curve.get_or_init(|| Boxes::of(&array.slice(row, 1)).is_ok()));
-        let (escaped, mut rows) =
-            (!on_curve && KeyType::of(array.data_type()) == Some(KeyType::Bytes), keys.iter_mut());
-        let mut append = |value: Option<&[u8]>| {
-            let Some(key) = rows.next() else { return };
-            let Some(value) = value else {
-                return key.push(NULL);
-            };
-            key.reserve(value.len() + 3);
-            key.push(PRESENT);
-            if escaped { push_terminated(value, key) } else { key.extend_from_slice(value) }
+    /// Values that sort as its own should.
+    fn scalars(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
+        let array = field_at(&columns[self.path[0]], &self.path[1..])?;
+        let Some(first) = (0..array.len()).find(|&row| array.is_valid(row)) else {
+            return Ok(Arc::new(NullArray::new(array.len())));
         };
-        if first.is_none() {
-            (0..array.len()).for_each(|_| append(None));
-            return Ok(());
+        if !*self.on_curve.get_or_init(|| Boxes::of(&array.slice(first, 1)).is_ok()) {
+            return Ok(array);
         }
-        if !on_curve {
-            return for_each_key(array, append);
-        }
-        Boxes::of(array)?
-            .comparable()
-            .for_each(|stored| append(stored.map(|stored| curve_key(&stored)).as_ref().map(|key| &key[..])));
-        Ok(())
+        let boxes = Boxes::of(&array)?;
+        Ok(Arc::new(LargeBinaryArray::from_iter(boxes.comparable().map(|each| each.map(|each| curve_key(&each))))))
     }
 }

@@ -105,8 +105,8 @@ impl Change for Alter {
 impl Alter {
     /// Gives `index` a segment over all rows, or drops it if it no longer fits its column.
     async fn rebuild(&mut self, transaction: &Transaction, draft: &mut Draft, index: &Index) -> Result<()> {
-        let Some((kind, node)) = known_kind(index).zip(draft.schema.node(index.field)) else { return Ok(()) };
-        if segments::check_fit(kind, index, &draft.schema.fields()[node]).is_err() {
+        let Some(kind) = known_kind(index) else { return Ok(()) };
+        if segments::check_fit(kind, index, &draft.schema).is_err() {
             return draft.drop_index(&index.name);
         }
         let position =
@@ -121,9 +121,9 @@ impl Alter {
 async fn check_no_nulls(snapshot: &Arc<OpenSnapshot>, column: usize) -> Result<()> {
     let name = &snapshot.schema.fields()[column].name;
     let scan = Scan::new(snapshot).plain_columns(&[column]).at_all_rows_of(&snapshot.all_fragments().await?);
-    let mut values = segments::values(scan, None);
-    while let Some(array) = futures::TryStreamExt::try_next(&mut values).await? {
-        if array.logical_null_count() > 0 {
+    let mut batches = scan.into_stream();
+    while let Some(batch) = futures::TryStreamExt::try_next(&mut batches).await? {
+        if batch.column(0).logical_null_count() > 0 {
             return Err(Error::invalid(format!(
                 "column {name:?} holds nulls, if only in deleted rows; replace them and compact first"
             )));

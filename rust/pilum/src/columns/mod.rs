@@ -2,8 +2,11 @@
 
 mod add;
 mod alter;
+mod checkpoint;
+mod function;
+mod values;
 
-pub use self::add::NewColumns;
 pub use self::alter::Alteration;
 #[cfg(feature = "lake")]
 pub(crate) use self::alter::renamed;
+pub use self::values::NewColumns;

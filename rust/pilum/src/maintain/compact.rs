@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use pilum_core::store::Counters;
 use pilum_core::{Error, Result, RowRanges};
-use pilum_table::{Draft, Folder, Fragment, Rewrite, Snapshot};
+use pilum_table::{Draft, Folder, Fragment, Rewrite, Schema, Snapshot};
 
-use crate::cluster::Clusterer;
 use crate::facts::has_plain_columns;
 use crate::files::{FileOptions, FileSizes, recheck};
 use crate::snapshot::OpenSnapshot;
 use crate::transaction::{Change, Transaction};
-use crate::{Dataset, rewrite, segments};
+use crate::{Dataset, cluster, rewrite, segments};
 
 /// What a compaction did.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -32,9 +31,7 @@ impl Dataset {
     /// It joins small neighbours, and rewrites each fragment whose files hold other rows or columns than it has. Rows of
     /// adopted files are copied.
     pub fn compact_files(&mut self) -> CompactBuilder<'_> {
-        let compact =
-            Compact { sizes: FileSizes::default(), deleted_share: 0.0, rewrite_all: false, order: None, written: None };
-        CompactBuilder { dataset: self, compact }
+        CompactBuilder { dataset: self, compact: Compact::default() }
     }
 
     /// Starts to rewrite all rows in the order of these columns, as [`WriteBuilder::cluster_by`](crate::WriteBuilder::cluster_by) does.
@@ -100,10 +97,13 @@ impl CompactBuilder<'_> {
     }
 }
 
-struct Compact {
+#[derive(Default)]
+pub(super) struct Compact {
     sizes: FileSizes,
     deleted_share: f64,
     rewrite_all: bool,
+    /// If it is to rewrite just some fragments, each on its own: which.
+    only: Option<fn(&Fragment, &Schema) -> bool>,
     order: Option<Vec<String>>,
     written: Option<Written>,
 }
@@ -114,9 +114,18 @@ struct Written {
 }
 
 impl Compact {
+    /// One that rewrites just the fragments that are `wanted`.
+    pub(super) fn of_only(wanted: fn(&Fragment, &Schema) -> bool) -> Self {
+        Self { only: Some(wanted), ..Self::default() }
+    }
+
     /// The runs of neighbours to rewrite.
     async fn plan(&self, snapshot: &Snapshot) -> Result<Vec<Vec<Arc<Fragment>>>> {
         let fragments = snapshot.all_fragments().await?;
+        if let Some(wanted) = self.only {
+            let due = fragments.into_iter().filter(|fragment| wanted(fragment, &snapshot.schema));
+            return Ok(due.map(|fragment| vec![fragment]).collect());
+        }
         if self.order.is_some() || self.rewrite_all {
             return Ok(Vec::from_iter(Some(fragments).filter(|all| !all.is_empty())));
         }
@@ -164,7 +173,7 @@ impl Compact {
 
 impl Change for Compact {
     async fn apply(&mut self, transaction: &Transaction, latest: &Arc<OpenSnapshot>) -> Result<Option<Draft>> {
-        self.order.iter().try_for_each(|by| Clusterer::new(&latest.schema, by).map(drop))?;
+        self.order.iter().try_for_each(|by| cluster::check(&latest.schema, by))?;
         let mut draft = latest.next(if self.order.is_some() { "cluster" } else { "compact" });
         if latest.totals.unchecked_files > 0 {
             recheck(&mut draft).await?;
@@ -198,7 +207,9 @@ async fn deleted_since(latest: &Snapshot, rewrite: &Rewrite) -> Result<Option<Ve
 
     let (mut deleted, mut start) = (Vec::new(), 0);
     for old in &old_fragments {
-        let Some(current) = current.get(&old.id) else { return Ok(None) };
+        let Some(current) = current.get(&old.id).filter(|current| current.revision == old.revision) else {
+            return Ok(None);
+        };
         if current.deletions != old.deletions {
             let was = latest.files.live_rows(old, &counters).await?;
             let is = latest.files.live_rows(current, &counters).await?;

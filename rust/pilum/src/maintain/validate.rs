@@ -11,21 +11,21 @@ use pilum_core::store::{Counters, FileKind};
 use pilum_core::types::field_at;
 use pilum_core::value::{Bounds, KeyType};
 use pilum_core::{Error, Result, RowRanges};
-use pilum_planner::JsonPath;
 use pilum_table::{Fragment, Index, Origin, Segment, Snapshot};
 
 use crate::fragment::OpenFragment;
 use crate::scan::Scan;
+use crate::segments::IndexColumns;
 use crate::snapshot::{OpenSnapshot, known_kind, segment_reader};
-use crate::{Dataset, segments};
+use crate::{Dataset, primary_key};
 
 /// About this many rows of each segment, spread over all its fragments, are looked up in it.
 const PROBED_ROWS: u64 = 512;
 
 impl Dataset {
     /// Checks this version: every file's size and checksum, the deletions, that every row reads and lies within the
-    /// manifest's bounds, that the page indexes and statistics of adopted files are true, and that each index segment
-    /// finds a spread of its rows.
+    /// manifest's bounds, that the page indexes and statistics of adopted files are true, that each index segment
+    /// finds a spread of its rows, and that the primary key holds.
     ///
     /// Damage is an error that names the file. What changes no answer but is likely a mistake is returned, as an
     /// inverted box is, or false metadata that reads do not rely on.
@@ -53,6 +53,10 @@ impl Dataset {
             }
             done += fragment.live_rows();
             self.settings.reporter.report("checking rows", done, Some(snapshot.totals.live_rows));
+        }
+
+        if let Some(breach) = primary_key::find_breach(snapshot).await? {
+            return Err(Error::damaged(snapshot.table.root(), breach));
         }
 
         let fields = snapshot.schema.fields();
@@ -136,15 +140,14 @@ async fn check_segment_file(snapshot: &Snapshot, segment: &Segment) -> Result<()
 
 /// Looks up some rows of `fragment` in `index`, if that covers it.
 async fn check_indexed(snapshot: &Arc<OpenSnapshot>, index: &Index, fragment: &Arc<Fragment>) -> Result<()> {
-    let Some((kind, column)) = known_kind(index).zip(snapshot.schema.node(index.field)) else { return Ok(()) };
+    let Some((kind, columns)) = known_kind(index).zip(IndexColumns::of(index, &snapshot.schema)) else { return Ok(()) };
     let Some((position, held)) = fragment.rows_in(index.id).and_then(|rows| index.locate(rows)) else { return Ok(()) };
     let segment = &index.segments[position];
 
     let step = segment.row_count().div_ceil(PROBED_ROWS).max(1) as usize;
     let probed = RowRanges::from_iter((0..fragment.rows).rev().step_by(step).map(|row| row..row + 1));
-    let scan = Scan::new(snapshot).plain_columns(&[column]).at(vec![(fragment.clone(), probed.clone())]);
-    let path = index.path().map(JsonPath::parse).transpose()?;
-    let arrays: Vec<_> = segments::values(scan, path).try_collect().await?;
+    let scan = Scan::new(snapshot).at(vec![(fragment.clone(), probed.clone())]);
+    let arrays: Vec<_> = columns.keys(scan).try_collect().await?;
     let values = Vec::from_iter(arrays.iter().flat_map(|array| (0..array.len()).map(|row| array.slice(row, 1))));
 
     let reader = segment_reader(&snapshot.files, segment);

@@ -11,7 +11,9 @@ use futures::{FutureExt, StreamExt};
 use pilum_core::{Result, RowRanges, pool};
 use pilum_planner::{Columns, Selection};
 
+use super::output::addresses;
 use super::select::Selector;
+use super::stored::StoredColumns;
 use super::{BatchStream, Plan};
 use crate::fragment::OpenFragment;
 
@@ -28,6 +30,8 @@ const LONG_RUN: u64 = 4096;
 /// A morsel of a fragment.
 pub(super) struct Piece {
     fragment: Arc<OpenFragment>,
+    /// What an index gave of the fragment's columns.
+    stored: Option<StoredColumns>,
     rows: RowRanges,
     /// The conjuncts of the filter that must be evaluated on it.
     checks: Vec<usize>,
@@ -139,7 +143,10 @@ pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &
     {
         columns.extend(conjunct.columns().into_iter().filter(|column| !plan.output.columns.contains(column)));
     }
+    let stored = plan.stored_columns(fragment.fragment());
+    stored.iter().for_each(|stored| columns.retain(|&column| !stored.has(column)));
     fragment.open(&columns, &plan.counters).await?;
+
     let (mut morsels, fragment) = (Vec::new(), Arc::new(fragment));
     for rows in split_at_sure_runs(selection) {
         morsels.append(&mut fragment.morsels(&rows, &columns, &plan.counters).await?);
@@ -147,7 +154,13 @@ pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &
     let piece = |morsel: pilum_parquet::Morsel| {
         let checks =
             (0..selection.unsure.len()).filter(|&check| !selection.unsure[check].within(morsel.rows.span()).is_empty());
-        Piece { fragment: fragment.clone(), checks: checks.collect(), rows: morsel.rows, work: morsel.work }
+        Piece {
+            fragment: fragment.clone(),
+            stored: stored.clone(),
+            checks: checks.collect(),
+            rows: morsel.rows,
+            work: morsel.work,
+        }
     };
     Ok(morsels.into_iter().map(piece).collect())
 }
@@ -180,12 +193,12 @@ async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<V
 
 /// The rows of `piece` that pass, and what was read of them that is to be returned. Each conjunct is evaluated on the
 /// rows that those before it left.
-pub(super) async fn check(plan: &Plan, Piece { fragment, rows, checks, .. }: &Piece) -> Result<(RowRanges, Columns)> {
-    let mut rows = rows.clone();
+pub(super) async fn check(plan: &Plan, piece: &Piece) -> Result<(RowRanges, Columns)> {
+    let (mut rows, checks) = (piece.rows.clone(), &piece.checks);
     let mut columns = Columns { rows: rows.row_count() as usize, arrays: Vec::new() };
     let conjunct = |check: &usize| &plan.filter.conjuncts()[*check];
     for (done, check) in checks.iter().enumerate() {
-        read_missing(plan, fragment, &rows, &conjunct(check).columns(), &mut columns).await?;
+        read_missing(plan, piece, &rows, &conjunct(check).columns(), &mut columns).await?;
         let passing = plan.counters.budget().enter(|| conjunct(check).evaluate(&columns))?;
         let still_needed = |column: &usize| {
             plan.output.columns.contains(column)
@@ -202,7 +215,7 @@ pub(super) async fn check(plan: &Plan, Piece { fragment, rows, checks, .. }: &Pi
 
 /// Reads the other columns for the matches alone.
 async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch>> {
-    let ((mut rows, mut columns), fragment) = (check(plan, &piece).await?, piece.fragment);
+    let (mut rows, mut columns) = check(plan, &piece).await?;
     let most = plan.window.end().unwrap_or(u64::MAX);
     if most < rows.row_count() {
         (rows, columns.rows) = (rows.at_positions(&(0..most).into()), most as usize);
@@ -211,19 +224,23 @@ async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch>> {
     if rows.is_empty() {
         return Ok(None);
     }
-    read_missing(plan, &fragment, &rows, &plan.output.columns, &mut columns).await?;
-    plan.output.project(&columns, fragment.fragment().id, &rows).map(Some)
+    read_missing(plan, &piece, &rows, &plan.output.columns, &mut columns).await?;
+    plan.output.project(&columns, || addresses(piece.fragment.fragment().id, &rows)).map(Some)
 }
 
 async fn read_missing(
     plan: &Plan,
-    fragment: &OpenFragment,
+    piece: &Piece,
     rows: &RowRanges,
     wanted: &[usize],
     columns: &mut Columns,
 ) -> Result<()> {
-    let missing: Vec<_> = wanted.iter().copied().filter(|&column| columns.find(column).is_none()).collect();
-    let arrays = fragment.read(rows, &missing, &plan.counters).await?;
+    let mut missing: Vec<_> = wanted.iter().copied().filter(|&column| columns.find(column).is_none()).collect();
+    if let Some(stored) = &piece.stored {
+        columns.arrays.extend(stored.read(rows, &missing)?);
+        missing.retain(|&column| !stored.has(column));
+    }
+    let arrays = piece.fragment.read(rows, &missing, &plan.counters).await?;
     columns.arrays.extend(missing.into_iter().zip(arrays));
     Ok(())
 }

@@ -2,8 +2,10 @@
 //! the fragments, and [`execute`] reads what is left into its [`output`].
 
 mod execute;
+mod get;
 mod matches;
 mod nearest;
+mod order;
 mod output;
 mod plan;
 pub mod pushdown;
@@ -12,6 +14,7 @@ mod request;
 mod scanner;
 mod search;
 mod select;
+mod stored;
 mod take;
 mod walk;
 
@@ -25,14 +28,15 @@ use pilum_core::{Result, RowRanges};
 use pilum_table::Fragment;
 
 pub use self::nearest::Nearest;
-pub(crate) use self::output::Requested;
+pub use self::order::ColumnOrdering;
+pub(crate) use self::output::{Output, Requested};
 use self::plan::Plan;
 pub use self::report::Profile;
 pub(crate) use self::request::{Condition, Scan};
 pub use self::scanner::Scanner;
-pub(crate) use self::take::sample;
+pub(crate) use self::take::{held_within, sample};
 
-/// The batches of a scan, in dataset order. Dropping it stops the scan.
+/// The batches of a scan. Dropping it stops the scan.
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
 /// Some rows of each of some fragments, by their offsets.

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use lance_core::utils::address::RowAddress;
 use pilum_core::types::{Categories, conform, plain_field};
-use pilum_core::{Error, Result, RowRanges};
+use pilum_core::{Error, FieldTree, Result, RowRanges};
 use pilum_planner::{Columns, Projection};
 
 use super::Scan;
@@ -27,7 +27,8 @@ pub(crate) enum Requested {
     Plain(Vec<usize>),
 }
 
-pub(super) struct Output {
+#[derive(Clone)]
+pub(crate) struct Output {
     projections: Vec<Projection>,
     /// For each projection, the values that its dictionary starts with.
     categories: Vec<Option<Arc<Categories>>>,
@@ -69,8 +70,7 @@ impl Output {
                 columns.iter().map(|&column| (fields[column].plain.clone(), Projection::Column(column))).unzip()
             }
         };
-        declared
-            .extend(scan.returned.with_row_address.then(|| Arc::new(Field::new(ROW_ADDRESS, DataType::UInt64, false))));
+        declared.extend(scan.returned.with_row_address.then(address_field));
         let declared = match scan.returned.columns {
             Requested::All if !scan.returned.with_row_address => schema.arrow().clone(),
             Requested::Plain(_) => Arc::new(Schema::new(declared)),
@@ -96,31 +96,52 @@ impl Output {
         })
     }
 
-    /// No columns: its batches only count rows.
-    pub fn none() -> Self {
-        let schema = Arc::new(Schema::empty());
+    /// These columns with their plain types, in this order, and perhaps then the address.
+    pub fn plain(fields: &FieldTree, columns: &[usize], with_row_address: bool) -> Self {
+        let plain = columns.iter().map(|&column| fields[column].plain.clone());
+        let schema = Arc::new(Schema::new(Vec::from_iter(plain.chain(with_row_address.then(address_field)))));
+        let projections = Vec::from_iter(columns.iter().copied().map(Projection::Column));
         Self {
-            projections: Vec::new(),
-            categories: Vec::new(),
-            with_row_address: false,
-            columns: Vec::new(),
+            categories: vec![None; columns.len()],
+            with_row_address,
+            columns: columns_of(&projections),
             plain: schema.clone(),
             schema,
+            projections,
         }
     }
 
-    /// The plain result for `rows` of a fragment, of which `columns` were read.
-    pub fn project(&self, columns: &Columns, fragment: u32, rows: &RowRanges) -> Result<RecordBatch> {
+    /// The same columns, any of which may be null.
+    pub fn nullable(self) -> Self {
+        if self.schema.fields().iter().all(|field| field.is_nullable()) {
+            return self;
+        }
+        let fields = Vec::from_iter(self.schema.fields().iter().map(|field| Field::clone(field).with_nullable(true)));
+        let schema = Arc::new(Schema::new_with_metadata(fields, self.schema.metadata().clone()));
+        Self { plain: plain_schema(&schema), schema, ..self }
+    }
+
+    /// The columns that it reads, after those that come `first`, each once.
+    pub fn columns_after(&self, first: &[usize]) -> Vec<usize> {
+        let mut seen = HashSet::new();
+        first.iter().chain(&self.columns).copied().filter(|&column| seen.insert(column)).collect()
+    }
+
+    /// The plain result for a batch of a [plain](Self::plain) output of `read` with addresses.
+    pub fn project_batch(&self, read: &[usize], batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns =
+            Columns { rows: batch.num_rows(), arrays: read.iter().copied().zip(batch.columns().to_vec()).collect() };
+        self.project(&columns, || batch.column(read.len()).clone())
+    }
+
+    /// The plain result for some rows, of which `columns` were read.
+    pub fn project(&self, columns: &Columns, addresses: impl FnOnce() -> ArrayRef) -> Result<RecordBatch> {
         let project = |projection: &Projection| match projection {
             Projection::Column(column) => Ok(columns.get(*column).clone()),
             Projection::Computed(value) => value.evaluate(columns, None),
         };
         let mut arrays = self.projections.iter().map(project).collect::<Result<Vec<_>>>()?;
-        if self.with_row_address {
-            let addresses =
-                rows.iter().flatten().map(|offset| RowAddress::new_from_parts(fragment, offset as u32).into());
-            arrays.push(Arc::new(UInt64Array::from_iter_values(addresses)));
-        }
+        arrays.extend(self.with_row_address.then(addresses));
         Ok(batch(&self.plain, arrays, columns.rows)?)
     }
 
@@ -142,6 +163,16 @@ impl Output {
         }
         Ok(())
     }
+}
+
+fn address_field() -> FieldRef {
+    Arc::new(Field::new(ROW_ADDRESS, DataType::UInt64, false))
+}
+
+/// The addresses of `rows` of a fragment.
+pub(super) fn addresses(fragment: u32, rows: &RowRanges) -> ArrayRef {
+    let each = rows.iter().flatten().map(|offset| RowAddress::new_from_parts(fragment, offset as u32).into());
+    Arc::new(UInt64Array::from_iter_values(each))
 }
 
 /// A plain array as its declared type. A dictionary starts with `categories`, if its keys leave room for them.

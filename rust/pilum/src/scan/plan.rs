@@ -9,9 +9,11 @@ use pilum_core::{Budget, Result, RowRanges};
 use pilum_planner::Filter;
 use pilum_table::{Entry, Fragment, Tree};
 
+use super::order::{self, Order};
 use super::output::Output;
 use super::request::{Scope, Skipping, Window};
-use super::search::{self, Searched};
+use super::search::{self, Decision, Searched};
+use super::stored::StoredColumns;
 use super::{Addresses, BatchStream, Scan, execute, row_count, walk};
 use crate::snapshot::OpenSnapshot;
 
@@ -22,13 +24,16 @@ pub(super) struct Plan {
     pub skipping: Skipping,
     /// What indexes found.
     pub searched: Vec<Searched>,
+    /// If it has one, it searches nothing itself, and runs as further plans that have none.
+    pub order: Option<Order>,
     pub window: Window,
-    pub output: Output,
+    pub output: Arc<Output>,
     pub batch_size: usize,
     pub counters: Arc<Counters>,
 }
 
 /// The rows that a plan considers.
+#[derive(Clone)]
 pub(super) struct Input {
     /// The fragments to visit, if not the snapshot's.
     fragments: Option<Tree<Fragment>>,
@@ -61,6 +66,12 @@ impl Input {
         Ok(Self { fragments, at, rows: positions.as_ref().map_or(rows, RowRanges::row_count), positions })
     }
 
+    /// Just these rows.
+    pub fn at(rows: Addresses) -> Self {
+        let fragments = Some(rows.iter().map(|(fragment, _)| fragment.clone()).collect());
+        Self { fragments, positions: None, rows: row_count(&rows), at: Some(Arc::new(rows)) }
+    }
+
     /// Keeps only the rows that are in `window`.
     fn cut_to(&mut self, window: Window) {
         let all = self.positions.take().unwrap_or((0..self.rows).into());
@@ -73,16 +84,18 @@ impl Input {
 impl Plan {
     /// Validates the scan and searches the indexes that it chooses.
     pub async fn new(scan: &Scan) -> Result<Arc<Self>> {
-        Self::unsearched(scan).await?.search().await
+        let plan = Self::unsearched(scan).await?;
+        if plan.order.is_some() { Ok(Arc::new(plan)) } else { plan.search().await }
     }
 
     /// Every fault of the scan surfaces here.
     pub async fn unsearched(scan: &Scan) -> Result<Self> {
         let (filter, output) = scan.validate()?;
+        let order = Order::of(scan)?;
         let mut input = Input::of(scan).await?;
         let mut window = scan.window;
-        // Without a filter, a limit and an offset are positions too.
-        if matches!(filter, Filter::Constant(true)) && window != Window::default() {
+        // Without a filter or an order, a limit and an offset are positions too.
+        if matches!(filter, Filter::Constant(true)) && order.is_none() && window != Window::default() {
             input.cut_to(std::mem::take(&mut window));
         }
         Ok(Self {
@@ -91,24 +104,68 @@ impl Plan {
             filter,
             skipping: scan.skipping.clone(),
             searched: Vec::new(),
+            order,
             window,
-            output,
+            output: Arc::new(output),
             batch_size: scan.returned.batch_size.unwrap_or(usize::MAX),
             counters: scan.counters.clone().unwrap_or_else(|| Arc::new(Counters::within(scan.budget.clone()))),
         })
     }
 
-    async fn search(mut self) -> Result<Arc<Self>> {
+    /// A plan for a part of the same query: other columns of the rows that pass another filter, in dataset order.
+    pub fn part(&self, filter: Filter, output: Arc<Output>) -> Self {
+        Self {
+            snapshot: self.snapshot.clone(),
+            input: self.input.clone(),
+            filter,
+            skipping: self.skipping.clone(),
+            searched: Vec::new(),
+            order: None,
+            window: Window::default(),
+            output,
+            batch_size: usize::MAX,
+            counters: self.counters.clone(),
+        }
+    }
+
+    /// Chooses indexes, and searches them.
+    pub async fn search(mut self) -> Result<Arc<Self>> {
         if !self.snapshot.open_indexes.is_empty() && !matches!(self.filter, Filter::Constant(_)) {
-            let both = async { futures::try_join!(search::search(&self), walk::fetch_branches(&self)) };
+            let searched = async { search::search(&self, search::decide(&self).await?).await };
+            let both = async { futures::try_join!(searched, walk::fetch_branches(&self)) };
             (self.searched, ()) = self.snapshot.unless_removed(both).await?;
         }
         Ok(Arc::new(self))
     }
 
-    /// The fragments to visit, and the lists that stand for more.
+    /// As [`Self::search`], where the choice has been made.
+    pub async fn search_as(mut self, decision: Decision) -> Result<Arc<Self>> {
+        self.searched = search::search(&self, decision).await?;
+        Ok(Arc::new(self))
+    }
+
+    /// The fragments to visit.
+    pub fn fragments(&self) -> &Tree<Fragment> {
+        self.input.fragments.as_ref().unwrap_or(&self.snapshot.fragments)
+    }
+
+    /// Those, or the lists that stand for them.
     pub fn entries(&self) -> &[Entry<Fragment>] {
-        self.input.fragments.as_ref().unwrap_or(&self.snapshot.fragments).entries()
+        self.fragments().entries()
+    }
+
+    /// The columns that an index gave for all the rows of `fragment` that may pass.
+    pub fn stored_columns(&self, fragment: &Fragment) -> Option<StoredColumns> {
+        self.searched.iter().find_map(|searched| searched.stored_in(self, fragment))
+    }
+
+    /// The positions in the table of the indexes that it has used so far.
+    pub fn indexes_used(&self) -> Vec<usize> {
+        self.searched
+            .iter()
+            .map(|searched| searched.index)
+            .chain(self.order.iter().flat_map(Order::indexes_used))
+            .collect()
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -121,7 +178,7 @@ impl Plan {
 
     /// The result.
     pub fn stream(self: &Arc<Self>) -> BatchStream {
-        execute::stream(self.clone(), true)
+        if self.order.is_some() { order::stream(self.clone()) } else { execute::stream(self.clone(), true) }
     }
 
     /// The result with plain types, to be put in another order and then [finished](Self::finish).
@@ -136,7 +193,8 @@ impl Plan {
 
     /// How many rows `scan` returns.
     pub async fn count(scan: &Scan) -> Result<u64> {
-        let plan = Self { output: Output::none(), batch_size: usize::MAX, ..Self::unsearched(scan).await? };
+        let output = Arc::new(Output::plain(scan.snapshot.schema.fields(), &[], false));
+        let plan = Self { output, order: None, batch_size: usize::MAX, ..Self::unsearched(scan).await? };
         let settled = match plan.filter {
             Filter::Constant(passes) => Some(if passes { plan.input.rows } else { 0 }),
             _ => plan.snapshot.unless_removed(search::count(&plan)).await?,

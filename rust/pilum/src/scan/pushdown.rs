@@ -9,8 +9,9 @@ use pilum_core::value::{Bounds, Extent, value_of};
 use pilum_core::{Result, RowRanges};
 use pilum_planner::Filter;
 
+use super::order::Order;
 use super::request::Window;
-use super::{BatchStream, Condition, Plan, Profile, Requested, Scan, report, search};
+use super::{BatchStream, ColumnOrdering, Condition, Plan, Profile, Requested, Scan, report, search};
 pub use super::{collect, count};
 use crate::Dataset;
 
@@ -60,6 +61,19 @@ impl Pushdown {
         self
     }
 
+    /// The same scan, in this order.
+    pub fn order_by(mut self, order: Vec<ColumnOrdering>) -> Self {
+        self.0.order = order;
+        self
+    }
+
+    /// Whether an index has the first column of its order in that order.
+    pub fn has_cursor(&self) -> Result<bool> {
+        let ((filter, _), snapshot) = (self.0.validate()?, &self.0.snapshot);
+        let first = Order::of(&self.0)?.map(|order| order.first());
+        Ok(first.and_then(|column| snapshot.index_table.ordered_runs(&filter, column, &[])).is_some())
+    }
+
     /// The dataset's path.
     pub fn uri(&self) -> &str {
         self.0.snapshot.table.root().uri()
@@ -71,7 +85,7 @@ impl Pushdown {
         let (runs, len) = SAMPLE;
         let by_index = match plan.filter {
             Filter::Constant(passes) => Some(if passes { plan.input.rows } else { 0 }),
-            _ => search::decide(&plan).await?.choice.estimated_rows(),
+            _ => search::decide(&plan).await?.estimated_rows,
         };
         let rows = match by_index {
             Some(rows) if rows <= plan.input.rows / (runs * len) || plan.filter.conjuncts().len() <= 1 => rows,

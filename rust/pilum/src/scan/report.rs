@@ -7,7 +7,7 @@ use pilum_core::Result;
 use pilum_core::store::Counters;
 use pilum_table::{DataFile, Snapshot};
 
-use super::{Plan, Scan, search};
+use super::{Plan, Scan, order, search};
 use crate::fragment::open_file;
 
 /// What was counted during one run of a query. What the cache served is not in the bytes or the requests.
@@ -64,7 +64,7 @@ pub(super) async fn profile(scan: &Scan) -> Result<Profile> {
 /// What `plan` has counted so far, but for its rows.
 pub(super) async fn counted(plan: &Plan) -> Result<Profile> {
     let counts = plan.counters.get();
-    let searched = plan.searched.iter().map(|searched| plan.snapshot.index_table[searched.probe.index].name.clone());
+    let searched = plan.indexes_used().into_iter().map(|index| plan.snapshot.index_table[index].name.clone());
     let indexes_used = Vec::from_iter(BTreeSet::from_iter(searched));
     let row_groups_total = plan.snapshot.totals.row_groups + uncounted_row_groups(&plan.snapshot).await?;
     Ok(Profile {
@@ -104,10 +104,14 @@ pub(super) async fn explain(scan: &Scan) -> Result<String> {
     if !columns.is_empty() {
         _ = writeln!(text, "Columns: {}", columns.join(", "));
     }
-    if scan.has_filter() {
+    let (order, first_step) = order::explain(&plan).await?;
+    text += &order;
+    if scan.has_filter() || first_step.is_some() {
         let (use_stats, use_spatial_stats) = (scan.skipping.use_stats, scan.skipping.use_spatial_stats);
-        _ = writeln!(text, "Filter: {}", plan.filter.describe(fields));
-        text += &search::decide(&plan).await?.choice.explain(fields, use_stats && use_spatial_stats);
+        let label = if first_step.is_some() { "Filter of the first step" } else { "Filter" };
+        let filtered = first_step.as_ref().unwrap_or(&plan);
+        _ = writeln!(text, "{label}: {}", filtered.filter.describe(fields));
+        text += &search::choose(filtered).await?.0.explain(fields, use_stats && use_spatial_stats);
         let statistics = match (use_stats, use_spatial_stats) {
             (true, true) => "prune what no index settles",
             (true, false) => "prune what no index settles, but not for box predicates",

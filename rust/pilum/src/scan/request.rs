@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::store::Counters;
-use pilum_core::value::KeySet;
 use pilum_core::{Budget, Error, Result, RowRanges};
 use pilum_planner::{Filter, IndexUse, Params};
 use pilum_table::{Fragment, FragmentIds};
 
+use super::order::{ColumnOrdering, Order};
 use super::output::{Output, Requested};
 use super::{Addresses, BatchStream, Plan, matches};
 use crate::snapshot::OpenSnapshot;
@@ -24,9 +24,10 @@ pub(crate) struct Scan {
     pub filter: Condition,
     pub params: Arc<Params>,
     pub(super) skipping: Skipping,
+    pub(super) order: Vec<ColumnOrdering>,
     pub(super) window: Window,
     pub returned: Returned,
-    pub(super) budget: Budget,
+    pub budget: Budget,
     /// Where a part of a larger query counts.
     pub(super) counters: Option<Arc<Counters>>,
 }
@@ -51,8 +52,8 @@ pub(crate) enum Condition {
     Sql(Arc<str>),
     /// Conjuncts from DataFusion.
     Pushed(Vec<datafusion_expr::Expr>),
-    /// The keys that each of some columns must have.
-    Keys(Vec<(usize, KeySet)>),
+    /// One that needs no planning.
+    Normalised(Filter),
 }
 
 /// What may be used to pass over rows without reading them. None of it changes the result.
@@ -101,6 +102,7 @@ impl Scan {
                 use_stats: true,
                 use_spatial_stats: true,
             },
+            order: Vec::new(),
             window: Window::default(),
             returned: Returned::default(),
             budget: Budget::default(),
@@ -123,12 +125,12 @@ impl Scan {
         Self { filter: Condition::Sql(sql.into()), ..self }
     }
 
-    pub fn with_params(self, params: &Params) -> Self {
-        Self { params: Arc::new(params.clone()), ..self }
+    pub fn passing(self, filter: Filter) -> Self {
+        Self { filter: Condition::Normalised(filter), ..self }
     }
 
-    pub fn limit(self, rows: u64) -> Self {
-        Self { window: Window { limit: Some(rows), ..self.window }, ..self }
+    pub fn with_params(self, params: &Params) -> Self {
+        Self { params: Arc::new(params.clone()), ..self }
     }
 
     /// Reads only the live rows of these fragments, in this order.
@@ -151,7 +153,7 @@ impl Scan {
     }
 
     pub(super) fn narrows_rows(&self) -> bool {
-        self.has_filter() || self.window != Window::default() || self.positions.is_some()
+        self.has_filter() || self.window != Window::default() || self.positions.is_some() || !self.order.is_empty()
     }
 
     /// Finds each fault that can be found without I/O.
@@ -161,7 +163,7 @@ impl Scan {
             Condition::None => Filter::Constant(true),
             Condition::Sql(text) => self.budget.enter(|| planner.filter(text, &self.params))?,
             Condition::Pushed(conditions) => planner.conditions(conditions.clone())?,
-            Condition::Keys(keys) => Filter::of_keys(keys.clone()),
+            Condition::Normalised(filter) => filter.clone(),
         };
         self.skipping.ignored_indices.iter().try_for_each(|name| self.snapshot.index(name).map(drop))?;
         if self.returned.batch_size == Some(0) {
@@ -184,7 +186,13 @@ impl Scan {
 
     /// Validates the scan, and gives the columns of its result.
     pub fn schema(&self) -> Result<SchemaRef> {
+        Order::of(self)?;
         self.validate().map(|(_, output)| output.schema)
+    }
+
+    /// How many rows it returns.
+    pub async fn count(&self) -> Result<u64> {
+        Plan::count(self).await
     }
 
     /// Where the rows that pass the filter are.

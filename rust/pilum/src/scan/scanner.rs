@@ -10,7 +10,7 @@ use pilum_planner::{IndexUse, Param};
 
 use super::nearest::NearestSearch;
 use super::request::Scope;
-use super::{BatchStream, Nearest, Plan, Profile, Requested, Scan, collect, count, report, take};
+use super::{BatchStream, ColumnOrdering, Nearest, Plan, Profile, Requested, Scan, collect, count, get, report, take};
 use crate::snapshot::OpenSnapshot;
 
 /// A query on one version of a dataset. It can be run any number of times, and is validated when it is.
@@ -52,6 +52,14 @@ impl Scanner {
     pub fn param(mut self, name: &str, value: impl Into<Param>) -> Self {
         Arc::make_mut(&mut self.scan.params).insert(name.into(), value.into());
         self
+    }
+
+    /// Returns the rows in the order of these scalar columns, which is that of filters. Equal rows stay in dataset order.
+    ///
+    /// A limit and an offset then count in that order. With a limit, a btree that has the first column in order spares
+    /// reading the other rows. Past the [memory limit](crate::set_memory_limit), the sort spills to disk.
+    pub fn order_by(self, columns: impl IntoIterator<Item = impl Into<ColumnOrdering>>) -> Self {
+        self.with(|scan| scan.order = columns.into_iter().map(Into::into).collect())
     }
 
     /// Returns at most this many of the rows that pass.
@@ -97,6 +105,9 @@ impl Scanner {
     }
 
     fn search(&self) -> Result<Option<Arc<NearestSearch>>> {
+        if self.nearest.is_some() && !self.scan.order.is_empty() {
+            return Err(Error::invalid("a search gives its rows best first, so it takes no order_by"));
+        }
         self.nearest.as_ref().map(|nearest| NearestSearch::new(&self.scan, nearest, self.prefilter)).transpose()
     }
 
@@ -152,14 +163,29 @@ impl Scanner {
 
     /// The query's columns of the rows at `positions`, in that order and with repeats.
     ///
-    /// The scanner must have no filter, limit, offset, row ranges or nearest.
+    /// The scanner must have no filter, order, limit, offset, row ranges or nearest.
     pub async fn take(&self, positions: &[u64]) -> Result<Vec<RecordBatch>> {
-        if self.scan.narrows_rows() || self.nearest.is_some() {
-            return Err(Error::invalid(
-                "take cannot be combined with a filter, a limit, an offset, row ranges or nearest",
-            ));
-        }
+        self.check_only_columns("take")?;
         take::take(&self.scan, positions).await
+    }
+
+    /// The query's columns of the row with each of these [primary keys](crate::Dataset::set_primary_key), in that order
+    /// and with repeats. A key that no row has gives a row of nulls.
+    ///
+    /// A key of several columns is a tuple or a `Vec`. The scanner must be as for [`Self::take`].
+    pub async fn get(&self, keys: impl IntoIterator<Item = impl Into<Param>>) -> Result<Vec<RecordBatch>> {
+        let keys = Vec::from_iter(keys.into_iter().map(Into::into));
+        self.check_only_columns("get")?;
+        get::get(&self.scan, &keys).await
+    }
+
+    fn check_only_columns(&self, call: &str) -> Result<()> {
+        if self.scan.narrows_rows() || self.nearest.is_some() {
+            return Err(Error::invalid(format!(
+                "{call} cannot be combined with a filter, an order, a limit, an offset, row ranges or nearest"
+            )));
+        }
+        Ok(())
     }
 
     /// How many rows the query returns. It reads only what the filter needs.

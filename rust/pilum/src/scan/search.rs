@@ -2,30 +2,47 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::try_join_all;
-use pilum_core::{Result, RowRanges};
+use pilum_core::{Predicate, Result, RowRanges};
 use pilum_index::{Estimate, Matches, Search};
-use pilum_planner::{Choice, ChoiceOptions, Filter, Leaf, Probe};
+use pilum_planner::{Choice, ChoiceOptions, Filter, Lookup, Probe};
 use pilum_table::{Entry, Fragment};
 
 use super::Plan;
 use super::select::Selector;
+use super::stored::{self, StoredColumns, StoredValues};
 
-/// What one index found for one leaf.
+/// What one index found for some leaves.
 pub(super) struct Searched {
-    pub probe: Probe,
+    /// Its position in the table.
+    pub index: usize,
+    /// The numbers of the leaves.
+    pub leaves: Vec<usize>,
     /// For each of its segments.
     matches: Vec<Matches>,
+    /// For each of its segments, the values that were taken from it, if any were.
+    stored: Vec<Option<Arc<StoredValues>>>,
 }
 
 impl Searched {
+    /// If the index covers `fragment`: the position of its segment, and the fragment's rows among the segment's.
+    fn locate(&self, plan: &Plan, fragment: &Fragment) -> Option<(usize, Range<u64>)> {
+        let index = &plan.snapshot.open_indexes[self.index].stored;
+        index.locate(fragment.rows_in(index.id)?)
+    }
+
     /// If the index covers `fragment`: what its segment found, and the fragment's rows among the segment's.
     pub fn matches_in(&self, plan: &Plan, fragment: &Fragment) -> Option<(&Matches, Range<u64>)> {
-        let index = &plan.snapshot.open_indexes[self.probe.index].stored;
-        let (segment, rows) = index.locate(fragment.rows_in(index.id)?)?;
-        Some((&self.matches[segment], rows))
+        self.locate(plan, fragment).map(|(segment, rows)| (&self.matches[segment], rows))
+    }
+
+    /// The columns that it gave for its matches in `fragment`.
+    pub fn stored_in(&self, plan: &Plan, fragment: &Fragment) -> Option<StoredColumns> {
+        let (segment, rows) = self.locate(plan, fragment).filter(|_| !self.stored.is_empty())?;
+        Some(StoredColumns::new(self.stored[segment].clone()?, rows.start))
     }
 
     /// Whether `entry` may have a row that the index found, or one that it does not cover.
@@ -36,7 +53,7 @@ impl Searched {
             }
             Entry::List(list) => &list.summary,
         };
-        let index = &plan.snapshot.open_indexes[self.probe.index].stored;
+        let index = &plan.snapshot.open_indexes[self.index].stored;
         let has_match = |span: &Range<u64>| {
             index.segments_in(span).any(|segment| {
                 let first = index.segments[segment].rows.start;
@@ -47,10 +64,28 @@ impl Searched {
     }
 }
 
-/// A choice that has been decided.
-pub(super) struct Decision<'a> {
-    pub choice: Choice<'a>,
-    chosen: Vec<(Probe, Vec<Estimate>)>,
+/// The searches that a plan is to make.
+#[derive(Default)]
+pub(super) struct Decision {
+    chosen: Vec<Chosen>,
+    /// At most how many rows pass, if any index can tell.
+    pub estimated_rows: Option<u64>,
+}
+
+struct Chosen {
+    index: usize,
+    lookup: Lookup,
+    /// The columns to take from it.
+    stored: Vec<usize>,
+    /// For each of its segments.
+    estimates: Vec<Estimate>,
+}
+
+impl Decision {
+    /// Whether an index is to give all of `columns`.
+    pub fn gives(&self, columns: &[usize]) -> bool {
+        self.chosen.iter().any(|chosen| columns.iter().all(|column| chosen.stored.contains(column)))
+    }
 }
 
 fn begin(plan: &Plan) -> Choice<'_> {
@@ -65,31 +100,28 @@ fn begin(plan: &Plan) -> Choice<'_> {
     Choice::new(&plan.snapshot.index_table, plan.snapshot.schema.fields(), &plan.filter, options)
 }
 
-fn search_of<'a>(plan: &'a Plan, leaf: &'a Leaf, index: usize, segment: usize) -> Search<'a> {
-    Search {
-        segment: &plan.snapshot.open_indexes[index].readers[segment],
-        predicate: &leaf.predicate,
-        counters: &plan.counters,
-    }
+pub(super) fn search_of<'a>(plan: &'a Plan, predicate: &'a Predicate, index: usize, segment: usize) -> Search<'a> {
+    Search { segment: &plan.snapshot.open_indexes[index].readers[segment], predicate, counters: &plan.counters }
 }
 
-/// The estimate of each segment. One whose bounds exclude the leaf is not opened.
-async fn estimate(plan: &Plan, leaf: &Leaf, index: usize) -> Result<Vec<Estimate>> {
+/// The estimate of each segment. One whose bounds exclude the predicate is not opened.
+async fn estimate(plan: &Plan, predicate: &Predicate, index: usize) -> Result<Vec<Estimate>> {
     let entry = &plan.snapshot.index_table[index];
-    let asked = Vec::from_iter((0..entry.segments.len()).filter(|&segment| !entry.segments[segment].excludes(leaf)));
+    let asked =
+        Vec::from_iter((0..entry.segments.len()).filter(|&segment| !entry.segments[segment].excludes(predicate)));
     let answers =
-        Vec::from_iter(asked.iter().map(|&segment| entry.kind.estimate(search_of(plan, leaf, index, segment))));
+        Vec::from_iter(asked.iter().map(|&segment| entry.kind.estimate(search_of(plan, predicate, index, segment))));
 
     let mut estimates = vec![Estimate::found(Matches::Exact(RowRanges::EMPTY)); entry.segments.len()];
     asked.into_iter().zip(try_join_all(answers).await?).for_each(|(segment, answer)| estimates[segment] = answer);
     Ok(estimates)
 }
 
-pub(super) async fn decide(plan: &Plan) -> Result<Decision<'_>> {
-    let leaves = plan.filter.leaves();
+/// The planner's choice, with the estimates of the probes that it chose.
+pub(super) async fn choose(plan: &Plan) -> Result<(Choice<'_>, Vec<(Probe, Vec<Estimate>)>)> {
     let (mut choice, mut estimates) = (begin(plan), HashMap::new());
     while let Some(probe) = choice.next_probe() {
-        let segments = estimate(plan, leaves[probe.leaf], probe.index).await?;
+        let segments = estimate(plan, &choice.lookup(probe).predicate, probe.index).await?;
         choice.record(probe, &segments);
         estimates.insert(probe, segments);
     }
@@ -98,7 +130,21 @@ pub(super) async fn decide(plan: &Plan) -> Result<Decision<'_>> {
         None => None,
     };
     let chosen = choice.decide(scan_rows).iter().filter_map(|probe| estimates.remove_entry(probe)).collect();
-    Ok(Decision { choice, chosen })
+    Ok((choice, chosen))
+}
+
+pub(super) async fn decide(plan: &Plan) -> Result<Decision> {
+    if plan.snapshot.open_indexes.is_empty() || matches!(plan.filter, Filter::Constant(_)) {
+        return Ok(Decision::default());
+    }
+    let (choice, probes) = choose(plan).await?;
+    let chosen = |(probe, estimates): (Probe, _)| Chosen {
+        index: probe.index,
+        lookup: choice.lookup(probe).clone(),
+        stored: choice.stored_columns(probe),
+        estimates,
+    };
+    Ok(Decision { chosen: probes.into_iter().map(chosen).collect(), estimated_rows: choice.estimated_rows() })
 }
 
 /// How many rows a scan would have to check after pruning; all of them, once the count passes `enough`.
@@ -113,31 +159,34 @@ async fn rows_to_check(plan: &Plan, enough: u64) -> Result<u64> {
     Ok(rows)
 }
 
-pub(super) async fn search(plan: &Plan) -> Result<Vec<Searched>> {
-    let leaves = plan.filter.leaves();
+pub(super) async fn search(plan: &Plan, decision: Decision) -> Result<Vec<Searched>> {
     let mut searched = Vec::new();
-    for (probe, estimates) in decide(plan).await?.chosen {
-        let (kind, leaf) = (plan.snapshot.index_table[probe.index].kind, leaves[probe.leaf]);
+    for Chosen { index, lookup: Lookup { predicate, leaves }, stored, estimates } in decision.chosen {
+        let (kind, predicate) = (plan.snapshot.index_table[index].kind, &predicate);
         let segments = estimates.into_iter().enumerate().map(|(segment, estimate)| async move {
             match estimate.matches {
                 Some(matches) => Ok(matches),
-                None => kind.search(search_of(plan, leaf, probe.index, segment)).await,
+                None => kind.search(search_of(plan, predicate, index, segment)).await,
             }
         });
-        searched.push(Searched { probe, matches: try_join_all(segments).await? });
+        let matches = try_join_all(segments).await?;
+        let stored = match &stored[..] {
+            [] => Vec::new(),
+            columns => stored::fetch(plan, index, predicate, &matches, columns).boxed().await?,
+        };
+        searched.push(Searched { index, leaves, matches, stored });
     }
     Ok(searched)
 }
 
-/// The rows that pass, if the filter is one leaf and an exact index covers exactly the rows that are scanned.
+/// The rows that pass, if an exact index settles the whole filter and covers exactly the rows that are scanned.
 pub(super) async fn count(plan: &Plan) -> Result<Option<u64>> {
-    let Filter::Leaf(leaf) = &plan.filter else { return Ok(None) };
-    let whole = |&index: &usize| {
-        let entry = &plan.snapshot.index_table[index];
+    let is_whole = |probe: &Probe| {
+        let entry = &plan.snapshot.index_table[probe.index];
         entry.uncovered_rows == 0 && entry.segments.iter().map(|segment| segment.rows).sum::<u64>() == plan.input.rows
     };
-    match begin(plan).exact_indexes(leaf).find(whole) {
-        Some(index) => Ok(Some(estimate(plan, leaf, index).await?.iter().map(|segment| segment.rows).sum())),
-        None => Ok(None),
-    }
+    let choice = begin(plan);
+    let Some(probe) = choice.counting_probes().find(is_whole) else { return Ok(None) };
+    let segments = estimate(plan, &choice.lookup(probe).predicate, probe.index).await?;
+    Ok(Some(segments.iter().map(|segment| segment.rows).sum()))
 }

@@ -98,7 +98,8 @@ impl Candidate {
         let mut is_indexed = false;
         for searched in &plan.searched {
             if let Some((matches, window)) = searched.matches_in(plan, &fragment) {
-                known[searched.probe.leaf].learn(&Known::matched(matches, window));
+                let matched = Known::matched(matches, window);
+                searched.leaves.iter().for_each(|&leaf| known[leaf].learn(&matched));
                 is_indexed = true;
             }
         }
@@ -125,7 +126,11 @@ impl Candidate {
     async fn narrow_and_open(self, plan: &Plan, leaves: &[&Leaf]) -> Result<Option<(OpenFragment, Selection)>> {
         let Some((mut fragment, selection)) = self.narrow(plan, leaves).await? else { return Ok(None) };
         let unsure = if selection.is_settled() { Vec::new() } else { plan.filter.columns() };
-        fragment.open(&[&plan.output.columns[..], &unsure].concat(), &plan.counters).await?;
+        let mut columns = [&plan.output.columns[..], &unsure].concat();
+        plan.stored_columns(fragment.fragment())
+            .iter()
+            .for_each(|stored| columns.retain(|&column| !stored.has(column)));
+        fragment.open(&columns, &plan.counters).await?;
         Ok(Some((fragment, selection)))
     }
 }

@@ -85,7 +85,7 @@ fn wanted<'a>(
 }
 
 fn is_in_indexes(plan: &Plan, leaf: &Leaf, entry: &Entry<Fragment>) -> bool {
-    let mut searched = plan.searched.iter().filter(|searched| searched.probe.leaf == leaf.number);
+    let mut searched = plan.searched.iter().filter(|searched| searched.leaves.contains(&leaf.number));
     searched.all(|searched| searched.may_match(plan, entry))
 }
 
@@ -102,7 +102,7 @@ impl Pruning {
         let always_if = |allowed: bool| if allowed { Self::Always } else { Self::Never };
         match (leaf.role, &leaf.predicate) {
             _ if !plan.skipping.use_stats => Self::Never,
-            (Role::Own, Predicate::Keys(_)) => always_if(leaf.path().is_none()),
+            (Role::Own, Predicate::Keys(_)) => always_if(leaf.compared_keys().is_some()),
             (_, Predicate::Labels(_) | Predicate::Substrings(_)) => Self::Never,
             _ if !plan.skipping.use_spatial_stats => Self::Never,
             (Role::Covering(geometry), _) => Self::WhereCovered(plan.snapshot.schema.ids()[geometry]),

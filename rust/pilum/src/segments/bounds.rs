@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::Result;
@@ -17,7 +17,8 @@ use pilum_table::{Draft, FieldId, Fragment, FragmentId, FragmentIds, IndexDefini
 pub(crate) struct FoundBounds {
     /// The field and its type, if the keys are its values.
     field: Option<(FieldId, DataType)>,
-    by_fragment: Arc<Mutex<BTreeMap<FragmentId, Bounds>>>,
+    /// Each with the revision that it had.
+    by_fragment: Arc<Mutex<BTreeMap<FragmentId, (u64, Bounds)>>>,
 }
 
 impl FoundBounds {
@@ -25,12 +26,12 @@ impl FoundBounds {
     pub(super) fn new(index: &IndexDefinition, data_type: &DataType) -> Option<Self> {
         KeyType::of(data_type)?;
         Some(Self {
-            field: index.path().is_none().then(|| (index.field, data_type.clone())),
+            field: (index.path().is_none() && !index.is_composite()).then(|| (index.field, data_type.clone())),
             by_fragment: Arc::default(),
         })
     }
 
-    fn found(&self) -> MutexGuard<'_, BTreeMap<FragmentId, Bounds>> {
+    fn found(&self) -> MutexGuard<'_, BTreeMap<FragmentId, (u64, Bounds)>> {
         self.by_fragment.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -48,7 +49,9 @@ impl FoundBounds {
     /// Those of all of `fragments` together.
     pub(super) fn of(&self, fragments: &[Arc<Fragment>]) -> Bounds {
         let found = self.found();
-        let each = fragments.iter().map(|fragment| self.recorded(fragment).or(found.get(&fragment.id)));
+        let each = fragments
+            .iter()
+            .map(|fragment| self.recorded(fragment).or(found.get(&fragment.id).map(|(_, bounds)| bounds)));
         each.fold(Bounds::EMPTY, |all, one| all.merge(one.unwrap_or(&Bounds::UNKNOWN)))
     }
 
@@ -59,7 +62,10 @@ impl FoundBounds {
         };
         let ids = FragmentIds::from_iter(self.found().keys().copied());
         let mend = |fragment: &Fragment| {
-            let bounds = self.found().get(&fragment.id).filter(|_| !fragment.is_written())?.clone();
+            let (revision, bounds) = self.found().get(&fragment.id)?.clone();
+            if revision != fragment.revision || fragment.is_written() {
+                return None;
+            }
             let mut fragment = fragment.clone();
             fragment.mend_bounds(*field, bounds);
             Some(fragment)
@@ -79,7 +85,9 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn pass(&mut self, mut values: ArrayRef) -> Result<()> {
+    fn pass(&mut self, values: ArrayRef) -> Result<()> {
+        // Stored values come in a struct, after their keys.
+        let mut values = values.as_struct_opt().map_or(&values, |stored| stored.column(0)).clone();
         while let Some(fragment) = self.fragments.get(self.position).filter(|_| !values.is_empty()) {
             let is_measured = self.found.recorded(fragment).is_none();
             let len = values.len().min((fragment.rows - self.row) as usize);
@@ -92,7 +100,7 @@ impl Cursor {
             if self.row == fragment.rows {
                 let bounds = std::mem::replace(&mut self.bounds, Bounds::EMPTY);
                 if is_measured {
-                    self.found.found().insert(fragment.id, bounds.shortened());
+                    self.found.found().insert(fragment.id, (fragment.revision, bounds.shortened()));
                 }
                 self.position += 1;
                 self.row = 0;

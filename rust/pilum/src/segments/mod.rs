@@ -1,6 +1,7 @@
 //! Builds index segments from a column's values, or by a merge of others.
 
 mod bounds;
+mod columns;
 mod cover;
 mod fit;
 mod merge;
@@ -8,14 +9,14 @@ mod merge;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use pilum_core::value::Bounds;
 use pilum_core::{Error, Result, pool};
-use pilum_index::{SegmentInput, SegmentWriter, Values, Written};
-use pilum_planner::JsonPath;
+use pilum_index::{SegmentInput, SegmentWriter, Written};
 use pilum_table::{Folder, Fragment, IndexDefinition, NewSegment, NewSegments, SegmentFile, Snapshot, StoredFile};
 
 pub(crate) use self::bounds::FoundBounds;
+pub(crate) use self::columns::IndexColumns;
 pub(crate) use self::cover::{INDEXED_WRITE_ROWS, build_accepted, cover_if_many, cover_rewritten};
 pub(crate) use self::fit::{check_fit, kinds_where};
 pub(crate) use self::merge::{LARGE_SEGMENT_ROWS, has_ceiling, merge};
@@ -46,26 +47,26 @@ pub(crate) async fn build_measuring(
     mut fragments: Vec<Arc<Fragment>>,
 ) -> Result<(NewSegments, Option<FoundBounds>)> {
     fragments.retain(|fragment| fragment.rows > 0);
-    let known = known_kind(index).zip(snapshot.schema.node(index.field));
-    let Some((kind, column)) = known.filter(|_| !fragments.is_empty()) else {
+    let known = known_kind(index).zip(IndexColumns::of(index, &snapshot.schema));
+    let Some((kind, columns)) = known.filter(|_| !fragments.is_empty()) else {
         return Ok((NewSegments { index: index.clone(), segments: Vec::new() }, None));
     };
-    let node = &snapshot.schema.fields()[column];
+    let node = &snapshot.schema.fields()[columns.key[0]];
+    let stored = columns.stored_fields(&snapshot.schema);
     let found = FoundBounds::new(index, node.plain.data_type());
 
     let rows = rows_of(&fragments);
-    let scan = Scan::new(&transaction.read(snapshot)?).plain_columns(&[column]).at_all_rows_of(&fragments);
-    let path = index.path().map(JsonPath::parse).transpose()?;
+    let scan = Scan::new(&transaction.read(snapshot)?).at_all_rows_of(&fragments);
     let (measuring, measured, reporter) = (found.clone(), fragments.clone(), transaction.settings.reporter.clone());
     let values = move || {
-        let mut values = values(scan.clone(), path.clone());
+        let mut values = columns.values(scan.clone());
         if let Some(found) = &measuring {
             values = found.measure(values, measured.clone());
         }
         reporter.track("indexing rows", Some(rows), values, ArrayRef::len).boxed()
     };
 
-    let source = SegmentInput { values: Box::new(values), rows, parameters: index.parameters.clone() };
+    let source = SegmentInput { values: Box::new(values), stored, rows, parameters: index.parameters.clone() };
     let (path, location) = transaction.new_file(Folder::Indices);
     let written = pool::spawn(kind.build(source, SegmentWriter::new(location))).await.map_err(|error| match error {
         Error::InvalidInput(cause) => Error::invalid(format!("{} cannot index {:?}: {cause}", kind.name(), node.name)),
@@ -92,21 +93,10 @@ fn new_segment(
     file: SegmentFile,
     fragments: &[Arc<Fragment>],
 ) -> NewSegments {
-    let fragments = fragments.iter().map(|fragment| (fragment.id, fragment.rows)).collect();
-    let key_type = snapshot.schema.plain_type(index.field).cloned();
+    let fragments = fragments.iter().map(|fragment| fragment.as_ref().into()).collect();
+    let types = index.fields().map(|id| snapshot.schema.plain_type(id).cloned()).collect::<Option<_>>();
     NewSegments {
         index: index.clone(),
-        segments: Vec::from_iter(key_type.map(|key_type| NewSegment { file, key_type, fragments })),
+        segments: Vec::from_iter(types.map(|types| NewSegment { file, types, fragments })),
     }
-}
-
-/// The one column of `scan`, or the keys at a path in it.
-pub(crate) fn values(scan: Scan, path: Option<JsonPath>) -> Values {
-    let arrays = scan.into_stream().map_ok(|batch| batch.column(0).clone());
-    let Some(path) = path else { return arrays.boxed() };
-    let keys = move |documents: ArrayRef| {
-        let path = path.clone();
-        pool::spawn(async move { path.keys(&documents) })
-    };
-    arrays.map_ok(keys).try_buffered(pool::threads()).boxed()
 }

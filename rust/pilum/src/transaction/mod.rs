@@ -16,6 +16,7 @@ pub use self::options::CommitOptions;
 pub(crate) use self::options::last_number;
 pub use self::warning::Warning;
 use crate::config::Config;
+use crate::primary_key::KeyGuard;
 use crate::progress::Reporter;
 use crate::publish::{DEPENDENTS, Publisher};
 use crate::snapshot::OpenSnapshot;
@@ -62,6 +63,11 @@ pub(crate) trait Change: Send {
     /// Whether it changes rows or columns as its caller says, which a dataset that follows a table refuses.
     fn edits_rows(&self) -> bool {
         true
+    }
+
+    /// The columns that are to be the primary key, if it says. Otherwise the dataset keeps its key.
+    fn primary_key(&self) -> Option<&[String]> {
+        None
     }
 
     /// The next version, or `None` if there is nothing to change.
@@ -266,6 +272,7 @@ impl Transaction {
         change: &mut impl Change,
         publisher: &mut Publisher,
     ) -> Result<(Arc<Snapshot>, Option<HashSet<String>>)> {
+        let mut key_guard = KeyGuard::default();
         loop {
             let latest = commit.latest().await?;
             let mut draft = match &latest {
@@ -280,7 +287,9 @@ impl Transaction {
                 },
             };
 
+            let asked_key = change.primary_key();
             let stored = async {
+                key_guard.enforce(self, latest.as_deref(), asked_key, &mut draft).boxed().await?;
                 publisher.prepare(self, latest.as_ref(), &mut draft).boxed().await?;
                 let used = draft.unlisted_files();
                 self.options.record_in(&mut draft).await?;

@@ -97,9 +97,12 @@ impl Snapshots<'_> {
             paths.insert(own_path(self.iceberg, &copy.file.path));
             fragments[DELETES as usize].push(old.id);
         }
+        // The entry of a file that has left still has its bounds.
+        let is_purged = |manifest: &Listed| self.version.header.is_purge() && manifest.deleted_files_count > 0;
         let may_lose = |manifest: &&Listed| {
             let range = manifest.fragments();
-            fragments.get(manifest.content as usize).is_some_and(|ids| ids.iter().any(|id| range.contains(id)))
+            is_purged(manifest)
+                || fragments.get(manifest.content as usize).is_some_and(|ids| ids.iter().any(|id| range.contains(id)))
         };
         let candidates = Vec::from_iter(self.manifests.iter().filter(may_lose).cloned());
 
@@ -110,7 +113,7 @@ impl Snapshots<'_> {
                 entry.status = Status::Deleted;
                 entry.snapshot_id = snapshot_id;
             }
-            if paths.len() < count {
+            if paths.len() < count || is_purged(old) {
                 self.manifests.retain(|manifest| manifest.manifest_path != old.manifest_path);
                 rewritten.push(new);
             }

@@ -1,245 +1,171 @@
-//! Matches the rows of the source and the dataset by sorting both by key, so that neither need fit in memory.
+//! Matches the rows of a source and the dataset by sorting both by key, so that neither need fit in memory.
 //!
-//! Each row is sorted as one record: its key, the columns that are needed of it, its place, and the key's length.
+//! Each row is sorted as a record whose number is its position in the source, or its address in the dataset.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanBufferBuilder, LargeBinaryBuilder, RecordBatch};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryBuilder, RecordBatch};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::UInt64Type;
-use arrow::row::{RowConverter, SortField};
 use futures::{StreamExt, TryStreamExt};
-use lance_core::utils::address::RowAddress;
 use lance_core::utils::bloomfilter::sbbf::Sbbf;
-use pilum_core::sort::{Merge, sort};
-use pilum_core::value::{KeyType, for_each_key, push_terminated};
-use pilum_core::{Error, Result, RowRanges, memory, pool};
-use pilum_table::FragmentId;
+use pilum_core::sort::{Merge, Record, RowCodec, sort};
+use pilum_core::value::row_keys;
+use pilum_core::{Error, Result, memory, pool};
 use twox_hash::XxHash3_64;
 
-use super::Clauses;
-use super::pairs::Pairs;
 use super::source::Source;
-use crate::files::OrderedFiles;
 use crate::scan::Scan;
-use crate::snapshot::OpenSnapshot;
 
 const PAIRS_AT_ONCE: usize = 8192;
 
-pub(super) struct Join {
-    /// For each row of the source, whether it matched.
-    pub matched_source: BooleanBuffer,
-    /// The rows of the dataset that matched, and those of them that are replaced or deleted.
-    pub matched: BTreeMap<FragmentId, RowRanges>,
-    pub changed: BTreeMap<FragmentId, RowRanges>,
+/// Gives the pairs of rows that have the same key, in the order of their keys.
+pub(super) struct Join<'a> {
+    source: &'a Source,
+    ours: Side,
+    theirs: Side,
+    /// The record of the source whose matches are being given.
+    current: Option<Vec<u8>>,
 }
 
-impl Join {
-    /// Joins `source` to `candidates`, and writes the rows that replace matched ones.
-    pub async fn run(
-        source: &Source,
-        candidates: Scan,
-        clauses: &Clauses,
-        files: &mut OrderedFiles<'_>,
-    ) -> Result<Self> {
-        let snapshot = &candidates.snapshot;
-        let pairs = Pairs::new(snapshot, &source.columns, clauses)?;
-        let sides = [Side::new(snapshot, &pairs.of_source)?, Side::new(snapshot, &pairs.of_target)?];
-        let (mut ours, keys) = sorted_source(source, &pairs.of_source, &sides[0]).await?;
-        let wanted = [&source.columns.keys[..], &pairs.of_target].concat();
-        let mut theirs =
-            sorted_target(candidates.plain_columns(&wanted), source.columns.keys.len(), &sides[1], keys).await?;
-        let (mut matched_source, mut matched, mut changed) = (unset(source.rows), Marks::default(), Marks::default());
-        let (mut held, mut current) = (Held::default(), Vec::new());
-        while let Some((record, _)) = ours.peek() {
-            record.clone_into(&mut current);
-            ours.advance()?;
-            let row = Record::of(&current);
-            if let Some(twin) = ours.peek().map(|(next, _)| Record::of(next)).filter(|next| next.key == row.key) {
-                let (first, second, on) = (row.place.min(twin.place), row.place.max(twin.place), clauses.on.join(", "));
+struct Side {
+    codec: Arc<RowCodec>,
+    records: Merge,
+}
+
+/// Some pairs, with the columns that were asked for of each side.
+pub(super) struct Pairs {
+    pub source: RecordBatch,
+    pub target: RecordBatch,
+    /// For each pair, the position of its row of the source, and the address of its row of the dataset.
+    pub positions: Vec<u64>,
+    pub addresses: Vec<u64>,
+}
+
+impl<'a> Join<'a> {
+    /// Joins `source` to the rows of `target`. The pairs are to have these top-level columns of each.
+    pub async fn new(source: &'a Source, of_source: &[usize], target: Scan, of_target: &[usize]) -> Result<Self> {
+        let codec = |columns: &[usize]| {
+            RowCodec::new(columns.iter().map(|&column| &source.columns.with_extras.fields()[column].plain))
+                .map(Arc::new)
+        };
+        let (our_codec, their_codec) = (codec(of_source)?, codec(of_target)?);
+        let (ours, our_keys) = sorted_source(source, of_source, &our_codec).await?;
+
+        let key = source.columns.key.columns();
+        let candidates = target.passing(source.filter()).plain_columns(&[&key[..], of_target].concat());
+        let theirs = sorted_target(candidates, key.len(), &their_codec, our_keys).await?;
+        let (ours, theirs) = (Side { codec: our_codec, records: ours }, Side { codec: their_codec, records: theirs });
+        Ok(Self { source, ours, theirs, current: None })
+    }
+
+    /// The next pairs; `None` at the end. Two rows of the source with one key are an error.
+    pub fn next(&mut self) -> Result<Option<Pairs>> {
+        let (mut source, mut target) = (LargeBinaryBuilder::new(), LargeBinaryBuilder::new());
+        let (mut positions, mut addresses) = (Vec::new(), Vec::new());
+        while addresses.len() < PAIRS_AT_ONCE
+            && source.values_slice().len() + target.values_slice().len() < memory::limit() / 32
+            && self.has_current()?
+        {
+            let ours = Record::of(self.current.as_deref().unwrap_or_default());
+            let Some(theirs) = self.theirs.peek().filter(|theirs| theirs.key <= ours.key) else {
+                self.current = None;
+                continue;
+            };
+            if theirs.key == ours.key {
+                source.append_value(ours.values);
+                target.append_value(theirs.values);
+                positions.push(ours.number);
+                addresses.push(theirs.number);
+            }
+            self.theirs.records.advance()?;
+        }
+
+        if addresses.is_empty() {
+            return Ok(None);
+        }
+        let (source, target) = (self.ours.codec.decode(&source.finish())?, self.theirs.codec.decode(&target.finish())?);
+        Ok(Some(Pairs { source, target, positions, addresses }))
+    }
+
+    /// Takes the next row of the source if it has none. Returns false at the end.
+    fn has_current(&mut self) -> Result<bool> {
+        if self.current.is_none()
+            && let Some(record) = self.ours.records.peek().map(|(record, _)| record.to_vec())
+        {
+            self.ours.records.advance()?;
+            let row = Record::of(&record);
+            if let Some(twin) = self.ours.peek().filter(|next| next.key == row.key) {
+                let (key, fields) = (&self.source.columns.key, self.source.columns.schema.fields());
                 return Err(Error::invalid(format!(
-                    "rows {first} and {second} of the source have the same {on}; keep one of them"
+                    "rows {} and {} of the source have the same {} = {}; keep one of them",
+                    row.number,
+                    twin.number,
+                    key.describe(fields),
+                    key.describe_key(row.key, fields)
                 )));
             }
-            while let Some(other) =
-                theirs.peek().map(|(record, _)| Record::of(record)).filter(|other| other.key <= row.key)
-            {
-                if other.key == row.key {
-                    matched_source.set_bit(row.place as usize, true);
-                    matched.mark(other.place);
-                    held.push(&row, &other);
-                }
-                theirs.advance()?;
-                if held.places.len() >= PAIRS_AT_ONCE || held.bytes >= memory::limit() / 32 {
-                    std::mem::take(&mut held).decide(&pairs, &sides, &mut changed, files).await?;
-                }
-            }
+            self.current = Some(record);
         }
-        held.decide(&pairs, &sides, &mut changed, files).await?;
-        Ok(Self { matched_source: matched_source.finish(), matched: matched.finish(), changed: changed.finish() })
+        Ok(self.current.is_some())
     }
 }
-
-struct Record<'a> {
-    key: &'a [u8],
-    columns: &'a [u8],
-    /// A row's number in the source, or its address in the dataset.
-    place: u64,
-}
-
-impl<'a> Record<'a> {
-    fn of(bytes: &'a [u8]) -> Self {
-        let (rest, key_len) = bytes.split_last_chunk().unwrap_or((&[], &[0; 4]));
-        let (rest, place) = rest.split_last_chunk().unwrap_or((&[], &[0; 8]));
-        let (key, columns) = rest.split_at(u32::from_le_bytes(*key_len) as usize);
-        Self { key, columns, place: u64::from_le_bytes(*place) }
-    }
-}
-
-/// Turns the needed columns of one side into bytes for each row, and back.
-#[derive(Clone)]
-struct Side(Arc<RowConverter>);
 
 impl Side {
-    fn new(snapshot: &OpenSnapshot, roots: &[usize]) -> Result<Self> {
-        let fields = snapshot.schema.fields();
-        Ok(Self(Arc::new(RowConverter::new(
-            roots.iter().map(|&root| SortField::new(fields[root].plain.data_type().clone())).collect(),
-        )?)))
+    fn peek(&self) -> Option<Record<'_>> {
+        self.records.peek().map(|(record, _)| Record::of(record))
     }
+}
 
-    /// The records of the rows that have no null in `keys`, and whose key is `wanted`.
-    fn records(
-        &self,
-        keys: &[ArrayRef],
-        columns: &[ArrayRef],
-        places: &[u64],
-        mut wanted: impl FnMut(u64) -> bool,
-    ) -> Result<ArrayRef> {
-        let mut joined = vec![Some(Vec::new()); places.len()];
-        for array in keys {
-            let (mut rows, varies) = (joined.iter_mut(), KeyType::of(array.data_type()) == Some(KeyType::Bytes));
-            for_each_key(array, |key| match (rows.next(), key) {
-                (Some(Some(all)), Some(key)) if varies => {
-                    all.reserve(key.len() + 2);
-                    push_terminated(key, all);
-                }
-                (Some(Some(all)), Some(key)) => all.extend_from_slice(key),
-                (row, _) => row.into_iter().for_each(|row| *row = None),
-            })?;
-        }
-        let (columns, mut records) = (self.0.convert_columns(columns)?, LargeBinaryBuilder::new());
-        for (row, key) in joined.into_iter().enumerate() {
-            if let Some(key) = key.filter(|key| wanted(XxHash3_64::oneshot(key))) {
-                let values = if columns.num_rows() > 0 { columns.row(row).data() } else { &[] };
-                records.append_value(
-                    [&key, values, &places[row].to_le_bytes(), &(key.len() as u32).to_le_bytes()].concat(),
-                );
-            }
-        }
-        Ok(Arc::new(records.finish()))
-    }
-
-    fn columns(&self, rows: &[Vec<u8>]) -> Result<Vec<ArrayRef>> {
-        let parser = self.0.parser();
-        Ok(self.0.convert_rows(rows.iter().map(|row| parser.parse(row)))?)
-    }
+/// The records of the rows that have no null in `key`, and whose key's hash is `wanted`.
+fn records(
+    codec: &RowCodec,
+    key: &[ArrayRef],
+    columns: &[ArrayRef],
+    numbers: &[u64],
+    mut wanted: impl FnMut(u64) -> bool,
+) -> Result<ArrayRef> {
+    let (keys, values) = (row_keys(key)?, codec.encode(columns, numbers.len())?);
+    let nulls = key.iter().fold(None, |all, column| NullBuffer::union(all.as_ref(), column.logical_nulls().as_ref()));
+    let has_key = |&row: &usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+    let rows =
+        Vec::from_iter((0..keys.len()).filter(has_key).filter(|&row| wanted(XxHash3_64::oneshot(keys.value(row)))));
+    let record = |&row: &usize| Record { key: keys.value(row), number: numbers[row], values: values.value(row) };
+    Ok(Record::store_all(rows.iter().map(record)))
 }
 
 /// The source's records, and a bloom filter of their keys.
-async fn sorted_source(source: &Source, roots: &[usize], side: &Side) -> Result<(Merge, Sbbf)> {
+async fn sorted_source(source: &Source, roots: &[usize], codec: &RowCodec) -> Result<(Merge, Sbbf)> {
     let mut filter = Sbbf::with_log2_num_bytes((4 * source.rows).min(memory::limit() / 16).max(32).ilog2() as u8);
     let (columns, mut passed) = (&source.columns, 0);
     let records = source.spool.read()?.map(|batch| {
         let batch = batch?;
-        let find = |wanted: &[usize]| -> Result<Vec<_>> {
-            wanted
-                .iter()
-                .map(|&column| columns.find(&columns.roots, batch.columns(), batch.num_rows(), column))
-                .collect()
-        };
-        let places = Vec::from_iter(passed..passed + batch.num_rows() as u64);
+        let positions = Vec::from_iter(passed..passed + batch.num_rows() as u64);
         passed += batch.num_rows() as u64;
-        side.records(&find(&columns.keys)?, &find(roots)?, &places, |hash| {
+        let note = |hash| {
             filter.insert_hash(hash);
             true
-        })
+        };
+        let (key, values) = (columns.find_all(&batch, &columns.key.columns())?, columns.find_all(&batch, roots)?);
+        records(codec, &key, &values, &positions, note)
     });
     let (sorted, _) = sort(futures::stream::iter(records).boxed()).await?;
     Ok((sorted, filter))
 }
 
 /// The records of the rows of `scan` that `filter` may have. Its first `keys` columns are the key.
-async fn sorted_target(mut scan: Scan, keys: usize, side: &Side, filter: Sbbf) -> Result<Merge> {
+async fn sorted_target(mut scan: Scan, keys: usize, codec: &Arc<RowCodec>, filter: Sbbf) -> Result<Merge> {
     let filter = Arc::new(filter);
-    let records = |batch: RecordBatch| {
-        let (side, filter) = (side.clone(), filter.clone());
+    let convert = |batch: RecordBatch| {
+        let (codec, filter) = (codec.clone(), filter.clone());
         pool::spawn(async move {
-            let (values, places) = batch.columns().split_at(batch.num_columns() - 1);
-            let places = places[0].as_primitive::<UInt64Type>().values();
-            side.records(&values[..keys], &values[keys..], places, |hash| filter.check_hash(hash))
+            let (values, addresses) = batch.columns().split_at(batch.num_columns() - 1);
+            let addresses = addresses[0].as_primitive::<UInt64Type>().values();
+            records(&codec, &values[..keys], &values[keys..], addresses, |hash| filter.check_hash(hash))
         })
     };
     scan.returned.with_row_address = true;
     scan.returned.batch_size = Some(32 << 10);
     let batches = scan.into_stream();
-    Ok(sort(batches.map_ok(records).try_buffered(pool::threads()).boxed()).await?.0)
-}
-
-/// Matched pairs that wait to be decided together.
-#[derive(Default)]
-struct Held {
-    columns: [Vec<Vec<u8>>; 2],
-    places: Vec<u64>,
-    bytes: usize,
-}
-
-impl Held {
-    fn push(&mut self, source: &Record<'_>, target: &Record<'_>) {
-        self.columns[0].push(source.columns.into());
-        self.columns[1].push(target.columns.into());
-        self.places.push(target.place);
-        self.bytes += source.columns.len() + target.columns.len();
-    }
-
-    async fn decide(
-        self,
-        pairs: &Pairs<'_>,
-        sides: &[Side; 2],
-        changed: &mut Marks,
-        files: &mut OrderedFiles<'_>,
-    ) -> Result<()> {
-        let (source, target) = (sides[0].columns(&self.columns[0])?, sides[1].columns(&self.columns[1])?);
-        let (passing, new_rows) = pairs.decide(&source, &target, self.places.len())?;
-        passing.set_indices().for_each(|pair| changed.mark(self.places[pair]));
-        match new_rows {
-            Some(batch) => files.write(batch).await,
-            None => Ok(()),
-        }
-    }
-}
-
-fn unset(len: usize) -> BooleanBufferBuilder {
-    let mut bits = BooleanBufferBuilder::new(len);
-    bits.append_n(len, false);
-    bits
-}
-
-/// Rows of the dataset that are found in any order.
-#[derive(Default)]
-struct Marks(BTreeMap<FragmentId, BooleanBufferBuilder>);
-
-impl Marks {
-    fn mark(&mut self, address: u64) {
-        let address = RowAddress::from(address);
-        let offset = address.row_offset() as usize;
-        let bits = self.0.entry(address.fragment_id()).or_insert_with(|| unset(0));
-        bits.append_n((offset + 1).saturating_sub(bits.len()), false);
-        bits.set_bit(offset, true);
-    }
-
-    fn finish(self) -> BTreeMap<FragmentId, RowRanges> {
-        self.0.into_iter().map(|(id, mut bits)| (id, RowRanges::from_mask(0, &bits.finish()))).collect()
-    }
+    Ok(sort(batches.map_ok(convert).try_buffered(pool::threads()).boxed()).await?.0)
 }

@@ -1,23 +1,26 @@
-//! `merge_insert`: the [`source`] is spooled, [`join`]ed to the dataset's rows by key, and written where it matched and
-//! where it did not.
+//! `merge_insert`: the [`source`] is spooled, [`join`]ed to the dataset's rows by key, and written where it [`matched`] and
+//! where it did not. A [`fill`] joins in the same way, but moves no row.
 
+mod fill;
 mod join;
-mod pairs;
+mod matched;
 mod source;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use futures::Stream;
-use pilum_core::{Error, Result, RowRanges};
-use pilum_planner::Params;
+use pilum_core::{Error, Result};
+use pilum_planner::{Filter, Params, Planner};
 
-use self::join::Join;
-use self::source::Source;
+pub use self::fill::FillBuilder;
+use self::matched::{Matched, MatchedClauses};
+use self::source::{Source, SourceColumns};
 use super::{Editor, Edits, RowChange, Target};
 use crate::files::{FileOptions, FileSizes, OrderedFiles, new_rows, pulled};
-use crate::scan::{Addresses, Condition};
+use crate::scan::Addresses;
+use crate::snapshot::OpenSnapshot;
 use crate::transaction::Transaction;
-use crate::{CommitOptions, Dataset, geometry};
+use crate::{CommitOptions, Dataset, geometry, primary_key};
 
 /// How many rows a merge changed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -36,11 +39,7 @@ impl Dataset {
     ///
     /// A null matches nothing. Two rows of the source with one key are an error.
     pub fn merge_insert(&mut self, on: impl IntoIterator<Item = impl Into<String>>) -> MergeBuilder<'_> {
-        MergeBuilder {
-            dataset: self,
-            clauses: Clauses { on: on.into_iter().map(Into::into).collect(), ..Clauses::default() },
-            options: CommitOptions::default(),
-        }
+        MergeBuilder::new(self, Some(on.into_iter().map(Into::into).collect()))
     }
 }
 
@@ -48,6 +47,8 @@ impl Dataset {
 #[must_use = "a merge does nothing until it is executed"]
 pub struct MergeBuilder<'a> {
     dataset: &'a mut Dataset,
+    /// `None` stands for the primary key.
+    on: Option<Vec<String>>,
     clauses: Clauses,
     options: CommitOptions,
 }
@@ -55,14 +56,14 @@ pub struct MergeBuilder<'a> {
 /// Each action that is to be taken has its condition.
 #[derive(Default)]
 struct Clauses {
-    on: Vec<String>,
-    matched: Option<(Matched, String)>,
+    /// In the order in which they are tried.
+    matched: Vec<(Action, String)>,
     insert: Option<String>,
     delete_missing: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Matched {
+enum Action {
     Update,
     Delete,
 }
@@ -71,18 +72,51 @@ fn or_true(condition: Option<&str>) -> String {
     condition.unwrap_or("true").into()
 }
 
-impl MergeBuilder<'_> {
+impl Clauses {
+    /// An action that is given again keeps its place.
+    fn add_matched(&mut self, action: Action, condition: Option<&str>) {
+        match self.matched.iter_mut().find(|(earlier, _)| *earlier == action) {
+            Some((_, earlier)) => *earlier = or_true(condition),
+            None => self.matched.push((action, or_true(condition))),
+        }
+    }
+
+    /// The condition on the rows of a source that matched none.
+    fn insert_filter(&self, source: &SourceColumns) -> Result<Filter> {
+        let Some(condition) = &self.insert else { return Ok(Filter::Constant(false)) };
+        Planner::new(source.with_extras.arrow(), source.with_extras.fields().clone())?.filter(condition, &Params::new())
+    }
+
+    /// The columns of a source with these, if they and the conditions fit `snapshot`.
+    fn fit(&self, snapshot: &OpenSnapshot, given: &SchemaRef, on: &[String]) -> Result<SourceColumns> {
+        let source = SourceColumns::new(snapshot, given, on)?;
+        let matched = MatchedClauses::new(&source, &self.matched)?;
+        source.check_extras(&[matched.source_columns(), &self.insert_filter(&source)?.columns()].concat())?;
+        self.delete_missing
+            .iter()
+            .try_for_each(|condition| snapshot.planner.filter(condition, &Params::new()).map(drop))?;
+        Ok(source)
+    }
+}
+
+impl<'a> MergeBuilder<'a> {
+    pub(crate) fn new(dataset: &'a mut Dataset, on: Option<Vec<String>>) -> Self {
+        Self { dataset, on, clauses: Clauses::default(), options: CommitOptions::default() }
+    }
+
     /// Gives each matched row the source's values, in the columns that the source has.
     ///
     /// The SQL `condition` names the two rows' columns as `source.x` and `target.x`.
     pub fn when_matched_update_all(mut self, condition: Option<&str>) -> Self {
-        self.clauses.matched = Some((Matched::Update, or_true(condition)));
+        self.clauses.add_matched(Action::Update, condition);
         self
     }
 
-    /// Deletes each matched row instead, with a `condition` as in [`Self::when_matched_update_all`].
+    /// Deletes each matched row, with a `condition` as in [`Self::when_matched_update_all`].
+    ///
+    /// With both, a row gets the first that was given of those whose conditions hold.
     pub fn when_matched_delete(mut self, condition: Option<&str>) -> Self {
-        self.clauses.matched = Some((Matched::Delete, or_true(condition)));
+        self.clauses.add_matched(Action::Delete, condition);
         self
     }
 
@@ -108,14 +142,15 @@ impl MergeBuilder<'_> {
         self.execute_stream(reader.schema(), pulled(reader)).await
     }
 
-    /// Merges a stream of batches of `schema`, which has the keys and any of the dataset's other columns.
+    /// Merges a stream of batches of `schema`, which has the keys and any of the dataset's other columns. It may have
+    /// further columns for its conditions.
     pub async fn execute_stream(
         self,
         schema: SchemaRef,
         batches: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<MergeStats> {
-        let Self { dataset, clauses, options } = self;
-        if clauses.matched.is_none() && clauses.insert.is_none() && clauses.delete_missing.is_none() {
+        let Self { dataset, on, clauses, options } = self;
+        if clauses.matched.is_empty() && clauses.insert.is_none() && clauses.delete_missing.is_none() {
             return Err(Error::invalid(
                 "the merge would change nothing; say what to do when rows match, or when they do not",
             ));
@@ -127,12 +162,12 @@ impl MergeBuilder<'_> {
             return Ok(MergeStats::default());
         }
 
-        let source = Source::columns(&latest.snapshot.schema, &schema, &clauses.on)?;
+        let on = match on {
+            Some(on) => on,
+            None => primary_key::required(&latest.snapshot).map(|_| latest.primary_key())?,
+        };
         // A fault in a condition is found before the source is used up.
-        pairs::Pairs::new(&latest.snapshot, &source, &clauses)?;
-        for condition in clauses.insert.iter().chain(&clauses.delete_missing) {
-            latest.snapshot.planner.filter(condition, &Params::new())?;
-        }
+        let source = clauses.fit(&latest.snapshot, &schema, &on)?;
         let batches = dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
         let source = Source::spool(source, batches).await?;
         let mut merge = Merge { clauses, source };
@@ -141,9 +176,9 @@ impl MergeBuilder<'_> {
             let Err(Error::Conflict(_)) = outcome else { return outcome };
             latest.checkout_latest().await?;
             // The spooled rows are matched to the columns that a rival has made.
-            let (schema, Source { columns, spool, .. }) = (&latest.snapshot.schema, &merge.source);
-            match Source::columns(schema, columns.subset.arrow(), &merge.clauses.on) {
-                Ok(new) if !schema.same_fields(&columns.schema) => {
+            let Source { columns, spool, .. } = &merge.source;
+            match merge.clauses.fit(&latest.snapshot, columns.subset.arrow(), &on) {
+                Ok(new) if !new.schema.same_fields(&columns.schema) => {
                     merge.source = Source::spool(new, futures::stream::iter(spool.read()?)).await?;
                 }
                 _ => return outcome,
@@ -173,24 +208,22 @@ impl Editor for &Merge {
     async fn edit(&self, transaction: &Transaction, target: Target<'_>, edits: &mut Edits) -> Result<bool> {
         let snapshot = target.snapshot;
         self.source.columns.check_still_fit(&snapshot.schema)?;
-        let mut candidates = target.scan();
-        candidates.filter = Condition::Keys(self.source.key_sets());
         if target.only.is_some() {
+            let candidates = target.scan().passing(self.source.filter());
             return Ok(candidates.matches().await?.is_empty() && self.deletable(target).await?.is_empty());
         }
 
         let written_as = geometry::for_rows_of(&snapshot.schema, &self.source.columns.given)?;
         let mut files = OrderedFiles::new(transaction, &written_as, FileOptions::of(snapshot, FileSizes::default()))?;
-        let Join { matched_source, matched, mut changed } =
-            Join::run(&self.source, candidates, &self.clauses, &mut files).await?;
-        if let Some(condition) = &self.clauses.insert {
-            let filter = snapshot.planner.filter(condition, &Params::new())?;
-            edits.stats.inserted = self.source.write_unmatched(&matched_source, &filter, &mut files).await?;
+        let clauses = MatchedClauses::new(&self.source.columns, &self.clauses.matched)?;
+        let Matched { of_source, of_target: matched, mut changed, updated } =
+            clauses.run(&self.source, target.scan(), &mut files).await?;
+        if self.clauses.insert.is_some() {
+            let filter = self.clauses.insert_filter(&self.source.columns)?;
+            edits.stats.inserted = self.source.write_unmatched(&of_source, &filter, &mut files).await?;
         }
         edits.added.push(new_rows(&snapshot.schema, Some(snapshot), files.finish().await?)?);
-        if let Some((Matched::Update, _)) = self.clauses.matched {
-            edits.stats.updated = changed.values().map(RowRanges::row_count).sum();
-        }
+        edits.stats.updated = updated;
 
         for (fragment, rows) in self.deletable(target).await? {
             let missing = matched.get(&fragment.id).map_or_else(|| rows.clone(), |matched| &rows - matched);

@@ -1,5 +1,8 @@
 //! The external sort of keys with their rows. Runs are sorted in parallel, spill past the memory limit, and are merged.
 
+mod batches;
+mod records;
+
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
@@ -9,6 +12,8 @@ use std::ops::{Range, RangeInclusive};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+pub use self::batches::{BatchSorter, SortKeys, Sorted};
+pub use self::records::{Record, RowCodec};
 use crate::value::{for_each_key, leading_word};
 use crate::{Error, Result, RowRanges, memory, pool};
 use arrow::array::{ArrayRef, BooleanBufferBuilder};

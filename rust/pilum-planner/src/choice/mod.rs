@@ -3,14 +3,15 @@
 //! The caller does the I/O: it answers each [`Probe`] with an estimate, counts the rows that statistics leave if
 //! [`Choice::scan_rows_wanted`] asks, and then calls [`Choice::decide`].
 
-use std::collections::HashSet;
-use std::fmt::Write;
+mod candidates;
+mod explain;
 
 use pilum_core::FieldTree;
-use pilum_index::{Capability, Estimate};
+use pilum_index::Estimate;
 
+use self::candidates::{Candidate, Candidates, Status};
 use crate::cost::{self, ReadCost, Storage};
-use crate::{Filter, IndexTable, Leaf};
+use crate::{Filter, IndexTable, Lookup};
 
 /// When a scan searches indexes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -51,31 +52,6 @@ pub struct Probe {
     pub index: usize,
 }
 
-/// Where an index stands for a leaf.
-#[derive(Debug, Clone, Copy)]
-enum Status {
-    Off,
-    Ignored,
-    Incapable,
-    /// The leaf is in an `OR` with a side that no index serves.
-    Unneeded,
-    /// Not estimated; it costs at least this.
-    AtLeast(f64, Capability),
-    Estimated {
-        rows: u64,
-        cost: f64,
-        search_ns: f64,
-    },
-}
-
-struct Candidates<'a> {
-    leaf: &'a Leaf,
-    /// Whether no row passes the filter without passing it.
-    required: bool,
-    read: ReadCost,
-    statuses: Vec<(usize, Status)>,
-}
-
 /// A way to answer a part of the filter from indexes.
 struct AccessPath {
     probes: Vec<Probe>,
@@ -84,6 +60,8 @@ struct AccessPath {
     search_ns: f64,
     /// What a scan would pay to evaluate that part.
     reads: Vec<ReadCost>,
+    /// What a scan would then pay for work that a composite index can spare.
+    spared_ns: f64,
 }
 
 /// The choice for one query.
@@ -92,6 +70,8 @@ pub struct Choice<'a> {
     filter: &'a Filter,
     options: ChoiceOptions<'a>,
     leaves: Vec<Candidates<'a>>,
+    /// The columns that the query reads for its matches, and that an index could give it instead.
+    storable: Vec<(usize, ReadCost)>,
     /// The leaves before this one need no more estimates.
     settled: usize,
     /// The fewest rows that an index leaves for any of those that is required.
@@ -103,31 +83,51 @@ pub struct Choice<'a> {
 impl<'a> Choice<'a> {
     /// Dispatches every leaf of `filter`.
     pub fn new(table: &'a IndexTable, fields: &FieldTree, filter: &'a Filter, options: ChoiceOptions<'a>) -> Self {
-        let number = |part: &Filter| if let Filter::Leaf(leaf) = part { Some(leaf.number) } else { None };
-        let required: HashSet<_> = filter.conjuncts().iter().filter_map(number).collect();
-        let candidates = |leaf: &'a Leaf| {
-            let read = ReadCost::of(leaf, fields, options.storage);
-            let status = |index: usize| match table[index].parse(leaf) {
-                _ if options.index_use == IndexUse::Never => Status::Off,
-                _ if options.ignored.contains(&table[index].name) => Status::Ignored,
-                None => Status::Incapable,
-                Some(capability) => {
-                    let recheck = if capability.exact { 0 } else { capability.granule.min(options.rows) };
-                    Status::AtLeast(capability.estimate_ns + read.scan(recheck), capability)
-                }
-            };
-            Candidates {
-                leaf,
-                read,
-                required: required.contains(&leaf.number),
-                statuses: table.covering(leaf).map(|index| (index, status(index))).collect(),
-            }
+        let leaves = Candidates::of_all(table, fields, filter, options);
+        let storable = candidates::storable(table, filter, &leaves, options.returned).into_iter();
+        let storable = storable.map(|column| (column, ReadCost::of_column(column, fields, options.storage))).collect();
+        let mut choice = Self {
+            table,
+            filter,
+            options,
+            leaves,
+            storable,
+            settled: 0,
+            fewest_rows: None,
+            chosen: Vec::new(),
+            scan_won: false,
         };
-        let leaves = filter.leaves().into_iter().map(candidates).collect();
-        let mut choice =
-            Self { table, filter, options, leaves, settled: 0, fewest_rows: None, chosen: Vec::new(), scan_won: false };
         choice.set_aside_unneeded(filter);
         choice
+    }
+
+    fn candidate(&self, probe: Probe) -> &Candidate {
+        self.leaves[probe.leaf].of_index(probe.index)
+    }
+
+    /// What to ask the index of `probe`, which this choice gave.
+    pub fn lookup(&self, probe: Probe) -> &Lookup {
+        &self.candidate(probe).lookup
+    }
+
+    /// The columns that the query is to take from the index of `probe`, instead of from the data files.
+    pub fn stored_columns(&self, probe: Probe) -> Vec<usize> {
+        match self.candidate(probe).status {
+            Status::Estimated { reads_stored: true, .. } => {
+                self.stored_in(probe.index).map(|(column, _)| *column).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn stored_in(&self, index: usize) -> impl Iterator<Item = &(usize, ReadCost)> {
+        self.storable.iter().filter(move |(column, _)| self.table[index].stored.contains(column))
+    }
+
+    /// The time to read some columns of so many matches from the data files.
+    fn reading<'c>(&self, columns: impl IntoIterator<Item = &'c (usize, ReadCost)>, rows: u64) -> f64 {
+        let rows = rows.min(self.options.limit.unwrap_or(u64::MAX));
+        columns.into_iter().map(|(_, read)| read.scattered(rows, self.options.rows)).sum()
     }
 
     /// Returns whether indexes can narrow `part`. In an `OR` that they cannot narrow, no index is worth asking.
@@ -138,7 +138,7 @@ impl<'a> Choice<'a> {
             Filter::Or(parts) if parts.iter().all(|part| self.set_aside_unneeded(part)) => true,
             _ => {
                 for leaf in part.leaves() {
-                    let statuses = self.leaves[leaf.number].statuses.iter_mut().map(|(_, status)| status);
+                    let statuses = self.leaves[leaf.number].indexes.iter_mut().map(|candidate| &mut candidate.status);
                     statuses
                         .filter(|status| matches!(status, Status::AtLeast(..)))
                         .for_each(|status| *status = Status::Unneeded);
@@ -148,12 +148,20 @@ impl<'a> Choice<'a> {
         }
     }
 
-    /// The indexes whose estimate for `leaf` is an exact count, if that costs less than a scan.
-    pub fn exact_indexes(self, leaf: &Leaf) -> impl Iterator<Item = usize> + use<> {
-        let Candidates { read, statuses, .. } = &self.leaves[leaf.number];
-        let scan = self.scan_to_beat(*read);
-        let exact = move |(_, status): &(usize, Status)| matches!(status, Status::AtLeast(cost, capability) if capability.counts && *cost < scan);
-        statuses.clone().into_iter().filter(exact).map(|(index, _)| index)
+    /// The probes whose estimate is an exact count for the whole filter, if that costs less than a scan.
+    pub fn counting_probes(&self) -> impl Iterator<Item = Probe> {
+        let of_leaf = |candidates: &'_ Candidates<'_>| {
+            let counts = |candidate: &&Candidate| {
+                let scan = self.scan_to_beat(candidates.read);
+                candidate.lookup.leaves.len() == self.filter.conjuncts().len()
+                    && matches!(candidate.status, Status::AtLeast(cost, capability) if capability.counts && cost < scan)
+            };
+            let leaf = candidates.leaf.number;
+            Vec::from_iter(
+                candidates.indexes.iter().filter(counts).map(|candidate| Probe { leaf, index: candidate.index }),
+            )
+        };
+        self.leaves.iter().filter(|candidates| candidates.required).flat_map(of_leaf)
     }
 
     fn scan_to_beat(&self, read: ReadCost) -> f64 {
@@ -169,13 +177,21 @@ impl<'a> Choice<'a> {
     /// The next index to ask for an estimate. One that cannot beat the best so far, or the scan, is never asked.
     pub fn next_probe(&mut self) -> Option<Probe> {
         while let Some(candidates) = self.leaves.get(self.settled) {
+            // What a composite index spares is known only once it is estimated.
+            let spared = self.reading(&self.storable, self.options.rows);
+            if let Some((index, least)) = candidates.cheapest_unestimated_among(|index| self.table[index].key.is_some())
+                && least < self.scan_to_beat(candidates.read) + spared
+            {
+                return Some(Probe { leaf: self.settled, index });
+            }
+
             let scan = self.scan_to_beat(candidates.read).min(self.check_to_beat(candidates));
             let to_beat = candidates.best().map_or(scan, |path| path.cost.min(scan));
             match candidates.cheapest_unestimated() {
                 Some((index, least)) if least < to_beat => return Some(Probe { leaf: self.settled, index }),
                 _ => {
-                    let rows =
-                        candidates.best().filter(|path| candidates.required && path.cost < scan).map(|path| path.rows);
+                    let pays = |path: &AccessPath| candidates.required && path.cost < scan + path.spared_ns;
+                    let rows = candidates.best().filter(pays).map(|path| path.rows);
                     self.fewest_rows = self.fewest_rows.into_iter().chain(rows).min();
                     self.settled += 1;
                 }
@@ -186,21 +202,33 @@ impl<'a> Choice<'a> {
 
     /// Takes in the estimates of each segment for `probe`.
     pub fn record(&mut self, probe: Probe, segments: &[Estimate]) {
-        let Candidates { leaf, read, statuses, .. } = &mut self.leaves[probe.leaf];
-        let Some((_, status)) = statuses.iter_mut().find(|(index, _)| *index == probe.index) else { return };
-        let Status::AtLeast(_, capability) = *status else { return };
+        let Candidates { leaf, read, required, neighbours, .. } = &self.leaves[probe.leaf];
+        let Candidate { status: Status::AtLeast(_, capability), lookup, .. } = self.candidate(probe) else { return };
         let found: u64 = segments.iter().map(|segment| segment.rows).sum();
         let search_ns: f64 = segments.iter().map(|segment| segment.search_ns).sum();
+        let uncovered = self.table[probe.index].uncovered_rows;
+
+        let storable = if *required { &self.storable[..] } else { &[] };
+        let is_read_again = |column: &usize| {
+            self.options.returned.contains(column) && storable.iter().all(|(other, _)| other != column)
+        };
         let read_again = match capability.exact {
             false => read.scattered(found.div_ceil(capability.granule), self.options.rows).max(read.scan(found)),
-            true if leaf.columns().iter().all(|column| self.options.returned.contains(column)) => {
-                read.scattered(found, self.options.rows)
-            }
+            true if leaf.columns().iter().all(is_read_again) => read.scattered(found, self.options.rows),
             true => 0.0,
         };
-        let uncovered = self.table[probe.index].uncovered_rows;
-        let cost = capability.estimate_ns + search_ns + read_again + read.scan(uncovered);
-        *status = Status::Estimated { rows: found + uncovered, cost, search_ns };
+
+        // Each way pays for the work that a composite index could have spared it, unless it does spare that.
+        let check = |number: &usize| self.leaves[*number].read.scattered(found, self.options.rows);
+        let spared_ns = self.reading(storable, found) + neighbours.iter().map(check).sum::<f64>();
+        let settled_ns: f64 = neighbours.iter().filter(|number| lookup.leaves.contains(number)).map(check).sum();
+        let stored_gain = self.reading(self.stored_in(probe.index), found) - found as f64 * cost::STORED_ROW_NS;
+        let reads_stored = *required && stored_gain > 0.0;
+        let rest = spared_ns - settled_ns - if reads_stored { stored_gain } else { 0.0 };
+
+        let cost = capability.estimate_ns + search_ns + read_again + read.scan(uncovered) + rest;
+        let status = Status::Estimated { rows: found + uncovered, cost, search_ns, spared_ns, reads_stored };
+        self.leaves[probe.leaf].set_status(probe.index, status);
     }
 
     /// The best way to narrow `part` by indexes.
@@ -215,6 +243,7 @@ impl<'a> Choice<'a> {
                 let paths: Vec<_> = parts.iter().map(|part| self.best_path(part)).collect::<Option<_>>()?;
                 paths.into_iter().reduce(|mut all, mut one| {
                     (all.rows, all.cost) = (all.rows + one.rows, all.cost + one.cost);
+                    all.spared_ns += one.spared_ns;
                     all.reads.append(&mut one.reads);
                     absorb(&mut all, one);
                     all
@@ -226,9 +255,9 @@ impl<'a> Choice<'a> {
                 // A further index pays if searching it costs less than checking its part on the rows that are left.
                 paths.into_iter().reduce(|mut all, one| {
                     let check: f64 = one.reads.iter().map(|read| read.scattered(all.rows, self.options.rows)).sum();
-                    if self.options.index_use == IndexUse::Always
-                        || one.search_ns < check && one.rows < self.options.rows / 2
-                    {
+                    let pays = self.options.index_use == IndexUse::Always
+                        || one.search_ns < check && one.rows < self.options.rows / 2;
+                    if pays && !one.probes.iter().all(|probe| self.serving(&all.probes, probe.leaf).is_some()) {
                         all.rows = all.rows.min(one.rows);
                         absorb(&mut all, one);
                     }
@@ -239,6 +268,11 @@ impl<'a> Choice<'a> {
         }
     }
 
+    /// The one of `probes` that settles a leaf.
+    fn serving(&self, probes: &[Probe], leaf: usize) -> Option<Probe> {
+        probes.iter().copied().find(|&probe| self.lookup(probe).leaves.contains(&leaf))
+    }
+
     /// At most how many rows pass, as far as the indexes that were asked can tell.
     pub fn estimated_rows(&self) -> Option<u64> {
         self.best_path(self.filter).map(|path| path.rows.min(self.options.rows))
@@ -247,10 +281,10 @@ impl<'a> Choice<'a> {
     /// If the choice hangs on how many rows statistics leave to be checked: a count past which it no longer does.
     pub fn scan_rows_wanted(&self) -> Option<u64> {
         let path = self.best_path(self.filter).filter(|_| self.options.index_use == IndexUse::ByCost)?;
-        let full = path.scan(self.options.rows);
+        let (full, cost) = (path.scan(self.options.rows), path.cost - path.spared_ns);
         // At best, statistics leave a scan one page.
-        (cost::sweep(self.options.rows) + path.scan(1) < path.cost && path.cost < full)
-            .then(|| (1.1 * path.cost / full * self.options.rows as f64) as u64)
+        (cost::sweep(self.options.rows) + path.scan(1) < cost && cost < full)
+            .then(|| (1.1 * cost / full * self.options.rows as f64) as u64)
     }
 
     /// Decides, given the rows that a scan would check if [`Self::scan_rows_wanted`] asked. Returns what to search.
@@ -260,76 +294,16 @@ impl<'a> Choice<'a> {
             let share = self.options.limit.map_or(1.0, |limit| limit as f64 / path.rows.max(1) as f64);
             let stops_at = ((share * self.options.rows as f64) as u64).max(cost::LEAST_SCANNED);
             let scanned = scan_rows.unwrap_or(self.options.rows).min(stops_at);
-            self.scan_won = self.options.index_use == IndexUse::ByCost && path.scan(scanned) <= path.cost;
+            self.scan_won =
+                self.options.index_use == IndexUse::ByCost && path.scan(scanned) + path.spared_ns <= path.cost;
             self.chosen = if self.scan_won { Vec::new() } else { path.probes };
         }
         &self.chosen
-    }
-
-    /// For each leaf, the indexes that cover it, the one that was chosen, and why each other was passed over.
-    ///
-    /// With `box_pruning`, it shows what statistics prune a box predicate by.
-    pub fn explain(&self, fields: &FieldTree, box_pruning: bool) -> String {
-        let mut text = String::new();
-        for (number, candidates) in self.leaves.iter().enumerate() {
-            let chosen = self.chosen.iter().find(|probe| probe.leaf == number).map(|probe| probe.index);
-            let outcome = chosen.map_or("scan".into(), |index| format!("search {}", self.table[index].name));
-            _ = writeln!(text, "  {}: {outcome}", candidates.leaf.describe(fields));
-            if let Some(conditions) = candidates.leaf.describe_pruning(fields).filter(|_| box_pruning) {
-                _ = writeln!(text, "    prunes by {conditions}");
-            }
-            let rival = match chosen {
-                Some(index) => format!("{} costs less", self.table[index].name),
-                None if self.scan_won || self.chosen.is_empty() => "a scan costs less".into(),
-                None => "checking the rows that are left costs less".into(),
-            };
-            for &(index, status) in &candidates.statuses {
-                let reason = match status {
-                    Status::Off => "passed over, indexes are turned off".into(),
-                    Status::Ignored => "passed over, ignored by request".into(),
-                    Status::Incapable => "passed over, cannot serve this operator".into(),
-                    Status::Unneeded => "passed over, another side of the OR has no index".into(),
-                    Status::AtLeast(cost, _) => format!("passed over, {rival} (at least {:.0} µs)", cost / 1e3),
-                    Status::Estimated { rows, cost, .. } if chosen == Some(index) => {
-                        format!("chosen ({rows} rows, {:.0} µs)", cost / 1e3)
-                    }
-                    Status::Estimated { rows, cost, .. } => {
-                        format!("passed over, {rival} ({rows} rows, {:.0} µs)", cost / 1e3)
-                    }
-                };
-                _ = writeln!(text, "    {} {}: {reason}", self.table[index].kind.name(), self.table[index].name);
-            }
-        }
-        text
     }
 }
 
 impl AccessPath {
     fn scan(&self, rows: u64) -> f64 {
         self.reads.iter().map(|read| read.scan(rows)).sum()
-    }
-}
-
-impl Candidates<'_> {
-    fn cheapest_unestimated(&self) -> Option<(usize, f64)> {
-        let least = |&(index, status): &(usize, Status)| {
-            if let Status::AtLeast(cost, _) = status { Some((index, cost)) } else { None }
-        };
-        self.statuses.iter().filter_map(least).min_by(|a, b| a.1.total_cmp(&b.1))
-    }
-
-    /// The cheapest of the indexes that have been estimated.
-    fn best(&self) -> Option<AccessPath> {
-        let path = |&(index, status): &(usize, Status)| {
-            let Status::Estimated { rows, cost, search_ns } = status else { return None };
-            Some(AccessPath {
-                probes: vec![Probe { leaf: self.leaf.number, index }],
-                rows,
-                cost,
-                search_ns,
-                reads: vec![self.read],
-            })
-        };
-        self.statuses.iter().filter_map(path).min_by(|a, b| a.cost.total_cmp(&b.cost))
     }
 }

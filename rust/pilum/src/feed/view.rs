@@ -1,0 +1,101 @@
+//! Reads the rows of any version with the columns that a feed's last version has.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema as ArrowSchema};
+use pilum_core::types::{same_values, widens};
+use pilum_core::{Error, FieldNode, Result};
+use pilum_table::{FieldId, Schema, Snapshot, Table};
+
+use crate::primary_key;
+use crate::snapshot::OpenSnapshot;
+
+pub(super) struct Viewer {
+    table: Table,
+    /// That of the last version. Any column may be null, since an earlier version may lack it.
+    schema: Arc<Schema>,
+    /// The columns of that version's primary key.
+    key: Vec<usize>,
+}
+
+/// The fragments of one version, under the feed's schema with that version's ids.
+pub(super) struct View {
+    pub snapshot: Arc<OpenSnapshot>,
+}
+
+impl Viewer {
+    pub fn new(table: &Table, last: &Snapshot) -> Result<Self> {
+        let nullable = last.schema.arrow().fields().iter().map(|field| Field::clone(field).with_nullable(true));
+        let key = primary_key::fields_of(last).into_iter().filter_map(|id| last.schema.node(id)).collect();
+        Ok(Self {
+            table: table.clone(),
+            schema: last.schema.with_arrow(ArrowSchema::new(Vec::from_iter(nullable)))?,
+            key,
+        })
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The field of `snapshot` that each column of the feed is, if any is. Across an overwrite, that goes by names.
+    fn fields_in(&self, snapshot: &Snapshot) -> Vec<Option<FieldId>> {
+        let own = &snapshot.schema;
+        if self.schema.ids().iter().any(|&id| own.node(id).is_some()) {
+            return self.schema.ids().iter().map(|&id| own.node(id).map(|_| id)).collect();
+        }
+        self.schema.fields().nodes().iter().map(|node| Some(own.ids()[own.fields().named(&node.name)?])).collect()
+    }
+
+    /// The columns that identify a row in both versions; none unless they are the primary key of both.
+    pub fn key_of(&self, before: Option<&Snapshot>, after: &Snapshot) -> Vec<usize> {
+        let has_key = |snapshot: &Snapshot| {
+            let fields = self.fields_in(snapshot);
+            self.key.iter().map(|&column| fields[column]).eq(primary_key::fields_of(snapshot).into_iter().map(Some))
+        };
+        if before.is_some_and(has_key) && has_key(after) { self.key.clone() } else { Vec::new() }
+    }
+
+    /// It is an error if `snapshot` has values in any of `columns` that the feed's types do not hold.
+    pub fn view(&self, snapshot: &Snapshot, columns: &[usize]) -> Result<View> {
+        let fields = self.fields_in(snapshot);
+        columns.iter().try_for_each(|&column| self.check_fit(column, &fields, snapshot))?;
+
+        // A column that the version lacks gets an id that no file has, and so is null.
+        let ids = fields.iter().zip(1..).map(|(id, number)| id.unwrap_or(FieldId::MAX - number));
+        let mut schema = Schema::new(self.schema.arrow().clone(), ids)?;
+        let categories = self
+            .schema
+            .ids()
+            .iter()
+            .zip(schema.ids())
+            .filter_map(|(ours, &id)| Some((id, self.schema.categories.get(ours)?.clone())));
+        schema.categories = categories.collect();
+
+        let mut viewed = snapshot.clone();
+        viewed.schema = Arc::new(schema);
+        viewed.indices.clear();
+        Ok(View { snapshot: OpenSnapshot::new(self.table.clone(), Arc::new(viewed))? })
+    }
+
+    fn check_fit(&self, column: usize, fields: &[Option<FieldId>], snapshot: &Snapshot) -> Result<()> {
+        let Some(node) = fields[column].and_then(|id| snapshot.schema.node(id)) else { return Ok(()) };
+        let (was, is) = (&snapshot.schema.fields()[node], &self.schema.fields()[column]);
+        if !was.children.is_empty() && !is.children.is_empty() {
+            return is.children.iter().try_for_each(|&child| self.check_fit(child, fields, snapshot));
+        }
+        if holds(is, was) {
+            return Ok(());
+        }
+        let (name, version) = (&is.name, snapshot.version());
+        let (was, is) = (was.declared.data_type(), is.declared.data_type());
+        Err(Error::invalid(format!(
+            "column {name:?} is {was} in version {version}, and {is} at the end of the range; leave it out, or read \
+             that version and the later ones apart"
+        )))
+    }
+}
+
+fn holds(wanted: &FieldNode, given: &FieldNode) -> bool {
+    widens(given.plain.data_type(), wanted.plain.data_type()) || same_values(&given.plain, &wanted.plain, &|_, _| true)
+}
