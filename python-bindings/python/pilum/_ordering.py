@@ -37,7 +37,7 @@ def _one(given: Any) -> tuple[str, bool, bool]:
     are_flags = isinstance(ascending, bool) and isinstance(nulls_first, bool)
     if not (isinstance(name, str) and are_flags and fields.keys() <= ColumnOrdering.__annotations__.keys()):
         raise InvalidInputError(
-            f"each of order_by is a name, or a dict with a column_name and perhaps the flags ascending and nulls_first; "
-            f"not {given!r}"
+            "each of order_by is a name, or a dict with a column_name and perhaps the flags ascending and "
+            f"nulls_first; not {given!r}"
         )
     return name, ascending, nulls_first

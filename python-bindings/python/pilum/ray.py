@@ -125,12 +125,13 @@ def write_pilum(
 
 def create_index(
     dataset: Dataset,
-    column: str,
+    column: str | Sequence[str],
     index_type: str | IndexConfig,
     *,
     metric: str | None = None,
     num_partitions: int | None = None,
     name: str | None = None,
+    include: Sequence[str] | None = None,
     num_tasks: int | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
 ) -> None:
@@ -148,11 +149,11 @@ def create_index(
         raise InvalidInputError("num_tasks must be at least 1")
     pinned = dataset._pinned()
     if not (fragments := pinned.get_fragments()):
-        return dataset.create_index(column, index_type, metric, num_partitions, name=name)
+        return dataset.create_index(column, index_type, metric, num_partitions, name=name, include=include)
 
     def build(ids: list[int]) -> bytes:
         return pinned.build_index_segment(
-            column, index_type, ids, metric=metric, num_partitions=num_partitions, name=name
+            column, index_type, ids, metric=metric, num_partitions=num_partitions, name=name, include=include
         )
 
     if not ray.is_initialized():
