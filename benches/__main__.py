@@ -10,7 +10,20 @@ from benches.harness import publish, report, results, suite
 from benches.harness.results import ResultsError
 from benches.harness.suite import USAGE_STATUS, Options
 
-SUITES = ("events", "boxes", "joins", "choice", "vectors", "shapes", "growth", "serve", "remote", "files", "lake")
+SUITES = (
+    "events",
+    "boxes",
+    "joins",
+    "choice",
+    "vectors",
+    "shapes",
+    "growth",
+    "serve",
+    "remote",
+    "files",
+    "lake",
+    "keys",
+)
 
 _DOCS = Path(__file__).resolve().parents[1] / "docs"
 _DESCRIPTION = """Run Pilum beside its peers, check the answers, and print each figure against its target.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from benches.engines import DuckDb, DuckDbParquet, Engine, Lance, Pilum, PyArrow, Vortex, warmed
-from benches.events.table import REVISION, generate
+from benches.events import stored
 from benches.harness.machine import version
 from benches.harness.workdir import CachedCopies
 
@@ -16,19 +16,12 @@ ART_COLUMNS = ("user_id", "trace")
 
 class Copies(CachedCopies):
     def __init__(self, root: Path, rows: int, *, reuse: bool) -> None:
-        super().__init__(root / f"events-r{REVISION}-{rows}", reuse=reuse)
+        super().__init__(stored.folder(root, rows), reuse=reuse)
         self.rows = rows
 
     @cached_property
     def table(self) -> pa.Table:
-        def build(path: Path) -> None:
-            table = generate(self.rows)
-            with pa.ipc.new_file(str(path), table.schema) as writer:
-                writer.write_table(table)
-
-        # Read rather than mapped, or the first writer to be timed would pay for the page faults.
-        with pa.OSFile(str(self.workdir.cached("table", build))) as file:
-            return pa.ipc.open_file(file).read_all()
+        return stored.read(self.workdir, self.rows)
 
     @cached_property
     def pilum(self) -> Engine:

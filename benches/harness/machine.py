@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sqlite3
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +18,9 @@ def hardware() -> str:
 
 
 def version(package: str) -> str:
+    # It comes with Python, and so is no package.
+    if package == "sqlite":
+        return sqlite3.sqlite_version
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

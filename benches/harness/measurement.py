@@ -34,6 +34,13 @@ class Measurement:
     # The most that resident memory rose, in MiB. Only where the system can tell.
     peaks: Mapping[str, float] = field(default_factory=dict)
 
+    def among(self, *names: str) -> "Measurement":
+        """Of these engines alone, for work that has a different target against each group of peers."""
+        figures, spreads, peaks = (
+            {name: each[name] for name in names if name in each} for each in (self.figures, self.spreads, self.peaks)
+        )
+        return Measurement(figures, self.unit, self.repeats, spreads, peaks)
+
 
 def summarise(
     milliseconds: Mapping[str, Sequence[float]], rises: Mapping[str, Sequence[float | None]] | None = None

@@ -61,6 +61,10 @@ def test_a_total_sums_times_but_not_peaks():
     assert (both.figures["Pilum"], both.spreads["Pilum"], both.peaks["Pilum"]) == (4, Spread(3, 6, 8), 3)
 
 
+def test_a_measurement_among_some_engines_has_nothing_of_the_others():
+    assert TIMED.among("Pilum", "off") == summarise({"Pilum": [1, 2, 4], "off": [1, 1, 1]}, {"Pilum": [3]})
+
+
 def test_a_target_is_judged_against_the_best_peer_unless_it_names_another():
     assert (MET.rival, MET.met, MET.ratio_range) == ("DuckDB", True, (5.5 / 3, 6.5 / 1.5))
     assert (MISSED.rival, MISSED.met) == ("Lance", False)
@@ -222,12 +226,16 @@ def test_a_build_that_reads_other_rows_is_not_timed(tmp_path, query):
             worker.read([query])
 
 
-def test_the_lake_suite_checks_and_reports_all_its_work(tmp_path, no_real_settings):
-    command = [sys.executable, "-X", "utf8", "-m", "benches", "lake", "--rows", "100000", "--budget", "0"]
-    done = subprocess.run([*command, "--dir", tmp_path], cwd=ROOT, capture_output=True, encoding="utf-8")
+def run_small(name, rows, folder):
+    command = [sys.executable, "-X", "utf8", "-m", "benches", name, "--rows", str(rows), "--budget", "0"]
+    done = subprocess.run([*command, "--dir", folder], cwd=ROOT, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
-    [found] = results.load(tmp_path, ["lake"])
-    lookups, syncs = found.rows[:2], found.rows[2:]
+    return results.load(folder, [name])[0].rows
+
+
+def test_the_lake_suite_checks_and_reports_all_its_work(tmp_path, no_real_settings):
+    rows = run_small("lake", 100_000, tmp_path)
+    lookups, syncs = rows[:2], rows[2:]
     assert [(row.target, set(row.peers)) for row in lookups] == [
         (Target(100), {"Polars", "DuckDB/Parquet"}),
         (Target(100), {"PyIceberg", "DuckDB/Parquet"}),
@@ -238,6 +246,19 @@ def test_the_lake_suite_checks_and_reports_all_its_work(tmp_path, no_real_settin
         "a sync of one Iceberg commit at 100 files, over PyIceberg's load": 2,
         "an append of 100 rows with both formats published, at 100 files: median": 3,
     }
+
+
+def test_the_keys_suite_checks_and_reports_all_its_work(tmp_path, no_real_settings):
+    rows = run_small("keys", 10_000, tmp_path)
+    column_stores, row_store, costs = rows[0:8:2], rows[1:8:2], rows[8:]
+    assert [(row.target, set(row.peers)) for row in column_stores] == [
+        (Target(ratio), {"Lance", "DuckDB"}) for ratio in (20, 100, 15, 4)
+    ]
+    assert [row.target for row in row_store] == [Target(ratio, "SQLite") for ratio in (0.25, 0.2, 0.3, 0.2)]
+    assert [(list(row.measurement.figures), row.most) for row in costs] == [
+        (["adopted", "written"], 2),
+        *[(["primary key", "plain btree"], 2)] * 2,
+    ]
 
 
 def test_publishing_some_suites_keeps_the_others_and_counts_all_targets(tmp_path):
