@@ -35,8 +35,9 @@ pub fn measure(criterion: &mut Criterion, name: &str, column: &ArrayRef, root: &
             .unwrap();
             Predicate::Keys(KeyPredicate { keys: points.into_iter().collect(), null: false })
         };
-        let search =
-            |predicate: Predicate| block_on(kind.search(Search { segment, predicate: &predicate, counters })).unwrap();
+        let search = |predicate: Predicate| {
+            block_on(kind.filters().unwrap().search(Search { segment, predicate: &predicate, counters })).unwrap()
+        };
         criterion.bench_function(&format!("search/{name}"), |bencher| {
             bencher.iter_batched(any_key, search, BatchSize::SmallInput)
         });

@@ -29,7 +29,7 @@ struct Index {
     kind: String,
     name: Option<String>,
     replace: bool,
-    path: Option<String>,
+    parameters: Vec<(String, String)>,
     metric: Option<String>,
     partitions: Option<u32>,
 }
@@ -39,10 +39,10 @@ type Altered = (String, Option<String>, Option<PyDataType>, Option<bool>);
 
 impl Index {
     fn on(self, dataset: &mut pilum::Dataset) -> PyResult<IndexBuilder<'_>> {
-        let Self { columns, include, kind, name, replace, path, metric, partitions } = self;
+        let Self { columns, include, kind, name, replace, parameters, metric, partitions } = self;
         let index = dataset.create_index("", &kind).columns(columns).include(include).replace(replace);
         let mut index = name.iter().fold(index, |index, name| index.name(name));
-        index = path.iter().fold(index, |index, path| index.json_path(path));
+        index = parameters.iter().fold(index, |index, (name, value)| index.parameter(name, value));
         index = metric
             .map(|name| name.parse())
             .transpose()

@@ -41,6 +41,11 @@ fn to_param(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Param> {
         {
             number.into()
         }
+        _ if value.is_instance_of::<PyInt>()
+            && let Ok(number) = value.extract::<u64>() =>
+        {
+            number.into()
+        }
         _ if let Ok(number) = value.cast::<PyFloat>() => number.value().into(),
         _ if let Ok(text) = value.cast::<PyString>() => text.to_str()?.into(),
         _ if let Ok(bytes) = value.cast::<PyBytes>() => bytes.as_bytes().into(),

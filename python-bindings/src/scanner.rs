@@ -1,5 +1,5 @@
 use pilum::arrow::array::RecordBatch;
-use pilum::{ColumnOrdering, IndexUse, Nearest, Param};
+use pilum::{ColumnOrdering, Fusion, IndexUse, Nearest, Param, TextQuery};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyList};
 use pyo3_arrow::{PySchema, PyTable};
@@ -107,6 +107,12 @@ fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) ->
         }
         "ignored_scalar_indices" => scanner.ignored_scalar_indices(names()?),
         "nearest" => scanner.nearest(nearest(value.extract()?)?),
+        "full_text_query" if let Ok((json,)) = value.extract::<(String,)>() => {
+            let query = serde_json::from_str::<TextQuery>(&json);
+            scanner.full_text_query(query.map_err(|cause| invalid(format!("the text query is not valid: {cause}")))?)
+        }
+        "full_text_query" => scanner.full_text_query(value.extract::<&str>().map_err(wrong("valid Unicode"))?),
+        "fusion" => scanner.fusion(fusion(value.extract()?)),
         "prefilter" => scanner.prefilter(flag()?),
         "use_stats" => scanner.use_stats(flag()?),
         "use_spatial_stats" => scanner.use_spatial_stats(flag()?),
@@ -119,6 +125,11 @@ fn ordering((column, ascending, nulls_first): (String, bool, bool)) -> ColumnOrd
     ordering(&column).nulls_first(nulls_first)
 }
 
+fn fusion((weights, k): (Option<[f64; 2]>, Option<f64>)) -> Fusion {
+    let weighted = weights.map_or(Fusion::default(), |[text, vector]| Fusion::default().weights(text, vector));
+    k.into_iter().fold(weighted, Fusion::k)
+}
+
 #[derive(FromPyObject)]
 struct Search {
     column: String,
@@ -129,10 +140,11 @@ struct Search {
     nprobes: Option<usize>,
     refine_factor: Option<usize>,
     use_index: bool,
+    distance_range: (Option<f32>, Option<f32>),
 }
 
 fn nearest(search: Search) -> PyResult<Nearest> {
-    let Search { column, mut queries, is_batch, k, metric, nprobes, refine_factor, use_index } = search;
+    let Search { column, mut queries, is_batch, k, metric, nprobes, refine_factor, use_index, distance_range } = search;
     let mut nearest = if is_batch {
         Nearest::batch(&column, queries, k)
     } else {
@@ -141,5 +153,6 @@ fn nearest(search: Search) -> PyResult<Nearest> {
     nearest =
         metric.map(|name| name.parse()).transpose().map_err(to_python)?.into_iter().fold(nearest, Nearest::metric);
     nearest = nprobes.into_iter().fold(nearest, Nearest::nprobes);
+    nearest = nearest.distance_range(distance_range.0, distance_range.1);
     Ok(refine_factor.into_iter().fold(nearest, Nearest::refine_factor).use_index(use_index))
 }

@@ -1,6 +1,6 @@
 """A versioned columnar dataset format with indexed lookups on plain Parquet."""
 
-from . import indices
+from . import indices, query
 from ._changes import MergeInsertBuilder
 from ._commits import Transaction
 from ._dataset import Dataset, dataset
@@ -72,6 +72,7 @@ __all__ = [
     "configure",
     "dataset",
     "indices",
+    "query",
     "scan_polars",
     "sql",
     "write_dataset",

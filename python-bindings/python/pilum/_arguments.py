@@ -1,8 +1,10 @@
 """Checks of arguments, with errors that name them."""
 
+import math
 import operator
 import os
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, TypeAlias
 
 from .errors import InvalidInputError
@@ -26,6 +28,16 @@ def count(name: str, value: Any) -> int:
 
 def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else count(name, value)
+
+
+def number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InvalidInputError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def numbers(name: str, value: Any) -> list[float]:
+    return [number(f"each of {name}", each) for each in several(name, value)]
 
 
 def names(name: str, value: Any) -> list[str]:

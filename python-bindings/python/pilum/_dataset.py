@@ -278,8 +278,12 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
             batch_size: The most rows in a batch.
             with_row_address: Add the column `_rowaddr`.
             nearest: A vector search: the `column`, the query `q` or several, and perhaps `k` (10), `metric`,
-                `nprobes`, `refine_factor` and `use_index`. Rows then come nearest first, with their `_distance`.
-            prefilter: False filters the neighbours that were found, instead of searching the rows that pass.
+                `nprobes`, `refine_factor`, `use_index` and `distance_range`. Rows then come nearest first, with
+                their `_distance`.
+            full_text_query: A text search: plain words, or a query of `pilum.query`. Rows then come best first, with
+                their `_score`. With `nearest` too, the two lists of `k` rows are fused by `_relevance_score`.
+            fusion: How those are fused: `weights`, the text's and then the vector's, and `k` (60).
+            prefilter: False filters the best rows that were found, instead of searching the rows that pass.
             use_scalar_index: True searches indexes when that costs less than a scan, False never, and "always"
                 whenever one can serve.
             ignored_scalar_indices: The names of indexes to leave out.

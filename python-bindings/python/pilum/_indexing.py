@@ -1,13 +1,16 @@
 """A dataset's indexes."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from . import _arguments
 from ._facts import IndexDescription, describe_indices
 from ._handle import Handle
 from ._progress import ProgressOption
-from .indices import IndexConfig
+from .indices import IndexConfig, TextOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class _Index(NamedTuple):
@@ -16,7 +19,7 @@ class _Index(NamedTuple):
     kind: str
     name: str | None
     replace: bool
-    path: str | None
+    parameters: list[tuple[str, str]]
     metric: str | None
     partitions: int | None
 
@@ -31,20 +34,25 @@ class Indexing(Handle):
         *,
         include: Sequence[str] | None = None,
         progress: ProgressOption = None,
+        **options: "Unpack[TextOptions]",
     ) -> None:
         """Indexes a column or a struct's field in the latest version, and moves this handle to the result.
 
         Args:
             column: Its name, such as `user_id` or `s.v`. It can carry any number of indexes. A `BTREE` takes a list
                 of columns too, and serves equalities or `IN` on the first few and any comparison on the next.
-            index_type: `BTREE`, `BITMAP`, `BLOOMFILTER` or `ZONEMAP` for a scalar; `NGRAM` for text; `LABEL_LIST` for a
-                list; `RTREE` for a box or a geometry; or an `IndexConfig` for a path in JSON.
+            index_type: `BTREE`, `BITMAP`, `BLOOMFILTER` or `ZONEMAP` for a scalar; `NGRAM` for substrings;
+                `INVERTED` for text search; `LABEL_LIST` for a list; `RTREE` for a box or a geometry; or an
+                `IndexConfig` for a path in JSON.
             name: By default `{column}_idx`, or `{column}_{kind}_idx` if another kind has that name.
             replace: Whether it may replace an index of that name.
             include: For a `BTREE`, further columns to store in it. A query that needs no others reads no data file.
             progress: As in `write_dataset`.
+            options: For `INVERTED`: `with_position` (False), which phrases need; `base_tokenizer` (`simple`,
+                `whitespace` or `raw`); `language` (English); `lower_case`, `stem`, `remove_stop_words` and
+                `ascii_folding` (all True); `custom_stop_words`; and `max_token_length` (40 bytes, or None).
         """
-        self.create_index(column, index_type, name=name, replace=replace, include=include, progress=progress)
+        self.create_index(column, index_type, name=name, replace=replace, include=include, progress=progress, **options)
 
     def create_index(
         self,
@@ -57,6 +65,7 @@ class Indexing(Handle):
         replace: bool = True,
         include: Sequence[str] | None = None,
         progress: ProgressOption = None,
+        **options: "Unpack[TextOptions]",
     ) -> None:
         """Indexes a column of vectors. It takes the kinds and the other arguments of `create_scalar_index` too.
 
@@ -66,7 +75,7 @@ class Indexing(Handle):
             num_partitions: The most partitions in a segment; by default, the square root of its rows.
         """
         with self._change(progress) as change:
-            index = _index((column, include), index_type, metric, num_partitions, name, replace)
+            index = _index((column, include), index_type, options, metric, num_partitions, name, replace)
             self._advance(change.create_index(index))
 
     def build_index_segment(
@@ -79,6 +88,7 @@ class Indexing(Handle):
         num_partitions: int | None = None,
         name: str | None = None,
         include: Sequence[str] | None = None,
+        **options: "Unpack[TextOptions]",
     ) -> bytes:
         """Indexes some fragments of this version as `create_index` would, but commits nothing.
 
@@ -88,7 +98,7 @@ class Indexing(Handle):
         fragments = [min(_arguments.count("a fragment's id", each), (1 << 32) - 1) for each in ids]
         with self._change(False) as change:
             return change.stage_index(
-                _index((column, include), index_type, metric, num_partitions, name, True), fragments
+                _index((column, include), index_type, options, metric, num_partitions, name, True), fragments
             )
 
     def commit_index_segments(self, parts: Iterable[bytes]) -> None:
@@ -109,6 +119,7 @@ class Indexing(Handle):
 def _index(
     columns: tuple[str | Sequence[str], Sequence[str] | None],
     kind: str | IndexConfig,
+    options: TextOptions,
     metric: str | None,
     partitions: int | None,
     name: str | None,
@@ -116,7 +127,7 @@ def _index(
 ) -> _Index:
     """`columns` are those of the key, and those to include."""
     config = kind if isinstance(kind, IndexConfig) else IndexConfig(_arguments.text("index_type", kind))
-    kind, path = config._kind_and_path()
+    kind, parameters = config._kind_and_parameters(options)
     partitions = _arguments.optional_count("num_partitions", partitions)
     return _Index(
         _arguments.names("column", columns[0]),
@@ -124,7 +135,7 @@ def _index(
         kind,
         _arguments.optional_text("name", name),
         bool(replace),
-        path,
+        parameters,
         _arguments.optional_text("metric", metric),
         None if partitions is None else min(partitions, (1 << 32) - 1),
     )

@@ -71,8 +71,10 @@ class Keys(Handle):
 def _as_keys(keys: Any, dataset: _pilum.Dataset) -> list[Any] | pa.Table:
     """A list of Python values, or a table with just the key's columns."""
     if isinstance(keys, list | tuple | range):
-        has_names = bool(keys) and isinstance(keys[0], Mapping)
-        return _key_columns(keys, dataset.primary_key()) if has_names else list(keys)
+        if not keys or not isinstance(keys[0], Mapping):
+            return list(keys)
+        key = dataset.primary_key()
+        return [tuple(_value_in(each, name, key) for name in key) for each in keys]
     if isinstance(keys, Mapping | pa.RecordBatchReader) or hasattr(keys, "columns"):
         return _key_columns(keys, dataset.primary_key())
     if getattr(keys, "ndim", 1) != 1 or not hasattr(keys, "__array__"):
@@ -86,6 +88,16 @@ def _as_keys(keys: Any, dataset: _pilum.Dataset) -> list[Any] | pa.Table:
         if pa.types.is_struct(values[0].type)
         else values
     )
+
+
+def _value_in(row: object, name: str, key: list[str]) -> object:
+    """The value of a column, or of a struct's field such as `a.b`."""
+    if isinstance(row, Mapping):
+        if name in row:
+            return row[name]
+        if (parent := name.partition(".")[0]) in row:
+            return _value_in(row[parent], name.partition(".")[2], key)
+    raise InvalidInputError(f"keys must have the primary key's columns {key}, but lacks {name!r}")
 
 
 def _key_columns(data: Any, key: list[str]) -> pa.Table:

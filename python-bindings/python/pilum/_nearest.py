@@ -1,6 +1,7 @@
-"""The `nearest` option of a scan."""
+"""The `nearest` and `fusion` options of a scan."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple, TypedDict
 
 from . import _arguments
@@ -17,6 +18,14 @@ class Nearest(TypedDict, total=False):
     nprobes: int | None
     refine_factor: int | None
     use_index: bool
+    distance_range: tuple[float | None, float | None] | None
+
+
+class Fusion(TypedDict, total=False):
+    """How a hybrid search joins its lists: a row scores the sum of weight / (k + rank), the text's weight first."""
+
+    weights: Sequence[float]
+    k: float
 
 
 class _Search(NamedTuple):
@@ -28,12 +37,13 @@ class _Search(NamedTuple):
     nprobes: int | None
     refine_factor: int | None
     use_index: bool
+    distance_range: tuple[float | None, ...]
 
 
 def to_native(nearest: Nearest) -> _Search:
     if not isinstance(nearest, Mapping) or not {"column", "q"} <= nearest.keys() <= Nearest.__annotations__.keys():
         given = list(nearest) if isinstance(nearest, Mapping) else type(nearest).__name__
-        keys = "column and q, and perhaps k, metric, nprobes, refine_factor and use_index"
+        keys = "column and q, and perhaps k, metric, nprobes, refine_factor, use_index and distance_range"
         raise InvalidInputError(f"nearest must be a dict with {keys}, not {given}")
     try:
         values = _as_list(nearest["q"])
@@ -51,7 +61,24 @@ def to_native(nearest: Nearest) -> _Search:
         _arguments.optional_count("nprobes", nearest.get("nprobes")),
         _arguments.optional_count("refine_factor", nearest.get("refine_factor")),
         bool(nearest.get("use_index", True)),
+        _distance_range(nearest.get("distance_range")),
     )
+
+
+def _distance_range(given: Any) -> tuple[float | None, ...]:
+    ends = [None, None] if given is None else _arguments.several("distance_range", given)
+    if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
+        raise InvalidInputError(f"distance_range must be two numbers, of which either may be None, not {given!r}")
+    return tuple(None if end is None else float(end) for end in ends)
+
+
+def fusion_to_native(fusion: Fusion) -> tuple[list[float] | None, float | None]:
+    if not isinstance(fusion, Mapping) or not fusion.keys() <= Fusion.__annotations__.keys():
+        raise InvalidInputError(f"fusion must be a dict with weights, k or both, not {fusion!r}")
+    weights = _arguments.numbers("weights", fusion["weights"]) if "weights" in fusion else None
+    if weights is not None and len(weights) != 2:
+        raise InvalidInputError(f"weights must be two numbers, the text's and the vector's, not {weights}")
+    return weights, _arguments.number("k", fusion["k"]) if "k" in fusion else None
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedD
 
 import pyarrow as pa
 
-from . import _nearest, _ordering, _pilum
+from . import _nearest, _ordering, _pilum, query
 from ._results import Results
 from .errors import InvalidInputError
 
@@ -28,6 +28,8 @@ class ScanOptions(TypedDict, total=False):
     batch_size: int | None
     with_row_address: bool
     nearest: _nearest.Nearest | None
+    full_text_query: str | query.FullTextQuery | Mapping[str, Any] | None
+    fusion: _nearest.Fusion | None
     prefilter: bool
     use_scalar_index: bool | Literal["always"]
     ignored_scalar_indices: Sequence[str] | None
@@ -77,13 +79,18 @@ def native_scanner(
         options = {**options, "params": params}
     if options.get("nearest") is not None:
         options = {**options, "nearest": _nearest.to_native(options["nearest"])}
+    if options.get("full_text_query") is not None:
+        options = {**options, "full_text_query": query._to_native(options["full_text_query"])}
+    if options.get("fusion") is not None:
+        options = {**options, "fusion": _nearest.fusion_to_native(options["fusion"])}
     if options.get("order_by") is not None:
         options = {**options, "order_by": _ordering.to_native(options["order_by"])}
     return _pilum.Scanner(dataset, columns=columns, filter=filter, **options)
 
 
 def scan_results(dataset: _pilum.Dataset, columns: Columns, options: Mapping[str, Any]) -> Results:
-    keeps_order = options.get("nearest") is None and options.get("fragments") is None and not options.get("order_by")
+    is_search = options.get("nearest") is not None or options.get("full_text_query") is not None
+    keeps_order = not is_search and options.get("fragments") is None and not options.get("order_by")
     return Results(columns, dataset if keeps_order else None)
 
 

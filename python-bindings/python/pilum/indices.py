@@ -1,8 +1,9 @@
 """Indexes that take settings."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from . import _arguments
 from .errors import InvalidInputError
@@ -10,23 +11,48 @@ from .errors import InvalidInputError
 __all__ = ["IndexConfig"]
 
 
+class TextOptions(TypedDict, total=False):
+    """The settings of an `INVERTED` index. See `Dataset.create_scalar_index`."""
+
+    base_tokenizer: str
+    language: str
+    lower_case: bool
+    stem: bool
+    remove_stop_words: bool
+    custom_stop_words: Sequence[str] | None
+    ascii_folding: bool
+    max_token_length: int | None
+    with_position: bool
+
+
 @dataclass(frozen=True)
 class IndexConfig:
     """A kind of index with its settings, for `Dataset.create_scalar_index`.
 
     The kind "json" indexes a path in JSON text: `parameters` has the `path`, and as `target_index_type` any kind that
-    takes scalars. No other kind has settings.
+    takes scalars. The kind "inverted" takes the settings of `Dataset.create_scalar_index`.
     """
 
     index_type: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
-    def _kind_and_path(self) -> tuple[str, str | None]:
+    def _kind_and_parameters(self, options: TextOptions) -> tuple[str, list[tuple[str, str]]]:
         if not isinstance(self.parameters, Mapping):
             raise InvalidInputError(f"parameters must be a dict, not {type(self.parameters).__name__}")
-        is_json = _arguments.text("index_type", self.index_type).lower() == "json"
-        wanted = {"path", "target_index_type"} if is_json else set()
-        if set(self.parameters) != wanted or not all(isinstance(value, str) for value in self.parameters.values()):
+        kind, given = _arguments.text("index_type", self.index_type), {**self.parameters, **options}
+        if kind.lower() in ("inverted", "fts"):
+            return kind, _text_parameters(given)
+
+        wanted = {"path", "target_index_type"} if kind.lower() == "json" else set()
+        if set(given) != wanted or not all(isinstance(value, str) for value in given.values()):
             takes = "the texts path and target_index_type" if wanted else "no parameters"
-            raise InvalidInputError(f"{self.index_type} takes {takes}, not {dict(self.parameters)!r}")
-        return self.parameters.get("target_index_type", self.index_type), self.parameters.get("path")
+            raise InvalidInputError(f"{kind} takes {takes}, not {given!r}")
+        return given.pop("target_index_type", kind), list(given.items())
+
+
+def _text_parameters(given: dict[str, Any]) -> list[tuple[str, str]]:
+    """The settings as text, in which the index checks them."""
+    if (stop_words := given.pop("custom_stop_words", None)) is not None:
+        words = [_arguments.text("a stop word", word) for word in _arguments.several("custom_stop_words", stop_words)]
+        given["custom_stop_words"] = json.dumps(words)
+    return [(str(name), str(value)) for name, value in given.items()]

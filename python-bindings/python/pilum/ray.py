@@ -134,6 +134,7 @@ def create_index(
     include: Sequence[str] | None = None,
     num_tasks: int | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> None:
     """Has Ray's tasks index the handle's version, a segment each, commits the index, and moves the handle to it.
 
@@ -149,11 +150,11 @@ def create_index(
         raise InvalidInputError("num_tasks must be at least 1")
     pinned = dataset._pinned()
     if not (fragments := pinned.get_fragments()):
-        return dataset.create_index(column, index_type, metric, num_partitions, name=name, include=include)
+        return dataset.create_index(column, index_type, metric, num_partitions, name=name, include=include, **options)
 
     def build(ids: list[int]) -> bytes:
         return pinned.build_index_segment(
-            column, index_type, ids, metric=metric, num_partitions=num_partitions, name=name, include=include
+            column, index_type, ids, metric=metric, num_partitions=num_partitions, name=name, include=include, **options
         )
 
     if not ray.is_initialized():

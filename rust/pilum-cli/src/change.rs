@@ -58,7 +58,7 @@ pub(crate) async fn import(context: &Context, import: Import) -> Result<()> {
 
 pub(crate) async fn index(
     context: &Context,
-    Index { dataset, columns, include, kind, name, path, metric, partitions }: Index,
+    Index { dataset, columns, include, kind, name, path, metric, partitions, options }: Index,
 ) -> Result<()> {
     let mut dataset = context.open(&dataset).await?;
     let columns = column_names(columns, &dataset);
@@ -66,6 +66,7 @@ pub(crate) async fn index(
     let mut index = name.iter().fold(index, |index, name| index.name(name));
     index = path.iter().fold(index, |index, path| index.json_path(path));
     index = metric.map(|name| name.parse()).transpose()?.into_iter().fold(index, IndexBuilder::metric);
+    index = options.iter().fold(index, |index, (name, value)| index.parameter(name, value));
     partitions.into_iter().fold(index, IndexBuilder::num_partitions).execute().await?;
     context.report("", &dataset)
 }

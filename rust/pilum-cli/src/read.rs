@@ -7,10 +7,10 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, TimestampMicroseco
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use indicatif::{HumanBytes, HumanCount};
-use pilum::{ChangesBuilder, Dataset, Nearest, Result, Scanner};
+use pilum::{ChangesBuilder, Dataset, MatchQuery, Nearest, Operator, PhraseQuery, Result, Scanner, TextQuery};
 use pilum_sql::{Options, Query};
 
-use crate::arguments::{Changes, Explain, Get, Output, Scan, Tables, Version};
+use crate::arguments::{Changes, Explain, Get, Output, Scan, Tables, TextSearch, Version};
 use crate::context::Context;
 use crate::output::{Rows, print};
 
@@ -26,7 +26,25 @@ impl Scan {
             let k = self.limit.unwrap_or(10).saturating_add(self.offset);
             scanner = scanner.nearest(Nearest::new(&column, self.vector, k as usize));
         }
+        scanner = self.text.query().into_iter().fold(scanner, Scanner::full_text_query);
         self.limit.into_iter().fold(scanner, Scanner::limit).offset(self.offset)
+    }
+}
+
+impl TextSearch {
+    fn query(self) -> Option<TextQuery> {
+        let (words, columns) = (self.search?, self.searched.iter().map(String::as_str));
+        if self.phrase {
+            return Some(columns.fold(PhraseQuery::new(words), PhraseQuery::column).slop(self.slop).into());
+        }
+        let operator = if self.all_words { Operator::And } else { Operator::Or };
+        Some(
+            columns
+                .fold(MatchQuery::new(words), MatchQuery::column)
+                .operator(operator)
+                .fuzziness(self.fuzziness)
+                .into(),
+        )
     }
 }
 
@@ -48,7 +66,8 @@ impl Tables {
 }
 
 pub(crate) async fn query(context: &Context, version: Version, scan: Scan, output: Output) -> Result<()> {
-    let (dataset, unfiltered) = (context.open_at(version).await?, scan.filter.is_none() && scan.nearest.is_none());
+    let dataset = context.open_at(version).await?;
+    let unfiltered = scan.filter.is_none() && scan.nearest.is_none() && scan.text.search.is_none();
     let scanner = scan.of(&dataset);
     let total = if unfiltered { Some(scanner.count_rows().await?) } else { None };
     let (schema, batches) = scanner.to_stream().await?;

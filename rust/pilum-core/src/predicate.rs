@@ -17,6 +17,8 @@ pub enum Predicate {
     Labels(LabelPredicate),
     /// On a text column: a row can pass only if it holds each of these, in some letter case.
     Substrings(Vec<String>),
+    /// On a text column, or a column of lists of text: the rows that have each of these tokens, which are in lower case.
+    Tokens(Vec<String>),
 }
 
 /// The lists that have an item in every one of these sets. There is at least one set.
@@ -40,6 +42,11 @@ impl Predicate {
     /// The predicate, if it is on a scalar column.
     pub fn keys(&self) -> Option<&KeyPredicate> {
         if let Self::Keys(keys) = self { Some(keys) } else { None }
+    }
+
+    /// Its tokens, if it asks for some.
+    pub fn tokens(&self) -> Option<&[String]> {
+        if let Self::Tokens(tokens) = self { Some(tokens) } else { None }
     }
 
     /// The predicate, if it is on boxes.

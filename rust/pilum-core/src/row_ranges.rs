@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
-use arrow::util::bit_iterator::BitSliceIterator;
+use arrow::util::bit_iterator::{BitIndexIterator, BitSliceIterator};
 
 use crate::{Error, Result};
 
@@ -98,6 +98,22 @@ impl RowRanges {
         match &self.rows {
             Rows::Bits { start, bits } => self.span().contains(&row) && bits.value((row - start) as usize),
             _ => !self.runs_touching(&(row..row.saturating_add(1))).is_empty(),
+        }
+    }
+
+    /// The first row of the set from `row` on.
+    #[doc(hidden)]
+    pub fn first_from(&self, row: u64) -> Option<u64> {
+        match &self.rows {
+            Rows::Bits { start, bits } => {
+                let passed = row.saturating_sub(*start).min(bits.len() as u64) as usize;
+                let mut rest = BitIndexIterator::new(bits.values(), bits.offset() + passed, bits.len() - passed);
+                rest.next().map(|offset| start + (passed + offset) as u64)
+            }
+            _ => {
+                let runs = self.runs();
+                runs.get(runs.partition_point(|run| run.end <= row)).map(|run| run.start.max(row))
+            }
         }
     }
 

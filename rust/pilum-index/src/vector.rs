@@ -1,6 +1,5 @@
-//! Columns of vectors, the distances between them, and the nearest few. The kernels are chosen for the processor at run time.
+//! Columns of vectors, and the distances between them. The kernels are chosen for the processor at run time.
 
-use std::collections::{BTreeMap, BinaryHeap};
 use std::fmt;
 use std::str::FromStr;
 
@@ -14,6 +13,7 @@ use pilum_core::{Error, Result};
 use simsimd::SpatialSimilarity;
 
 use crate::SegmentReader;
+use crate::top::Top;
 
 /// The parameter of an index that names its [`Metric`].
 pub const METRIC: &str = "metric";
@@ -22,9 +22,6 @@ pub const PARTITIONS: &str = "num_partitions";
 
 /// How a kind of index finds nearest vectors.
 pub trait VectorSearch: Sync {
-    /// The metric of an index with these parameters.
-    fn metric(&self, parameters: &BTreeMap<String, String>) -> Result<Metric>;
-
     /// About how many rows a search of `segment` with no filter compares.
     fn expected_rows<'a>(
         &self,
@@ -39,7 +36,7 @@ pub trait VectorSearch: Sync {
         segment: &'a SegmentReader,
         query: VectorQuery<'a>,
         counters: &'a Counters,
-    ) -> BoxFuture<'a, Result<Closest>>;
+    ) -> BoxFuture<'a, Result<Top>>;
 }
 
 /// A search of one segment.
@@ -157,54 +154,5 @@ impl Vectors {
     /// The length of a vector here that does not have `dimensions` values, if one does not.
     pub fn other_length(&self, dimensions: usize) -> Option<usize> {
         self.iter().map(|(_, vector)| vector.len()).find(|&len| len != dimensions)
-    }
-}
-
-/// The nearest few of the things that are offered, each known by a number. Of two as near, the lower number wins.
-#[derive(Debug, Clone)]
-pub struct Closest {
-    most: usize,
-    /// Distances are held as integers that sort as they do.
-    heap: BinaryHeap<(i32, u64)>,
-    /// Nothing further than this gets in.
-    bar: f32,
-}
-
-/// It is its own inverse.
-fn sortable(bits: i32) -> i32 {
-    bits ^ ((bits >> 31) as u32 >> 1) as i32
-}
-
-impl Closest {
-    /// Keeps at `most` this many.
-    pub fn new(most: usize) -> Self {
-        Self { most, heap: BinaryHeap::new(), bar: f32::MAX }
-    }
-
-    /// One whose distance is not finite never gets in.
-    #[inline]
-    pub fn offer(&mut self, distance: f32, number: u64) {
-        if distance <= self.bar && distance > f32::NEG_INFINITY {
-            self.heap.push((sortable((distance + 0.0).to_bits() as i32), number));
-            if self.heap.len() > self.most {
-                self.heap.pop();
-                self.bar =
-                    self.heap.peek().map_or(f32::NEG_INFINITY, |(bits, _)| f32::from_bits(sortable(*bits) as u32));
-            }
-        }
-    }
-
-    /// Offers all that `other` kept.
-    pub fn absorb(&mut self, other: Self) {
-        other.into_sorted().for_each(|(distance, number)| self.offer(distance, number));
-    }
-
-    pub(crate) fn numbers(&self) -> impl Iterator<Item = u64> {
-        self.heap.iter().map(|(_, number)| *number)
-    }
-
-    /// The distances and the numbers, nearest first.
-    pub fn into_sorted(self) -> impl Iterator<Item = (f32, u64)> {
-        self.heap.into_sorted_vec().into_iter().map(|(bits, number)| (f32::from_bits(sortable(bits) as u32), number))
     }
 }

@@ -61,6 +61,7 @@ pub(crate) struct ReadCost {
 impl ReadCost {
     pub fn of(leaf: &Leaf, fields: &FieldTree, storage: Storage) -> Self {
         let values = match KeyType::of(fields[leaf.columns()[0]].plain.data_type()) {
+            _ if leaf.predicate.tokens().is_some() => Values::Other(1_000.0),
             Some(KeyType::Bytes) if leaf.predicate.boxes().is_some() => Values::Other(150.0),
             _ if leaf.path().is_some() => Values::Other(250.0),
             _ if matches!(leaf.predicate, Predicate::Labels(_) | Predicate::Substrings(_)) => Values::Other(130.0),

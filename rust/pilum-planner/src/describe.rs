@@ -39,6 +39,7 @@ impl Leaf {
                 return format!("{} IN ({})", key.describe(fields), list(listed, ", "));
             }
             Predicate::Substrings(parts) => return format!("{name} holds {parts:?}"),
+            Predicate::Tokens(tokens) => return format!("contains_tokens({name}, '{}')", tokens.join(" ")),
             Predicate::Labels(labels) => {
                 return describe_labels(
                     name,

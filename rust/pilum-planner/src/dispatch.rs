@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use pilum_core::Predicate;
 use pilum_core::value::{Bounds, Verdict};
-use pilum_index::{Capability, IndexKind};
+use pilum_index::{Capability, FilterSearch, IndexKind};
 
 use crate::filter::Source;
 use crate::{JsonPath, KeyColumns, Leaf};
@@ -19,6 +19,8 @@ pub struct IndexEntry {
     pub name: String,
     /// Its kind.
     pub kind: &'static dyn IndexKind,
+    /// How it finds the rows that pass a predicate, if it does.
+    pub filters: Option<&'static dyn FilterSearch>,
     /// The column that it is on, or the first of those.
     pub column: usize,
     /// If its keys are row keys, their columns.
@@ -95,9 +97,10 @@ impl std::ops::Index<usize> for IndexTable {
 impl IndexEntry {
     /// The capability phase: how this index would serve a predicate on its keys, if it can.
     pub(crate) fn parse(&self, predicate: &Predicate) -> Option<Capability> {
-        let nothing = Capability { estimate_ns: 0.0, ..self.kind.parse(predicate, 0)? };
+        let filters = self.filters?;
+        let nothing = Capability { estimate_ns: 0.0, ..filters.parse(predicate, 0)? };
         self.segments.iter().filter(|segment| !segment.excludes(predicate)).try_fold(nothing, |all, segment| {
-            let one = self.kind.parse(predicate, segment.rows)?;
+            let one = filters.parse(predicate, segment.rows)?;
             Some(Capability { estimate_ns: all.estimate_ns + one.estimate_ns, ..one })
         })
     }

@@ -3,6 +3,7 @@ use arrow::buffer::BooleanBuffer;
 use pilum_core::geo::Boxes;
 use pilum_core::value::{KeyPredicate, row_keys};
 use pilum_core::{Predicate, Result};
+use pilum_index::text::contains_tokens;
 
 use crate::sql::boxes_of_geometries;
 use crate::{Columns, Expression, JsonPath, KeyColumns};
@@ -115,6 +116,7 @@ impl Leaf {
             }
             (Predicate::Keys(keys), _) => keys.evaluate(columns.get(self.column))?,
             (Predicate::Labels(labels), _) => passing(&labels.evaluate(columns.get(self.column))?),
+            (Predicate::Tokens(tokens), _) => passing(&contains_tokens(columns.get(self.column), tokens)?),
             (Predicate::Substrings(_), _) => open.clone(),
             (Predicate::Boxes(boxes), Source::Geometry(name)) => {
                 boxes.evaluate(&boxes_of_geometries(name, columns.get(self.column), Some(open))?)

@@ -13,7 +13,7 @@ use crate::box_leaf::box_leaf;
 use crate::describe::{describe_predicate, list};
 use crate::filter::Source;
 use crate::json::{Getter, as_keys};
-use crate::sql::{JsonFunction, KeyTest, LabelTest, RowTest};
+use crate::sql::{ContainsTokens, JsonFunction, KeyTest, LabelTest, RowTest};
 use crate::text_leaf::substrings;
 use crate::{Expression, Filter, JsonPath, KeyColumns, Leaf, Planner};
 
@@ -105,6 +105,11 @@ fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
             && let Some(column) = planner.column(lists) =>
         {
             Ok(Filter::Leaf(Leaf::new(column, Predicate::Labels(test.labels.clone()), Source::Column)))
+        }
+        _ if let Some((texts, tokens)) = ContainsTokens::parts(&expr).filter(|_| positive)
+            && let Some(column) = planner.column(texts) =>
+        {
+            Ok(Filter::Leaf(Leaf::new(column, Predicate::Tokens(tokens), Source::Column)))
         }
         _ if positive && let Some((column, parts)) = substrings(planner, &expr) => {
             let source = Source::Expression(Box::new(Expression::new(planner, expr)?));

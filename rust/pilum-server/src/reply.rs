@@ -30,13 +30,18 @@ pub(crate) async fn body(
         Work::Rows(scanner) => scanner.to_stream().await?,
         Work::Take(scanner, positions) => streamed(scanner.take(&positions).await?),
         Work::Get(scanner, keys) => streamed(scanner.get(keys).await?),
-        Work::Changes(changes) => changes.to_stream().await?,
+        Work::Changes(changes) => changes.to_stream().await.map_err(as_clients_choice)?,
     };
     if as_arrow {
         Ok((ARROW, arrow(&schema, batches, options).await?))
     } else {
         Ok((JSON, json(version, batches, options).await?))
     }
+}
+
+/// A version that a feed does not find is one that the client asked for.
+fn as_clients_choice(error: Error) -> Error {
+    if let Error::NotFound(cause) = error { Error::invalid(cause) } else { error }
 }
 
 /// There must be at least one batch.
@@ -68,7 +73,9 @@ async fn write_all(
     mut write: impl FnMut(&RecordBatch) -> Result<usize>,
 ) -> Result<()> {
     let too_large = |limit: String| {
-        Error::invalid(format!("the result has more than {limit}; narrow the filter, or give a limit or fewer columns"))
+        Error::invalid(format!(
+            "the result has more than {limit}; narrow the filter or the range, or give a limit or fewer columns"
+        ))
     };
     let mut rows = 0;
     while let Some(mut batch) = batches.try_next().await? {

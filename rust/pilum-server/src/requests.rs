@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use pilum::{Box2D, ChangesBuilder, ColumnOrdering, Dataset, Error, Param, Result, Scanner};
+use pilum::{Box2D, ChangesBuilder, ColumnOrdering, Dataset, Error, Param, Result, Scanner, TextQuery};
 use pilum_core::Budget;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 type Params = BTreeMap<String, Value>;
+
+/// How many rows a search gives unless it says.
+const DEFAULT_BEST: u64 = 10;
 
 /// What a request asks of a dataset.
 pub(crate) enum Work {
@@ -94,6 +97,35 @@ pub(crate) struct Nearest {
     metric: Option<String>,
     nprobes: Option<usize>,
     refine_factor: Option<usize>,
+    distance_range: Option<[Option<f32>; 2]>,
+    full_text_query: Option<TextQuery>,
+    fusion: Option<Fusion>,
+    prefilter: Option<bool>,
+    columns: Option<Vec<String>>,
+    filter: Option<String>,
+    params: Option<Params>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fusion {
+    weights: Option<[f64; 2]>,
+    k: Option<f64>,
+}
+
+impl From<Fusion> for pilum::Fusion {
+    fn from(given: Fusion) -> Self {
+        let weighted = given.weights.map_or(Self::default(), |[text, vector]| Self::default().weights(text, vector));
+        given.k.into_iter().fold(weighted, Self::k)
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Search {
+    query: TextQuery,
+    limit: Option<u64>,
+    offset: Option<u64>,
     prefilter: Option<bool>,
     columns: Option<Vec<String>>,
     filter: Option<String>,
@@ -193,7 +225,7 @@ impl Request for Count {
 
 impl Request for Nearest {
     fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
-        let k = self.k.unwrap_or(10);
+        let k = self.k.unwrap_or(DEFAULT_BEST as usize);
         let (queries, mut nearest) = match self.q {
             Queries::One(query) => (1, pilum::Nearest::new(&self.column, query, k)),
             Queries::Batch(queries) => (queries.len(), pilum::Nearest::batch(&self.column, queries, k)),
@@ -202,10 +234,20 @@ impl Request for Nearest {
         nearest = self.metric.map(|name| name.parse()).transpose()?.into_iter().fold(nearest, pilum::Nearest::metric);
         nearest = self.nprobes.into_iter().fold(nearest, pilum::Nearest::nprobes);
         nearest = self.refine_factor.into_iter().fold(nearest, pilum::Nearest::refine_factor);
-        Ok(Work::Rows(
-            scan(dataset, budget, self.columns, self.filter, self.params)?
-                .nearest(nearest)
-                .prefilter(self.prefilter.unwrap_or(true)),
-        ))
+        let [lower, upper] = self.distance_range.unwrap_or_default();
+
+        let mut scanner = scan(dataset, budget, self.columns, self.filter, self.params)?;
+        scanner = scanner.nearest(nearest.distance_range(lower, upper)).prefilter(self.prefilter.unwrap_or(true));
+        scanner = self.full_text_query.into_iter().fold(scanner, Scanner::full_text_query);
+        Ok(Work::Rows(self.fusion.map(Into::into).into_iter().fold(scanner, Scanner::fusion).limit(k as u64)))
+    }
+}
+
+impl Request for Search {
+    fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
+        let limit = self.limit.unwrap_or(DEFAULT_BEST);
+        within(limit, max_rows)?;
+        let scanner = scan(dataset, budget, self.columns, self.filter, self.params)?.full_text_query(self.query);
+        Ok(Work::Rows(scanner.prefilter(self.prefilter.unwrap_or(true)).limit(limit).offset(self.offset.unwrap_or(0))))
     }
 }

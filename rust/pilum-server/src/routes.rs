@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::reply::{self, ARROW, JSON};
-use crate::requests::{Changes, Count, Get, Nearest, Query, Request, Take};
+use crate::requests::{Changes, Count, Get, Nearest, Query, Request, Search, Take};
 use crate::{Shared, guard, metrics};
 
 pub(crate) const HEALTH: &str = "/health";
@@ -36,6 +36,7 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         .route("/v1/datasets/{name}/get", post(answer::<Get>))
         .route("/v1/datasets/{name}/changes", post(answer::<Changes>))
         .route("/v1/datasets/{name}/count", post(answer::<Count>))
+        .route("/v1/datasets/{name}/search", post(answer::<Search>))
         .route("/v1/datasets/{name}/nearest", post(answer::<Nearest>))
         .fallback(async || Failure(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them".into()))
         .method_not_allowed_fallback(async || {

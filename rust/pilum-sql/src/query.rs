@@ -21,7 +21,7 @@ use crate::errors::to_pilum;
 use crate::meaning::map_expressions;
 use crate::scan::ScanExec;
 use crate::session::session_for;
-use crate::{DatasetTable, Options, using};
+use crate::{DatasetTable, Options, search, using};
 
 /// A read-only SQL query on some datasets. It can be run any number of times, and runs on Pilum's threads.
 #[derive(Clone)]
@@ -36,8 +36,8 @@ pub struct Query {
 pub struct QueryBuilder {
     sql: String,
     tables: Vec<(String, Arc<dyn TableProvider>)>,
-    /// The rows of the largest dataset.
-    most_rows: u64,
+    /// Those of the tables that are datasets.
+    datasets: Vec<(String, Dataset)>,
     params: Params,
     options: Options,
 }
@@ -45,7 +45,7 @@ pub struct QueryBuilder {
 impl QueryBuilder {
     /// Lets it read a dataset, on the version that the handle has.
     pub fn dataset(mut self, name: &str, dataset: Dataset) -> Self {
-        self.most_rows = self.most_rows.max(dataset.num_rows());
+        self.datasets.push((name.into(), dataset.clone()));
         self.tables.push((name.into(), Arc::new(DatasetTable::new(dataset))));
         self
     }
@@ -69,9 +69,11 @@ impl QueryBuilder {
 
     /// Parses the query and resolves its names. It must be one query, and can read nothing but its tables.
     pub async fn build(self) -> Result<Query> {
-        let context = SessionContext::new_with_state(session_for(&self.options, self.most_rows)?.build());
+        let most_rows = self.datasets.iter().map(|(_, dataset)| dataset.num_rows()).max().unwrap_or(0);
+        let context = SessionContext::new_with_state(session_for(&self.options, most_rows)?.build());
+        search::register(&context, self.datasets, self.params.clone());
         sql::placeholder_functions(&self.params).into_iter().for_each(|function| context.register_udf(function));
-        let mut names = Vec::new();
+        let mut names = Vec::from(search::SCORE_COLUMNS.map(String::from));
         for (name, table) in self.tables {
             names.extend(
                 FieldTree::new(table.schema().fields())?.nodes().iter().map(|node| node.declared.name().clone()),
@@ -108,7 +110,7 @@ impl Query {
         QueryBuilder {
             sql: sql.into(),
             tables: Vec::new(),
-            most_rows: 0,
+            datasets: Vec::new(),
             params: Params::new(),
             options: Options::default(),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pilum_core::{Error, Result};
 use pilum_index::IndexKind;
+use pilum_index::text::parameter as text;
 use pilum_planner::JsonPath;
 use pilum_table::{
     Draft, FragmentId, FragmentIds, IndexDefinition, NewRows, NewSegment, NewSegments, Schema, Snapshot,
@@ -22,7 +23,7 @@ const MOST_BUILDS: usize = 3;
 impl Dataset {
     /// Starts an index on a column or a struct's field.
     ///
-    /// `kind` is `BTREE`, `BITMAP`, `BLOOMFILTER` or `ZONEMAP` for a scalar; `NGRAM` for text; `LABEL_LIST` for a list;
+    /// `kind` is `BTREE`, `BITMAP`, `BLOOMFILTER` or `ZONEMAP` for a scalar; `NGRAM` or `INVERTED` for text; `LABEL_LIST` for a list;
     /// `RTREE` for a box or a geometry; or `IVF_SQ` or `IVF_FLAT` for a vector.
     pub fn create_index(&mut self, column: &str, kind: &str) -> IndexBuilder<'_> {
         IndexBuilder {
@@ -135,7 +136,9 @@ impl IndexBuilder<'_> {
         self.parameter(IndexDefinition::PATH, path)
     }
 
-    fn parameter(mut self, name: &str, value: impl ToString) -> Self {
+    /// Gives a setting by its name and as text.
+    #[doc(hidden)]
+    pub fn parameter(mut self, name: &str, value: impl ToString) -> Self {
         self.parameters.insert(name.into(), value.to_string());
         self
     }
@@ -148,6 +151,55 @@ impl IndexBuilder<'_> {
     /// For vectors: how many partitions a segment has at most. The default is the square root of its rows.
     pub fn num_partitions(self, partitions: u32) -> Self {
         self.parameter(pilum_index::vector::PARTITIONS, partitions)
+    }
+
+    /// For text: where it is cut into words. That is `simple` by default, which cuts at all but letters and digits;
+    /// or `whitespace`; or `raw`, which keeps each value whole.
+    pub fn base_tokenizer(self, name: &str) -> Self {
+        self.parameter(text::BASE_TOKENIZER, name)
+    }
+
+    /// For text: the language of its stemmer and its stop words; `English` by default.
+    pub fn language(self, name: &str) -> Self {
+        self.parameter(text::LANGUAGE, name)
+    }
+
+    /// For text: whether letter case is ignored, as it is by default.
+    pub fn lower_case(self, wanted: bool) -> Self {
+        self.parameter(text::LOWER_CASE, wanted)
+    }
+
+    /// For text: whether words are cut to their stems, as they are by default.
+    pub fn stem(self, wanted: bool) -> Self {
+        self.parameter(text::STEM, wanted)
+    }
+
+    /// For text: whether the language's commonest words are left out, as they are by default.
+    pub fn remove_stop_words(self, wanted: bool) -> Self {
+        self.parameter(text::REMOVE_STOP_WORDS, wanted)
+    }
+
+    /// For text: the stop words, instead of the language's.
+    pub fn custom_stop_words(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.parameter(
+            text::CUSTOM_STOP_WORDS,
+            serde_json::Value::from_iter(words.into_iter().map(Into::<String>::into)),
+        )
+    }
+
+    /// For text: whether Latin letters lose their accents, as they do by default.
+    pub fn ascii_folding(self, wanted: bool) -> Self {
+        self.parameter(text::ASCII_FOLDING, wanted)
+    }
+
+    /// For text: a word of this many bytes or more is left out; 40 by default.
+    pub fn max_token_length(self, bytes: Option<usize>) -> Self {
+        self.parameter(text::MAX_TOKEN_LENGTH, bytes.map_or("none".into(), |bytes| bytes.to_string()))
+    }
+
+    /// For text: whether it keeps where each word is, as a [phrase](crate::PhraseQuery) needs. It does not by default.
+    pub fn with_position(self, wanted: bool) -> Self {
+        self.parameter(text::WITH_POSITION, wanted)
     }
 
     /// The index, with no field yet.

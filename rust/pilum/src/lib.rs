@@ -88,7 +88,10 @@ pub use self::progress::Progress;
 pub use self::publish::PublishStats;
 #[doc(hidden)]
 pub use self::scan::pushdown;
-pub use self::scan::{BatchStream, ColumnOrdering, Nearest, Profile, Scanner};
+pub use self::scan::{
+    BatchStream, BooleanQuery, BoostQuery, ColumnOrdering, Fusion, MatchQuery, Nearest, Operator, PhraseQuery, Profile,
+    Scanner, TextQuery,
+};
 pub use self::staged::Staged;
 pub use self::transaction::{CommitOptions, Warning, WriteMode};
 pub use self::write::WriteBuilder;

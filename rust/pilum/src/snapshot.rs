@@ -6,10 +6,11 @@ use std::sync::Arc;
 use pilum_core::store::FileKind;
 use pilum_core::{Error, Result};
 use pilum_index::vector::{Metric, VectorSearch};
-use pilum_index::{IndexKind, SegmentReader};
+use pilum_index::{IndexKind, Ranks, SegmentReader};
 use pilum_planner::{IndexEntry, IndexTable, JsonPath, KeyColumns, Planner, SegmentEntry, Storage};
 use pilum_table::{DatasetFiles, Index, IndexDefinition, Segment, Snapshot, Table, Totals};
 
+use crate::scan::{RankingCache, TextCache};
 use crate::segments::IndexColumns;
 
 /// One snapshot with everything that its queries share, so that planning one costs microseconds.
@@ -23,6 +24,7 @@ pub(crate) struct OpenSnapshot {
     pub index_table: IndexTable,
     /// The same indexes, in the same order, as files.
     pub open_indexes: Vec<OpenIndex>,
+    pub ranking: RankingCache,
 }
 
 pub(crate) struct OpenIndex {
@@ -31,6 +33,8 @@ pub(crate) struct OpenIndex {
     pub readers: Vec<SegmentReader>,
     /// If it is an index of vectors: how it is searched, and its metric.
     pub vectors: Option<(&'static dyn VectorSearch, Metric)>,
+    /// If it is an index of text: what its searches share.
+    pub text: Option<TextCache>,
 }
 
 impl Deref for OpenSnapshot {
@@ -48,7 +52,16 @@ impl OpenSnapshot {
             stored.indices.iter().filter_map(|index| open_index(&stored, totals, index)).unzip();
         let planner = Planner::new(stored.schema.arrow(), stored.schema.fields().clone())?;
         let (storage, index_table) = (storage(&stored, totals), IndexTable::new(entries));
-        Ok(Arc::new(Self { table, stored, totals, storage, planner, index_table, open_indexes }))
+        Ok(Arc::new(Self {
+            table,
+            stored,
+            totals,
+            storage,
+            planner,
+            index_table,
+            open_indexes,
+            ranking: RankingCache::default(),
+        }))
     }
 
     /// `failure` of a read; or, if it came about because a cleanup removed this version, the error that says so.
@@ -105,6 +118,7 @@ fn open_index(snapshot: &Snapshot, totals: Totals, index: &Index) -> Option<(Ind
     let entry = IndexEntry {
         name: index.name.clone(),
         kind,
+        filters: kind.filters().filter(|filters| filters.is_usable(&index.parameters)),
         column: key[0],
         key: is_composite.then(|| KeyColumns::new(key, snapshot.schema.fields())).transpose().ok()?,
         stored,
@@ -112,10 +126,12 @@ fn open_index(snapshot: &Snapshot, totals: Totals, index: &Index) -> Option<(Ind
         segments: index.segments.iter().map(segment).collect(),
         uncovered_rows: totals.rows - snapshot.coverage(index).rows,
     };
-    let open = OpenIndex {
-        stored: index.clone(),
-        readers: index.segments.iter().map(|segment| segment_reader(&snapshot.files, segment)).collect(),
-        vectors: kind.vectors().and_then(|search| Some((search, search.metric(&index.parameters).ok()?))),
+    let (vectors, text) = match kind.ranks(&index.parameters) {
+        Some(Ranks::Vectors(search, metric)) => (Some((search, metric)), None),
+        Some(Ranks::Text(settings)) => (None, Some(TextCache::new(settings))),
+        None => (None, None),
     };
+    let readers = index.segments.iter().map(|segment| segment_reader(&snapshot.files, segment)).collect();
+    let open = OpenIndex { stored: index.clone(), readers, vectors, text };
     Some((entry, open))
 }

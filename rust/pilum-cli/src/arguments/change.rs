@@ -182,7 +182,7 @@ pub(crate) struct Index {
     /// For a btree: further columns to store in it, so that queries on them read no data file
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub include: Vec<String>,
-    /// btree, bitmap, bloomfilter, zonemap, label_list, ngram, rtree, ivf_sq or ivf_flat
+    /// btree, bitmap, bloomfilter, zonemap, label_list, ngram, inverted, rtree, ivf_sq or ivf_flat
     #[arg(long, short, default_value = "btree")]
     pub kind: String,
     /// The index's name [default: COLUMN_idx]
@@ -197,6 +197,9 @@ pub(crate) struct Index {
     /// For vectors: the most partitions [default: the square root of the rows]
     #[arg(long, value_name = "COUNT")]
     pub partitions: Option<u32>,
+    /// For text: a setting, such as with_position=true or language=German
+    #[arg(long = "option", value_name = "NAME=VALUE", value_parser = pair)]
+    pub options: Vec<(String, String)>,
 }
 
 #[derive(Args)]

@@ -49,6 +49,30 @@ pub(crate) struct Scan {
     /// The numbers of the query vector
     #[arg(long, value_delimiter = ',', allow_hyphen_values = true, value_name = "NUMBERS", requires = "nearest")]
     pub vector: Vec<f32>,
+    #[command(flatten)]
+    pub text: TextSearch,
+}
+
+#[derive(Args)]
+pub(crate) struct TextSearch {
+    /// Return the rows that have any of these words, best first. With --nearest too, the two searches are fused
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    pub search: Option<String>,
+    /// The columns to look for the words in [default: all that have a text index]
+    #[arg(long = "in", value_delimiter = ',', value_name = "COLUMNS", requires = "search")]
+    pub searched: Vec<String>,
+    /// A row must have all the words
+    #[arg(long, requires = "search")]
+    pub all_words: bool,
+    /// A row must have the words in order
+    #[arg(long, requires = "search", conflicts_with_all = ["all_words", "fuzziness"])]
+    pub phrase: bool,
+    /// How many other words may lie among those of the phrase
+    #[arg(long, default_value_t = 0, value_name = "WORDS", requires = "phrase")]
+    pub slop: u32,
+    /// How many edits a word may be from one that it matches; 2 at most
+    #[arg(long, default_value_t = 0, value_name = "EDITS", requires = "search")]
+    pub fuzziness: u32,
 }
 
 #[derive(Args)]
@@ -103,7 +127,7 @@ pub(crate) struct Explain {
     #[command(flatten)]
     pub scan: Scan,
     /// An SQL query to explain instead
-    #[arg(long, conflicts_with_all = ["dataset", "version", "filter", "columns", "order_by", "limit", "offset", "nearest"])]
+    #[arg(long, conflicts_with_all = ["dataset", "version", "filter", "columns", "order_by", "limit", "offset", "nearest", "search"])]
     pub sql: Option<String>,
     #[command(flatten)]
     pub tables: Tables,

@@ -7,7 +7,8 @@ use pilum_core::{Predicate, Result};
 
 use crate::postings::{self, Gatherer, Postings, RANGE_NS};
 use crate::{
-    Capability, Estimate, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written, long_keys,
+    Capability, Estimate, FilterSearch, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written,
+    long_keys,
 };
 
 pub(crate) struct Bitmap;
@@ -17,18 +18,24 @@ impl IndexKind for Bitmap {
         "BITMAP"
     }
 
-    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
-        let keys = &predicate.keys()?.keys;
-        let exact = long_keys::is_exact(keys);
-        Some(Capability { exact, counts: exact, estimate_ns: keys.ranges().len() as f64 * RANGE_NS, granule: 1 })
-    }
-
     fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(postings::build((source.values)(), values, String::new(), out))
     }
 
     fn merge(&self, inputs: Vec<MergeInput>, out: SegmentWriter) -> BoxFuture<'static, Result<Option<Written>>> {
         Box::pin(postings::merge(inputs, String::new(), out))
+    }
+
+    fn filters(&self) -> Option<&dyn FilterSearch> {
+        Some(self)
+    }
+}
+
+impl FilterSearch for Bitmap {
+    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
+        let keys = &predicate.keys()?.keys;
+        let exact = long_keys::is_exact(keys);
+        Some(Capability { exact, counts: exact, estimate_ns: keys.ranges().len() as f64 * RANGE_NS, granule: 1 })
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {

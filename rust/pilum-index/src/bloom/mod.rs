@@ -16,7 +16,7 @@ use twox_hash::XxHash64;
 use crate::proto::BloomFooter;
 use crate::segment::{Page, Raw};
 use crate::zones::{Zones, rows_of};
-use crate::{Capability, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
+use crate::{Capability, FilterSearch, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 const ZONE_ROWS: u64 = 4096;
 /// At 32 bits a row, about one zone in 25,000 matches falsely.
@@ -32,18 +32,6 @@ pub(crate) struct BloomFilter;
 impl IndexKind for BloomFilter {
     fn name(&self) -> &'static str {
         "BLOOMFILTER"
-    }
-
-    fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability> {
-        let predicate = predicate.keys()?;
-        let keys = predicate.keys.ranges().len() as f64;
-        let estimate_ns = 2_000.0 + keys * (1_000.0 + rows.div_ceil(ZONE_ROWS) as f64 * BLOCK_NS);
-        predicate.keys.is_points().then_some(Capability {
-            exact: false,
-            counts: false,
-            estimate_ns,
-            granule: ZONE_ROWS,
-        })
     }
 
     fn build(
@@ -77,6 +65,24 @@ impl IndexKind for BloomFilter {
                 }
             }
             out.finish(footer).await
+        })
+    }
+
+    fn filters(&self) -> Option<&dyn FilterSearch> {
+        Some(self)
+    }
+}
+
+impl FilterSearch for BloomFilter {
+    fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability> {
+        let predicate = predicate.keys()?;
+        let keys = predicate.keys.ranges().len() as f64;
+        let estimate_ns = 2_000.0 + keys * (1_000.0 + rows.div_ceil(ZONE_ROWS) as f64 * BLOCK_NS);
+        predicate.keys.is_points().then_some(Capability {
+            exact: false,
+            counts: false,
+            estimate_ns,
+            granule: ZONE_ROWS,
         })
     }
 

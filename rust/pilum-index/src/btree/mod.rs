@@ -20,7 +20,8 @@ use self::search::Tree;
 use crate::rows::Rows;
 use crate::sorted::SortedSearch;
 use crate::{
-    Capability, Estimate, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written, long_keys,
+    Capability, Estimate, FilterSearch, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written,
+    long_keys,
 };
 
 /// The time to find the two ends of a range.
@@ -33,12 +34,6 @@ pub(crate) struct Btree;
 impl IndexKind for Btree {
     fn name(&self) -> &'static str {
         "BTREE"
-    }
-
-    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
-        let keys = &predicate.keys()?.keys;
-        let exact = long_keys::is_exact(keys);
-        Some(Capability { exact, counts: exact, estimate_ns: keys.ranges().len() as f64 * RANGE_NS, granule: 1 })
     }
 
     fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
@@ -55,6 +50,18 @@ impl IndexKind for Btree {
 
     fn merge(&self, inputs: Vec<MergeInput>, out: SegmentWriter) -> BoxFuture<'static, Result<Option<Written>>> {
         Box::pin(merge::merge(inputs, out))
+    }
+
+    fn filters(&self) -> Option<&dyn FilterSearch> {
+        Some(self)
+    }
+}
+
+impl FilterSearch for Btree {
+    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
+        let keys = &predicate.keys()?.keys;
+        let exact = long_keys::is_exact(keys);
+        Some(Capability { exact, counts: exact, estimate_ns: keys.ranges().len() as f64 * RANGE_NS, granule: 1 })
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {

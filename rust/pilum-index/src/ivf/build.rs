@@ -17,7 +17,8 @@ use super::kmeans::{Points, train};
 use super::search::by_distance;
 use super::{Settings, quantize};
 use crate::proto::{IvfFooter, IvfPage, IvfPartition};
-use crate::vector::{Closest, Metric, Vectors, dot};
+use crate::top::Top;
+use crate::vector::{Metric, Vectors, dot};
 use crate::{SegmentInput, SegmentWriter, Values, Written};
 
 const SAMPLE_PER_PARTITION: usize = 96;
@@ -37,7 +38,7 @@ struct Encoder {
     centroids: Points,
     /// Each query of the trial, and the partitions of its nearest vectors so far.
     queries: Points,
-    neighbours: Mutex<Vec<Closest>>,
+    neighbours: Mutex<Vec<Top>>,
 }
 
 pub(super) async fn build(source: SegmentInput, quantized: bool, mut out: SegmentWriter) -> Result<Written> {
@@ -54,7 +55,7 @@ pub(super) async fn build(source: SegmentInput, quantized: bool, mut out: Segmen
     let count = partitions.unwrap_or(most.min(vectors.isqrt())).min(vectors / LEAST_PARTITION).max(1).min(sample.len());
     let centroids = if count > 0 { train(sample, count, &mut random).await } else { sample };
     // The nearest of all to a query of the trial is itself.
-    let neighbours = Mutex::new(vec![Closest::new(TRIAL_NEIGHBOURS + 1); queries.len()]);
+    let neighbours = Mutex::new(vec![Top::new(TRIAL_NEIGHBOURS + 1); queries.len()]);
     let encoder = Arc::new(Encoder { metric, quantized, centroids, queries, neighbours });
     let pieces = |array: ArrayRef| {
         stream::iter(
@@ -112,7 +113,7 @@ impl Encoder {
     /// For each vector: its partition, big-endian; and then its floats, or its scale, its square and its codes.
     fn records(&self, piece: &ArrayRef) -> Result<ArrayRef> {
         let (mut records, mut codes) = (LargeBinaryBuilder::new(), vec![0; self.centroids.dimensions]);
-        let mut neighbours = vec![Closest::new(TRIAL_NEIGHBOURS + 1); self.queries.len()];
+        let mut neighbours = vec![Top::new(TRIAL_NEIGHBOURS + 1); self.queries.len()];
         let vectors = Vectors::of(piece)?;
         for (row, mut vector) in vectors.iter().filter_map(|(row, vector)| Some((row, self.metric.prepare(vector)?))) {
             records.append_nulls(row - records.offsets_slice().len().saturating_sub(1));

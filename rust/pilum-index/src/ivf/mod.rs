@@ -12,10 +12,11 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use futures::future::BoxFuture;
 use pilum_core::store::Counters;
-use pilum_core::{Error, Predicate, Result};
+use pilum_core::{Error, Result};
 
-use crate::vector::{Closest, METRIC, Metric, PARTITIONS, VectorQuery, VectorSearch, Vectors, is_vector};
-use crate::{Capability, IndexKind, Matches, Search, SegmentInput, SegmentReader, SegmentWriter, Written, not_served};
+use crate::top::Top;
+use crate::vector::{METRIC, Metric, PARTITIONS, VectorQuery, VectorSearch, Vectors, is_vector};
+use crate::{IndexKind, Ranks, SegmentInput, SegmentReader, SegmentWriter, Written};
 
 const MOST_PARTITIONS: usize = 65_536;
 
@@ -58,10 +59,6 @@ impl IndexKind for Ivf {
         Ok(())
     }
 
-    fn parse(&self, _: &Predicate, _: u64) -> Option<Capability> {
-        None
-    }
-
     fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(build::build(source, self.quantized, out))
     }
@@ -73,20 +70,13 @@ impl IndexKind for Ivf {
         })
     }
 
-    fn search<'a>(&'a self, _: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
-        Box::pin(async { Err(not_served()) })
-    }
-
-    fn vectors(&self) -> Option<&dyn VectorSearch> {
-        Some(self)
+    fn ranks(&self, parameters: &BTreeMap<String, String>) -> Option<Ranks> {
+        let search = if self.quantized { &Self { quantized: true } } else { &Self { quantized: false } };
+        Some(Ranks::Vectors(search, Settings::of(parameters).ok()?.metric))
     }
 }
 
 impl VectorSearch for Ivf {
-    fn metric(&self, parameters: &BTreeMap<String, String>) -> Result<Metric> {
-        Ok(Settings::of(parameters)?.metric)
-    }
-
     fn expected_rows<'a>(
         &self,
         segment: &'a SegmentReader,
@@ -101,7 +91,7 @@ impl VectorSearch for Ivf {
         segment: &'a SegmentReader,
         query: VectorQuery<'a>,
         counters: &'a Counters,
-    ) -> BoxFuture<'a, Result<Closest>> {
+    ) -> BoxFuture<'a, Result<Top>> {
         Box::pin(search::nearest(segment, query, counters))
     }
 }

@@ -14,7 +14,8 @@ use super::quantize;
 use crate::SegmentReader;
 use crate::proto::{IvfFooter, IvfPage, IvfPartition, Place};
 use crate::segment::Page;
-use crate::vector::{Closest, Metric, VectorQuery, dot};
+use crate::top::Top;
+use crate::vector::{Metric, VectorQuery, dot};
 
 /// How many partitions are fetched together.
 const WAVE: usize = 16;
@@ -64,7 +65,7 @@ pub(super) async fn expected_rows(segment: &SegmentReader, probe: VectorQuery<'_
     Ok(segment.rows() * footer.probes(probe.k, probe.partitions) as u64 / footer.partitions.len().max(1) as u64)
 }
 
-pub(super) async fn nearest(segment: &SegmentReader, probe: VectorQuery<'_>, counters: &Counters) -> Result<Closest> {
+pub(super) async fn nearest(segment: &SegmentReader, probe: VectorQuery<'_>, counters: &Counters) -> Result<Top> {
     let (footer, VectorQuery { query, .. }) = (segment.footer::<Footer>(counters).await?, probe);
     let (metric, dimensions) = (by_distance(footer.metric), footer.centroids.dimensions);
     if ![0, query.len()].contains(&dimensions) {
@@ -87,8 +88,8 @@ pub(super) async fn nearest(segment: &SegmentReader, probe: VectorQuery<'_>, cou
     let mut scorer = Scorer {
         footer: &footer,
         probe,
-        closest: Closest::new(probe.candidates),
-        finders: Closest::new(probe.k),
+        closest: Top::new(probe.candidates),
+        finders: Top::new(probe.k),
         compared: 0,
         rest: query.into(),
         codes: vec![0; query.len()],
@@ -115,9 +116,9 @@ pub(super) async fn nearest(segment: &SegmentReader, probe: VectorQuery<'_>, cou
 struct Scorer<'a> {
     footer: &'a Footer,
     probe: VectorQuery<'a>,
-    closest: Closest,
+    closest: Top,
     /// The partitions of the `k` nearest.
-    finders: Closest,
+    finders: Top,
     compared: u64,
     /// What of the query is multiplied with a partition's codes, and the codes of that.
     rest: Vec<f32>,

@@ -10,8 +10,8 @@ use pilum_core::{LabelPredicate, Predicate, Result};
 use crate::long_keys::StoredKeys;
 use crate::postings::{self, Gatherer, Postings, RANGE_NS};
 use crate::{
-    Capability, Estimate, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written, long_keys,
-    not_served,
+    Capability, Estimate, FilterSearch, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written,
+    long_keys, not_served,
 };
 
 pub(crate) struct LabelList;
@@ -25,12 +25,6 @@ impl IndexKind for LabelList {
         item_type(data_type).and_then(KeyType::of).is_some()
     }
 
-    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
-        let labels: usize = sets(predicate)?.iter().map(|keys| keys.ranges().len()).sum();
-        let exact = sets(predicate)?.iter().all(long_keys::is_exact);
-        Some(Capability { exact, counts: false, estimate_ns: labels as f64 * RANGE_NS, granule: 1 })
-    }
-
     fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         let gather =
             |lists: &dyn Array, gatherer: &mut Gatherer| labels(lists, |row, key| gatherer.add(row, Some(key)));
@@ -39,6 +33,18 @@ impl IndexKind for LabelList {
 
     fn merge(&self, inputs: Vec<MergeInput>, out: SegmentWriter) -> BoxFuture<'static, Result<Option<Written>>> {
         Box::pin(postings::merge(inputs, String::new(), out))
+    }
+
+    fn filters(&self) -> Option<&dyn FilterSearch> {
+        Some(self)
+    }
+}
+
+impl FilterSearch for LabelList {
+    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
+        let labels: usize = sets(predicate)?.iter().map(|keys| keys.ranges().len()).sum();
+        let exact = sets(predicate)?.iter().all(long_keys::is_exact);
+        Some(Capability { exact, counts: false, estimate_ns: labels as f64 * RANGE_NS, granule: 1 })
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {

@@ -10,7 +10,8 @@ use pilum_core::{Predicate, Result};
 
 use crate::postings::{self, Gatherer, Postings, RANGE_NS};
 use crate::{
-    Capability, Estimate, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written, not_served,
+    Capability, Estimate, FilterSearch, IndexKind, Matches, MergeInput, Search, SegmentInput, SegmentWriter, Written,
+    not_served,
 };
 
 /// A search looks up at most this many of a pattern's trigrams, and intersects the rarest few of them.
@@ -30,17 +31,23 @@ impl IndexKind for Ngram {
         data_type.is_string()
     }
 
-    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
-        let estimate_ns = Some(wanted(predicate).len()).filter(|&trigrams| trigrams > 0)? as f64 * RANGE_NS;
-        Some(Capability { exact: false, counts: false, estimate_ns, granule: 1 })
-    }
-
     fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
         Box::pin(postings::build((source.values)(), gather, unicode(), out))
     }
 
     fn merge(&self, inputs: Vec<MergeInput>, out: SegmentWriter) -> BoxFuture<'static, Result<Option<Written>>> {
         Box::pin(postings::merge(inputs, unicode(), out))
+    }
+
+    fn filters(&self) -> Option<&dyn FilterSearch> {
+        Some(self)
+    }
+}
+
+impl FilterSearch for Ngram {
+    fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
+        let estimate_ns = Some(wanted(predicate).len()).filter(|&trigrams| trigrams > 0)? as f64 * RANGE_NS;
+        Some(Capability { exact: false, counts: false, estimate_ns, granule: 1 })
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, LargeBinaryBuilder};
-use futures::{StreamExt, TryStreamExt, stream};
-use pilum_core::size::unpacked_bytes;
+use futures::{StreamExt, TryStreamExt};
 use pilum_core::sort::{Merge, common_prefix, sort};
 use pilum_core::value::{Key, push_terminated};
-use pilum_core::{Error, Result, memory, pool};
+use pilum_core::{Error, Result, pool};
 use prost::Message;
 use roaring::RoaringTreemap;
 
 use crate::long_keys::bounded;
+use crate::pieces::pieces;
 use crate::proto::{Posting, PostingsFooter, PostingsPage, PostingsPlace};
 use crate::rows::serialize;
 use crate::{SegmentWriter, Values, Written};
@@ -69,7 +69,8 @@ pub(crate) async fn build(
             gatherer.into_records(first_row)
         })
     };
-    let records = values.map_ok(pieces).try_flatten().map_ok(invert).try_buffered(pool::threads());
+    let records =
+        values.map_ok(|array| pieces(array, GROWTH)).try_flatten().map_ok(invert).try_buffered(pool::threads());
     let (mut sorted, _) = sort(records.boxed()).await?;
     let mut writer = PostingsWriter::new(out, unicode);
     while let Some((key, rows)) = next_posting(&mut sorted)? {
@@ -132,12 +133,6 @@ impl PostingsWriter {
         self.end_page().await?;
         self.out.finish(self.footer).await
     }
-}
-
-fn pieces(array: ArrayRef) -> impl futures::Stream<Item = Result<ArrayRef>> {
-    let row_bytes = unpacked_bytes(&array) / array.len().max(1) + 1;
-    let rows = (memory::limit() / (GROWTH * (pool::threads() + 1) * row_bytes)).max(1);
-    stream::iter((0..array.len()).step_by(rows).map(move |start| Ok(array.slice(start, rows.min(array.len() - start)))))
 }
 
 /// Joins the records of the next key, which is `None` for the nulls.

@@ -21,7 +21,7 @@ use self::node::{FAN_OUT, children, entries};
 use crate::proto::{Place, RtreeFooter};
 use crate::rows::Rows;
 use crate::segment::{MAX_HEIGHT, PAGES_AT_ONCE, Page, Raw};
-use crate::{Capability, Estimate, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
+use crate::{Capability, Estimate, FilterSearch, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 /// The time to fetch and test one node.
 const NODE_NS: f64 = 1_500.0;
@@ -39,13 +39,19 @@ impl IndexKind for Rtree {
         corner_fields(data_type).is_some() || is_geometry(data_type)
     }
 
+    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
+        Box::pin(build::build((source.values)(), out))
+    }
+
+    fn filters(&self) -> Option<&dyn FilterSearch> {
+        Some(self)
+    }
+}
+
+impl FilterSearch for Rtree {
     fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability> {
         let estimate_ns = f64::from(rows.max(1).ilog(FAN_OUT as u64) + 1) * NODE_NS;
         predicate.boxes()?.is_positive().then_some(Capability { exact: true, counts: false, estimate_ns, granule: 1 })
-    }
-
-    fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
-        Box::pin(build::build((source.values)(), out))
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {

@@ -10,7 +10,7 @@ use prost::Message;
 use crate::proto::{ZoneMapFooter, ZoneMapPage};
 use crate::segment::Page;
 use crate::zones::{Zones, rows_of};
-use crate::{Capability, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
+use crate::{Capability, FilterSearch, IndexKind, Matches, Search, SegmentInput, SegmentWriter, Written};
 
 const ZONE_ROWS: u64 = 1024;
 const PAGE_ZONES: u64 = 128;
@@ -25,18 +25,6 @@ struct Zoned(Vec<Bounds>);
 impl IndexKind for ZoneMap {
     fn name(&self) -> &'static str {
         "ZONEMAP"
-    }
-
-    fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability> {
-        predicate.keys()?;
-        let zones = rows.div_ceil(ZONE_ROWS);
-        let judged = zones.div_ceil(PAGE_ZONES) + zones.min(PAGE_ZONES);
-        Some(Capability {
-            exact: false,
-            counts: false,
-            estimate_ns: 2_000.0 + judged as f64 * JUDGE_NS,
-            granule: ZONE_ROWS,
-        })
     }
 
     fn build(&self, source: SegmentInput, mut out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
@@ -62,6 +50,24 @@ impl IndexKind for ZoneMap {
                     return out.finish(footer).await;
                 }
             }
+        })
+    }
+
+    fn filters(&self) -> Option<&dyn FilterSearch> {
+        Some(self)
+    }
+}
+
+impl FilterSearch for ZoneMap {
+    fn parse(&self, predicate: &Predicate, rows: u64) -> Option<Capability> {
+        predicate.keys()?;
+        let zones = rows.div_ceil(ZONE_ROWS);
+        let judged = zones.div_ceil(PAGE_ZONES) + zones.min(PAGE_ZONES);
+        Some(Capability {
+            exact: false,
+            counts: false,
+            estimate_ns: 2_000.0 + judged as f64 * JUDGE_NS,
+            granule: ZONE_ROWS,
         })
     }
 

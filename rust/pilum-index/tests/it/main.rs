@@ -67,7 +67,7 @@ impl Built {
     }
 
     async fn search(&self, predicate: &Predicate, counters: &Counters) -> Result<Matches> {
-        self.kind.search(Search { segment: &self.segment, predicate, counters }).await
+        self.kind.filters().unwrap().search(Search { segment: &self.segment, predicate, counters }).await
     }
 }
 
@@ -132,9 +132,9 @@ proptest! {
         let all = Vec::from_iter(built.chain(merged));
         for (ranges, null) in &queries {
             let (predicate, counters) = (predicate(&array, ranges, *null), Counters::default());
-            for (built, values) in all.iter().filter(|(built, _)| built.kind.parse(&predicate, array.len() as u64).is_some()) {
+            for (built, values) in all.iter().filter(|(built, _)| built.kind.filters().unwrap().parse(&predicate, array.len() as u64).is_some()) {
                 let passing = RowRanges::from_mask(0, &predicate.keys().unwrap().evaluate(values).unwrap());
-                let estimate = pool::block_on(built.kind.estimate(Search { segment: &built.segment, predicate: &predicate, counters: &counters })).unwrap();
+                let estimate = pool::block_on(built.kind.filters().unwrap().estimate(Search { segment: &built.segment, predicate: &predicate, counters: &counters })).unwrap();
                 match pool::block_on(built.search(&predicate, &counters)).unwrap() {
                     Matches::Exact(rows) => prop_assert_eq!((estimate.rows, &rows), (passing.row_count(), &passing)),
                     Matches::AtMost(rows) => prop_assert_eq!(&passing - &rows, RowRanges::EMPTY, "{}", built.kind.name()),
@@ -171,6 +171,8 @@ async fn counting_a_range_reads_two_leaves() {
     let (predicate, counters) = (Predicate::Keys(KeyPredicate { keys, null: false }), Counters::default());
     let estimate = built
         .kind
+        .filters()
+        .unwrap()
         .estimate(Search { segment: &built.segment, predicate: &predicate, counters: &counters })
         .await
         .unwrap();

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{Transformed, TreeNode};
-use datafusion_common::{Column, DFSchema, Result, plan_datafusion_err, plan_err};
+use datafusion_common::{Column, DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion_expr::expr::InList;
 use datafusion_expr::{
     ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -12,7 +12,7 @@ use datafusion_expr::{
 use datafusion_functions_nested::expr_fn::make_array;
 use pilum_core::Budget;
 
-use super::external;
+use super::{external, simplify};
 use crate::param::Value;
 use crate::{Param, Params, Planner};
 
@@ -75,6 +75,12 @@ pub fn bind_calls(expr: Expr) -> Result<Transformed<Expr>> {
     };
     let replace = |expr| Ok(value_of(&expr)?.map_or(Transformed::no(expr), |value| Transformed::yes(literal(&value))));
     expr.transform_down_up(|expr| expand_lists(expr, value_of), replace)
+}
+
+/// The value of an argument that must be constant. It may call [`placeholder_functions`].
+pub fn constant_value(expr: &Expr) -> Result<ScalarValue> {
+    let folded = simplify(bind_calls(expr.clone())?.data, &DFSchema::empty().into())?;
+    folded.as_literal().cloned().ok_or_else(|| plan_datafusion_err!("{} is not constant", expr.human_display()))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -23,6 +23,7 @@ mod rows;
 mod spatial;
 mod syntax;
 mod time;
+mod tokens;
 mod unify;
 
 use arrow::array::ArrayRef;
@@ -32,7 +33,7 @@ use datafusion_expr::Expr;
 use pilum_core::types::{conform, plain_type};
 use pilum_core::{Error, Result};
 
-pub use self::bind::{bind_calls, placeholder_functions};
+pub use self::bind::{bind_calls, constant_value, placeholder_functions};
 pub(crate) use self::context::simplify;
 pub use self::context::{scalar_functions, sql_config, type_of};
 pub use self::convert::within_range;
@@ -50,6 +51,7 @@ pub use self::rewrite::{is_comparison, rewrite};
 pub(crate) use self::rows::RowTest;
 pub use self::rows::row;
 pub(crate) use self::spatial::{BoxFunction, box_value, boxes_of_geometries, window_of};
+pub(crate) use self::tokens::ContainsTokens;
 pub use self::unify::{Common, Operand, Purpose};
 use crate::{Params, Planner};
 

@@ -22,6 +22,7 @@ use super::literal::{Fit, fit};
 use super::operands::{check_growth, compare, settle};
 use super::rows::{Row, RowTest, rows_of};
 use super::spatial::{self, BoxFunction};
+use super::tokens::{self, ContainsTokens};
 use crate::{Param, Planner};
 
 /// `expr`, on the columns of `schema`, with its literals fitted exactly and its floats in Pilum's order.
@@ -150,6 +151,7 @@ impl Rewriter<'_> {
             _ if let Some((function, args)) = BoxFunction::of(&expr) => {
                 Some(spatial::rewrite(function, args, self.schema)?)
             }
+            _ if let Some(args) = ContainsTokens::arguments(&expr) => Some(tokens::rewrite(args, self.schema)?),
             _ if let Some((getter, args)) = JsonFunction::of(&expr) => Some(json::rewrite(getter, args, self.schema)?),
             Expr::ScalarFunction(call)
                 if matches!(call.name(), "array_has" | "array_has_any" | "array_has_all")

@@ -99,7 +99,11 @@ async fn a_rebased_segment_covers_its_fragments_under_the_ids_that_they_got() {
     for count in [2, 3] {
         let stored = StoredFile { path: format!("_indices/{count}"), size: 1 };
         let file = SegmentFile { stored, checksum: None, footer_len: 1, bounds: Bounds::UNKNOWN };
-        let segment = NewSegment { file, key_type: DataType::Int64, fragments: vec![(0, count)] };
+        let segment = NewSegment {
+            file,
+            types: vec![DataType::Int64],
+            fragments: vec![pilum_table::IndexedFragment { id: 0, rows: count, revision: 0 }],
+        };
         let mut rows = new_rows("x", &[count]);
         rows.indexed.push(NewSegments { index: index(), segments: vec![segment] });
         append(&table, &rows).await.unwrap();

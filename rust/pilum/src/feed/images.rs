@@ -102,7 +102,7 @@ impl<'a> Commit<'a> {
 
     /// Whether the rows that it moved have the values that they had. A published dataset rewrites what it fills.
     fn moves_alone(&self) -> bool {
-        self.changes.filled.is_empty() && !self.has_other_columns()
+        !self.changes.replaced && self.changes.filled.is_empty() && !self.has_other_columns()
     }
 
     async fn of_leaving(&self, fragment: &Fragment) -> Result<RowRanges> {

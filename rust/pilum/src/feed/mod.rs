@@ -168,6 +168,9 @@ impl Feed {
 
     /// The changes that made `after` of `before`.
     async fn of_commit(self: &Arc<Self>, before: Option<&Snapshot>, after: &Snapshot) -> Result<BatchStream> {
+        for snapshot in Vec::from_iter(before.into_iter().chain([after])) {
+            self.viewer.trace_back_to(snapshot).await?;
+        }
         let key = self.viewer.key_of(before, after);
         let columns = self.output.columns_after(&key);
         let old = before.map(|before| self.viewer.view(before, &columns)).transpose()?;

@@ -1,6 +1,7 @@
 //! Reads the rows of any version with the columns that a feed's last version has.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use pilum_core::types::{same_values, widens};
@@ -16,6 +17,9 @@ pub(super) struct Viewer {
     schema: Arc<Schema>,
     /// The columns of that version's primary key.
     key: Vec<usize>,
+    last: Arc<Snapshot>,
+    /// An overwrite gives every column a new id. For the version before each, the ids that the columns had until then.
+    earlier_ids: OnceLock<BTreeMap<u64, Vec<Option<FieldId>>>>,
 }
 
 /// The fragments of one version, under the feed's schema with that version's ids.
@@ -24,13 +28,15 @@ pub(super) struct View {
 }
 
 impl Viewer {
-    pub fn new(table: &Table, last: &Snapshot) -> Result<Self> {
+    pub fn new(table: &Table, last: &Arc<Snapshot>) -> Result<Self> {
         let nullable = last.schema.arrow().fields().iter().map(|field| Field::clone(field).with_nullable(true));
         let key = primary_key::fields_of(last).into_iter().filter_map(|id| last.schema.node(id)).collect();
         Ok(Self {
             table: table.clone(),
             schema: last.schema.with_arrow(ArrowSchema::new(Vec::from_iter(nullable)))?,
             key,
+            last: last.clone(),
+            earlier_ids: OnceLock::new(),
         })
     }
 
@@ -38,13 +44,40 @@ impl Viewer {
         &self.schema
     }
 
-    /// The field of `snapshot` that each column of the feed is, if any is. Across an overwrite, that goes by names.
-    fn fields_in(&self, snapshot: &Snapshot) -> Vec<Option<FieldId>> {
-        let own = &snapshot.schema;
-        if self.schema.ids().iter().any(|&id| own.node(id).is_some()) {
-            return self.schema.ids().iter().map(|&id| own.node(id).map(|_| id)).collect();
+    /// Follows the columns back to `snapshot`, by their names across each overwrite. Earlier versions must come first.
+    pub async fn trace_back_to(&self, snapshot: &Snapshot) -> Result<()> {
+        if shares_ids(&self.schema, &snapshot.schema) || self.earlier_ids.get().is_some() {
+            return Ok(());
         }
-        self.schema.fields().nodes().iter().map(|node| Some(own.ids()[own.fields().named(&node.name)?])).collect()
+        let (mut later, mut found) = (self.last.clone(), BTreeMap::new());
+        let mut ids = Vec::from_iter(self.schema.ids().iter().copied().map(Some));
+        for version in (snapshot.version()..self.last.version()).rev() {
+            let earlier = self.table.version(version).await?;
+            if !shares_ids(&earlier.schema, &later.schema) {
+                let by_name = |id: FieldId| {
+                    let name = &later.schema.fields()[later.schema.node(id)?].name;
+                    Some(earlier.schema.ids()[earlier.schema.fields().named(name)?])
+                };
+                ids = match shares_ids(&self.schema, &earlier.schema) {
+                    true => self.schema.ids().iter().copied().map(Some).collect(),
+                    false => ids.into_iter().map(|id| id.and_then(by_name)).collect(),
+                };
+                found.insert(version, ids.clone());
+            }
+            later = earlier;
+        }
+        self.earlier_ids.get_or_init(|| found);
+        Ok(())
+    }
+
+    /// The field of `snapshot` that each column of the feed is, if any is.
+    fn fields_in(&self, snapshot: &Snapshot) -> Vec<Option<FieldId>> {
+        let if_held = |id: FieldId| snapshot.schema.node(id).map(|_| id);
+        let earlier = self.earlier_ids.get().and_then(|by_version| by_version.range(snapshot.version()..).next());
+        match earlier.filter(|_| !shares_ids(&self.schema, &snapshot.schema)) {
+            Some((_, ids)) => ids.iter().map(|id| id.and_then(if_held)).collect(),
+            None => self.schema.ids().iter().copied().map(if_held).collect(),
+        }
     }
 
     /// The columns that identify a row in both versions; none unless they are the primary key of both.
@@ -94,6 +127,10 @@ impl Viewer {
              that version and the later ones apart"
         )))
     }
+}
+
+fn shares_ids(a: &Schema, b: &Schema) -> bool {
+    a.ids().iter().any(|&id| b.node(id).is_some())
 }
 
 fn holds(wanted: &FieldNode, given: &FieldNode) -> bool {

@@ -1,14 +1,15 @@
 //! A query's way: a [`Scanner`] makes a [`request`], [`plan`] validates that and [`search`]es indexes, [`select`] prunes
-//! the fragments, and [`execute`] reads what is left into its [`output`].
+//! the fragments, and [`execute`] reads what is left into its [`output`]. A plan that must [`order`] or [`rank`] its rows
+//! runs as several such plans.
 
 mod execute;
 mod get;
 mod matches;
-mod nearest;
 mod order;
 mod output;
 mod plan;
 pub mod pushdown;
+mod rank;
 mod report;
 mod request;
 mod scanner;
@@ -27,10 +28,11 @@ use futures::stream::BoxStream;
 use pilum_core::{Result, RowRanges};
 use pilum_table::Fragment;
 
-pub use self::nearest::Nearest;
 pub use self::order::ColumnOrdering;
 pub(crate) use self::output::{Output, Requested};
 use self::plan::Plan;
+pub use self::rank::{BooleanQuery, BoostQuery, Fusion, MatchQuery, Nearest, Operator, PhraseQuery, TextQuery};
+pub(crate) use self::rank::{RankingCache, TextCache};
 pub use self::report::Profile;
 pub(crate) use self::request::{Condition, Scan};
 pub use self::scanner::Scanner;

@@ -63,7 +63,8 @@ impl Output {
         let (mut declared, projections): (Vec<FieldRef>, Vec<_>) = match &scan.returned.columns {
             Requested::All => fields.roots().iter().map(|&column| stored(column, None)).unzip(),
             Requested::Named(names) => {
-                names.iter().map(|name| Ok(stored(fields.resolve_name(name)?, None))).collect::<Result<_>>()?
+                let own = names.iter().filter(|name| !scan.ranking.adds(name) || fields.named(name).is_some());
+                own.map(|name| Ok(stored(fields.resolve_name(name)?, None))).collect::<Result<_>>()?
             }
             Requested::Computed(columns) => columns.iter().map(computed).collect::<Result<_>>()?,
             Requested::Plain(columns) => {

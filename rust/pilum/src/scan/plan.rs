@@ -11,6 +11,7 @@ use pilum_table::{Entry, Fragment, Tree};
 
 use super::order::{self, Order};
 use super::output::Output;
+use super::rank::Rank;
 use super::request::{Scope, Skipping, Window};
 use super::search::{self, Decision, Searched};
 use super::stored::StoredColumns;
@@ -24,8 +25,9 @@ pub(super) struct Plan {
     pub skipping: Skipping,
     /// What indexes found.
     pub searched: Vec<Searched>,
-    /// If it has one, it searches nothing itself, and runs as further plans that have none.
+    /// With either of these, it searches nothing itself, and runs as further plans that have neither.
     pub order: Option<Order>,
+    pub rank: Option<Arc<Rank>>,
     pub window: Window,
     pub output: Arc<Output>,
     pub batch_size: usize,
@@ -66,6 +68,15 @@ impl Input {
         Ok(Self { fragments, at, rows: positions.as_ref().map_or(rows, RowRanges::row_count), positions })
     }
 
+    /// The live rows of `snapshot`.
+    pub fn whole(snapshot: &OpenSnapshot) -> Self {
+        Self { fragments: None, positions: None, at: None, rows: snapshot.totals.live_rows }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.fragments.is_none() && self.positions.is_none()
+    }
+
     /// Just these rows.
     pub fn at(rows: Addresses) -> Self {
         let fragments = Some(rows.iter().map(|(fragment, _)| fragment.clone()).collect());
@@ -85,17 +96,18 @@ impl Plan {
     /// Validates the scan and searches the indexes that it chooses.
     pub async fn new(scan: &Scan) -> Result<Arc<Self>> {
         let plan = Self::unsearched(scan).await?;
-        if plan.order.is_some() { Ok(Arc::new(plan)) } else { plan.search().await }
+        if plan.order.is_some() || plan.rank.is_some() { Ok(Arc::new(plan)) } else { plan.search().await }
     }
 
     /// Every fault of the scan surfaces here.
     pub async fn unsearched(scan: &Scan) -> Result<Self> {
         let (filter, output) = scan.validate()?;
-        let order = Order::of(scan)?;
+        let (rank, order) = (Rank::of(scan, &output)?, Order::of(scan)?);
         let mut input = Input::of(scan).await?;
         let mut window = scan.window;
-        // Without a filter or an order, a limit and an offset are positions too.
-        if matches!(filter, Filter::Constant(true)) && order.is_none() && window != Window::default() {
+        // Without a filter, an order or a ranking, a limit and an offset are positions too.
+        if matches!(filter, Filter::Constant(true)) && order.is_none() && rank.is_none() && window != Window::default()
+        {
             input.cut_to(std::mem::take(&mut window));
         }
         Ok(Self {
@@ -105,10 +117,11 @@ impl Plan {
             skipping: scan.skipping.clone(),
             searched: Vec::new(),
             order,
+            rank,
             window,
             output: Arc::new(output),
             batch_size: scan.returned.batch_size.unwrap_or(usize::MAX),
-            counters: scan.counters.clone().unwrap_or_else(|| Arc::new(Counters::within(scan.budget.clone()))),
+            counters: Arc::new(Counters::within(scan.budget.clone())),
         })
     }
 
@@ -121,6 +134,7 @@ impl Plan {
             skipping: self.skipping.clone(),
             searched: Vec::new(),
             order: None,
+            rank: None,
             window: Window::default(),
             output,
             batch_size: usize::MAX,
@@ -165,11 +179,12 @@ impl Plan {
             .iter()
             .map(|searched| searched.index)
             .chain(self.order.iter().flat_map(Order::indexes_used))
+            .chain(self.rank.iter().flat_map(|rank| rank.indexes_used()))
             .collect()
     }
 
     pub fn schema(&self) -> &SchemaRef {
-        &self.output.schema
+        self.rank.as_ref().map_or(&self.output.schema, |rank| &rank.schema)
     }
 
     pub fn budget(&self) -> &Budget {
@@ -178,7 +193,11 @@ impl Plan {
 
     /// The result.
     pub fn stream(self: &Arc<Self>) -> BatchStream {
-        if self.order.is_some() { order::stream(self.clone()) } else { execute::stream(self.clone(), true) }
+        match &self.rank {
+            Some(rank) => rank.clone().stream(self.clone()),
+            None if self.order.is_some() => order::stream(self.clone()),
+            None => execute::stream(self.clone(), true),
+        }
     }
 
     /// The result with plain types, to be put in another order and then [finished](Self::finish).
@@ -195,6 +214,9 @@ impl Plan {
     pub async fn count(scan: &Scan) -> Result<u64> {
         let output = Arc::new(Output::plain(scan.snapshot.schema.fields(), &[], false));
         let plan = Self { output, order: None, batch_size: usize::MAX, ..Self::unsearched(scan).await? };
+        if let Some(rank) = plan.rank.clone() {
+            return rank.count(&Arc::new(plan)).await;
+        }
         let settled = match plan.filter {
             Filter::Constant(passes) => Some(if passes { plan.input.rows } else { 0 }),
             _ => plan.snapshot.unless_removed(search::count(&plan)).await?,

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use pilum_core::Result;
 use pilum_core::store::Counters;
 use pilum_table::{DataFile, Snapshot};
 
-use super::{Plan, Scan, order, search};
+use super::{Output, Plan, Scan, order, search};
 use crate::fragment::open_file;
 
 /// What was counted during one run of a query. What the cache served is not in the bytes or the requests.
@@ -94,11 +95,14 @@ async fn uncounted_row_groups(snapshot: &Snapshot) -> Result<u64> {
 }
 
 pub(super) async fn explain(scan: &Scan) -> Result<String> {
-    let plan = Plan::unsearched(scan).await?;
+    let plan = Arc::new(Plan::unsearched(scan).await?);
     let fields = plan.snapshot.schema.fields();
     let fragments: u64 = plan.entries().iter().map(|entry| entry.totals().fragments).sum();
-    let mut text =
-        format!("Scan {} rows in {fragments} fragments of version {}\n", plan.input.rows, plan.snapshot.version());
+    let mut text = match &plan.rank {
+        Some(rank) => rank.explain(&plan).await?,
+        None => String::new(),
+    };
+    _ = writeln!(text, "Scan {} rows in {fragments} fragments of version {}", plan.input.rows, plan.snapshot.version());
 
     let columns = Vec::from_iter(plan.schema().fields().iter().map(|field| &field.name()[..]));
     if !columns.is_empty() {
@@ -109,7 +113,9 @@ pub(super) async fn explain(scan: &Scan) -> Result<String> {
     if scan.has_filter() || first_step.is_some() {
         let (use_stats, use_spatial_stats) = (scan.skipping.use_stats, scan.skipping.use_spatial_stats);
         let label = if first_step.is_some() { "Filter of the first step" } else { "Filter" };
-        let filtered = first_step.as_ref().unwrap_or(&plan);
+        let ranked =
+            plan.rank.as_ref().map(|_| plan.part(plan.filter.clone(), Arc::new(Output::plain(fields, &[], false))));
+        let filtered = first_step.as_ref().or(ranked.as_ref()).unwrap_or(&plan);
         _ = writeln!(text, "{label}: {}", filtered.filter.describe(fields));
         text += &search::choose(filtered).await?.0.explain(fields, use_stats && use_spatial_stats);
         let statistics = match (use_stats, use_spatial_stats) {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
-use pilum_core::store::Counters;
 use pilum_core::{Budget, Error, Result, RowRanges};
 use pilum_planner::{Filter, IndexUse, Params};
 use pilum_table::{Fragment, FragmentIds};
 
 use super::order::{ColumnOrdering, Order};
 use super::output::{Output, Requested};
+use super::rank::{Rank, Ranking};
 use super::{Addresses, BatchStream, Plan, matches};
 use crate::snapshot::OpenSnapshot;
 
@@ -25,11 +25,10 @@ pub(crate) struct Scan {
     pub params: Arc<Params>,
     pub(super) skipping: Skipping,
     pub(super) order: Vec<ColumnOrdering>,
+    pub(super) ranking: Ranking,
     pub(super) window: Window,
     pub returned: Returned,
     pub budget: Budget,
-    /// Where a part of a larger query counts.
-    pub(super) counters: Option<Arc<Counters>>,
 }
 
 /// The rows that a scan ranges over.
@@ -103,10 +102,10 @@ impl Scan {
                 use_spatial_stats: true,
             },
             order: Vec::new(),
+            ranking: Ranking::default(),
             window: Window::default(),
             returned: Returned::default(),
             budget: Budget::default(),
-            counters: None,
         }
     }
 
@@ -153,7 +152,8 @@ impl Scan {
     }
 
     pub(super) fn narrows_rows(&self) -> bool {
-        self.has_filter() || self.window != Window::default() || self.positions.is_some() || !self.order.is_empty()
+        let is_arranged = !self.order.is_empty() || self.ranking.is_asked_for();
+        is_arranged || self.has_filter() || self.window != Window::default() || self.positions.is_some()
     }
 
     /// Finds each fault that can be found without I/O.
@@ -187,7 +187,8 @@ impl Scan {
     /// Validates the scan, and gives the columns of its result.
     pub fn schema(&self) -> Result<SchemaRef> {
         Order::of(self)?;
-        self.validate().map(|(_, output)| output.schema)
+        let (_, output) = self.validate()?;
+        Ok(Rank::of(self, &output)?.map_or(output.schema, |rank| rank.schema.clone()))
     }
 
     /// How many rows it returns.

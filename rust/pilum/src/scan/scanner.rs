@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::StreamExt;
 use pilum_core::{Budget, Error, Result, RowRanges};
 use pilum_planner::{IndexUse, Param};
 
-use super::nearest::NearestSearch;
 use super::request::Scope;
-use super::{BatchStream, ColumnOrdering, Nearest, Plan, Profile, Requested, Scan, collect, count, get, report, take};
+use super::{
+    BatchStream, ColumnOrdering, Fusion, Nearest, Plan, Profile, Requested, Scan, TextQuery, collect, get, report, take,
+};
 use crate::snapshot::OpenSnapshot;
 
 /// A query on one version of a dataset. It can be run any number of times, and is validated when it is.
@@ -18,13 +18,11 @@ use crate::snapshot::OpenSnapshot;
 #[must_use = "a scanner does nothing until it is run"]
 pub struct Scanner {
     scan: Scan,
-    nearest: Option<Arc<Nearest>>,
-    prefilter: bool,
 }
 
 impl Scanner {
     pub(crate) fn new(snapshot: &Arc<OpenSnapshot>) -> Self {
-        Self { scan: Scan::new(snapshot), nearest: None, prefilter: true }
+        Self { scan: Scan::new(snapshot) }
     }
 
     fn with(mut self, edit: impl FnOnce(&mut Scan)) -> Self {
@@ -45,7 +43,7 @@ impl Scanner {
 
     /// Returns only the rows for which this SQL condition is true.
     pub fn filter(self, sql: &str) -> Self {
-        Self { scan: self.scan.filtered(sql), ..self }
+        Self { scan: self.scan.filtered(sql) }
     }
 
     /// Gives the placeholder `$name` a value.
@@ -96,19 +94,25 @@ impl Scanner {
     ///
     /// A limit and an offset then count among the neighbours of each query.
     pub fn nearest(self, nearest: Nearest) -> Self {
-        Self { nearest: Some(Arc::new(nearest)), ..self }
+        self.with(|scan| scan.ranking.nearest = Some(Arc::new(nearest)))
     }
 
-    /// Says whether the nearest are sought among the rows that pass the filter, as they are by default, or filtered afterwards.
+    /// Returns the rows that match a text query, best first by BM25, with the column `_score` after the others.
+    ///
+    /// With [`Self::nearest`] too, the search is hybrid. The best `k` rows of each side are [fused](Self::fusion), and
+    /// come with `_score`, `_distance` and `_relevance_score`.
+    pub fn full_text_query(self, query: impl Into<TextQuery>) -> Self {
+        self.with(|scan| scan.ranking.text = Some(Arc::new(query.into())))
+    }
+
+    /// Says how a hybrid search joins its two lists.
+    pub fn fusion(self, fusion: Fusion) -> Self {
+        self.with(|scan| scan.ranking.fusion = Some(fusion))
+    }
+
+    /// Says whether a search seeks the best among the rows that pass the filter, as it does by default, or filters afterwards.
     pub fn prefilter(self, prefilter: bool) -> Self {
-        Self { prefilter, ..self }
-    }
-
-    fn search(&self) -> Result<Option<Arc<NearestSearch>>> {
-        if self.nearest.is_some() && !self.scan.order.is_empty() {
-            return Err(Error::invalid("a search gives its rows best first, so it takes no order_by"));
-        }
-        self.nearest.as_ref().map(|nearest| NearestSearch::new(&self.scan, nearest, self.prefilter)).transpose()
+        self.with(|scan| scan.ranking.postfilter = !prefilter)
     }
 
     /// Says when indexes are searched. No setting changes the result.
@@ -139,18 +143,11 @@ impl Scanner {
 
     /// Validates the query, and gives the columns of its result. This does no I/O.
     pub fn schema(&self) -> Result<SchemaRef> {
-        match self.search()? {
-            Some(search) => search.filter.validate().map(|_| search.schema.clone()),
-            None => self.scan.schema(),
-        }
+        self.scan.schema()
     }
 
     /// Runs the query, reading a little ahead of the consumer. Returns the schema too, since there may be no batch.
     pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
-        if let Some(search) = self.search()? {
-            let batches = search.run().await?.batches;
-            return Ok((search.schema.clone(), futures::stream::iter(batches).map(Ok).boxed()));
-        }
         let plan = Plan::new(&self.scan).await?;
         Ok((plan.schema().clone(), plan.stream()))
     }
@@ -163,7 +160,7 @@ impl Scanner {
 
     /// The query's columns of the rows at `positions`, in that order and with repeats.
     ///
-    /// The scanner must have no filter, order, limit, offset, row ranges or nearest.
+    /// The scanner must have no filter, order, limit, offset, row ranges or a search.
     pub async fn take(&self, positions: &[u64]) -> Result<Vec<RecordBatch>> {
         self.check_only_columns("take")?;
         take::take(&self.scan, positions).await
@@ -180,9 +177,9 @@ impl Scanner {
     }
 
     fn check_only_columns(&self, call: &str) -> Result<()> {
-        if self.scan.narrows_rows() || self.nearest.is_some() {
+        if self.scan.narrows_rows() {
             return Err(Error::invalid(format!(
-                "{call} cannot be combined with a filter, an order, a limit, an offset, row ranges or nearest"
+                "{call} cannot be combined with a filter, an order, a limit, an offset, row ranges or a search"
             )));
         }
         Ok(())
@@ -190,28 +187,17 @@ impl Scanner {
 
     /// How many rows the query returns. It reads only what the filter needs.
     pub async fn count_rows(&self) -> Result<u64> {
-        match self.nearest {
-            Some(_) => {
-                count(Self { scan: self.scan.clone().plain_columns(&[]), ..self.clone() }.to_stream().await?.1).await
-            }
-            None => Plan::count(&self.scan).await,
-        }
+        Plan::count(&self.scan).await
     }
 
     /// For each predicate: the indexes that cover it, the one chosen, and why each other was passed over.
     pub async fn explain_plan(&self) -> Result<String> {
-        match self.search()? {
-            Some(search) => Ok(search.explain().await? + &report::explain(&search.filter).await?),
-            None => report::explain(&self.scan).await,
-        }
+        report::explain(&self.scan).await
     }
 
     /// Runs the query, and returns what was counted meanwhile.
     pub async fn profile(&self) -> Result<Profile> {
-        match self.search()? {
-            Some(search) => search.profile().await,
-            None => report::profile(&self.scan).await,
-        }
+        report::profile(&self.scan).await
     }
 }
 

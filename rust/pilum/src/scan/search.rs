@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use pilum_core::{Predicate, Result, RowRanges};
-use pilum_index::{Estimate, Matches, Search};
+use pilum_index::{Estimate, FilterSearch, Matches, Search};
 use pilum_planner::{Choice, ChoiceOptions, Filter, Lookup, Probe};
 use pilum_table::{Entry, Fragment};
 
@@ -104,13 +104,17 @@ pub(super) fn search_of<'a>(plan: &'a Plan, predicate: &'a Predicate, index: usi
     Search { segment: &plan.snapshot.open_indexes[index].readers[segment], predicate, counters: &plan.counters }
 }
 
+fn filters_of(plan: &Plan, index: usize) -> &'static dyn FilterSearch {
+    plan.snapshot.index_table[index].filters.expect("the planner asks only an index that serves its predicate")
+}
+
 /// The estimate of each segment. One whose bounds exclude the predicate is not opened.
 async fn estimate(plan: &Plan, predicate: &Predicate, index: usize) -> Result<Vec<Estimate>> {
-    let entry = &plan.snapshot.index_table[index];
+    let (entry, filters) = (&plan.snapshot.index_table[index], filters_of(plan, index));
     let asked =
         Vec::from_iter((0..entry.segments.len()).filter(|&segment| !entry.segments[segment].excludes(predicate)));
     let answers =
-        Vec::from_iter(asked.iter().map(|&segment| entry.kind.estimate(search_of(plan, predicate, index, segment))));
+        Vec::from_iter(asked.iter().map(|&segment| filters.estimate(search_of(plan, predicate, index, segment))));
 
     let mut estimates = vec![Estimate::found(Matches::Exact(RowRanges::EMPTY)); entry.segments.len()];
     asked.into_iter().zip(try_join_all(answers).await?).for_each(|(segment, answer)| estimates[segment] = answer);
@@ -162,11 +166,11 @@ async fn rows_to_check(plan: &Plan, enough: u64) -> Result<u64> {
 pub(super) async fn search(plan: &Plan, decision: Decision) -> Result<Vec<Searched>> {
     let mut searched = Vec::new();
     for Chosen { index, lookup: Lookup { predicate, leaves }, stored, estimates } in decision.chosen {
-        let (kind, predicate) = (plan.snapshot.index_table[index].kind, &predicate);
+        let (filters, predicate) = (filters_of(plan, index), &predicate);
         let segments = estimates.into_iter().enumerate().map(|(segment, estimate)| async move {
             match estimate.matches {
                 Some(matches) => Ok(matches),
-                None => kind.search(search_of(plan, predicate, index, segment)).await,
+                None => filters.search(search_of(plan, predicate, index, segment)).await,
             }
         });
         let matches = try_join_all(segments).await?;

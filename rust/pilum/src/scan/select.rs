@@ -194,7 +194,7 @@ async fn judge(
             known.learn_verdicts(reader.judge_geometries(column, *boxes).filter(|_| pages_of.is_none()));
             return Ok(());
         }
-        (Predicate::Labels(_) | Predicate::Substrings(_), _) => return Ok(()),
+        (Predicate::Labels(_) | Predicate::Substrings(_) | Predicate::Tokens(_), _) => return Ok(()),
     };
     let runs = runs.iter().flatten().flat_map(|runs| runs.iter());
     known.learn_verdicts(runs.map(|(rows, bounds)| (rows.clone(), predicate.judge(bounds))));

@@ -103,7 +103,7 @@ impl Pruning {
         match (leaf.role, &leaf.predicate) {
             _ if !plan.skipping.use_stats => Self::Never,
             (Role::Own, Predicate::Keys(_)) => always_if(leaf.compared_keys().is_some()),
-            (_, Predicate::Labels(_) | Predicate::Substrings(_)) => Self::Never,
+            (_, Predicate::Labels(_) | Predicate::Substrings(_) | Predicate::Tokens(_)) => Self::Never,
             _ if !plan.skipping.use_spatial_stats => Self::Never,
             (Role::Covering(geometry), _) => Self::WhereCovered(plan.snapshot.schema.ids()[geometry]),
             (Role::Inequality, _) => Self::Always,

@@ -2,7 +2,7 @@
 
 use pilum_core::value::Bounds;
 use pilum_core::{Result, pool};
-use pilum_index::{MergeInput, SegmentWriter};
+use pilum_index::{MergeInput, Ranks, SegmentWriter};
 use pilum_table::{Folder, Fragment, Index, NewSegments, Snapshot};
 
 use super::{build, new_segment, segment_file};
@@ -14,7 +14,7 @@ pub(crate) const LARGE_SEGMENT_ROWS: u64 = 1 << 20;
 
 /// Whether the segments of `index` stop growing at [`LARGE_SEGMENT_ROWS`]. A merge of vectors trains anew on all of them.
 pub(crate) fn has_ceiling(index: &Index) -> bool {
-    known_kind(index).is_some_and(|kind| kind.vectors().is_some())
+    matches!(known_kind(index).and_then(|kind| kind.ranks(&index.parameters)), Some(Ranks::Vectors(..)))
 }
 
 /// One segment with those fragments of the segments at `positions` that are `wanted`. The positions must be in order.

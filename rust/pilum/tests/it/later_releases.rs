@@ -20,7 +20,8 @@ async fn redefine(table: &Table, edit: fn(&mut IndexDefinition)) -> IndexDefinit
     draft.drop_index(&old.name).unwrap();
     draft.create_index(&index, false).unwrap();
     let (file, key_type) = (old.segments[0].file.clone(), arrow::datatypes::DataType::Int64);
-    let segments = vec![NewSegment { file, key_type, fragments: vec![(0, latest.totals().rows)] }];
+    let fragments = vec![pilum_table::IndexedFragment { id: 0, rows: latest.totals().rows, revision: 0 }];
+    let segments = vec![NewSegment { file, types: vec![key_type; index.fields().count()], fragments }];
     draft.add_segments(&NewSegments { index: index.clone(), segments }).await.unwrap();
     commit.store(Some(&latest), draft).await.unwrap().unwrap();
     index
@@ -32,7 +33,7 @@ async fn an_index_of_an_unknown_kind_version_or_parameter_is_skipped_and_carried
         |index| index.kind = "HOLOGRAM".into(),
         |index| index.version += 1,
         |index| _ = index.parameters.insert("collation".into(), "sv".into()),
-        |index| index.included_fields.push(1),
+        |index| _ = index.parameters.insert(IndexDefinition::PATH.into(), "a[".into()),
     ];
     for edit in edits {
         let store = FaultyStore::default();

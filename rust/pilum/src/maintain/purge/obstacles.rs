@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pilum_core::{Error, Result};
-use pilum_table::{Origin, Presence, Snapshot};
+use pilum_table::{LedgerEntry, Origin, Presence, Snapshot};
 
 use super::traces;
 use crate::snapshot::{OpenSnapshot, known_kind};
@@ -33,7 +33,7 @@ pub(super) async fn check(latest: &Arc<OpenSnapshot>) -> Result<BTreeSet<u64>> {
 }
 
 /// Pilum never writes to an adopted file, or removes one.
-async fn check_adopted(latest: &Snapshot) -> Result<()> {
+async fn check_adopted(latest: &OpenSnapshot) -> Result<()> {
     let remedy = match latest.followed() {
         Some(_) => "have the table rewrite it, sync, and purge again",
         None => "copy its other rows with compact_files, remove the file, and purge again",
@@ -50,7 +50,7 @@ async fn check_adopted(latest: &Snapshot) -> Result<()> {
         in_use.insert(&file.path);
     }
 
-    for entry in latest.ledger().await? {
+    for entry in adopted_so_far(latest).await? {
         let had_rows = entry.fragment.is_some() || entry.deletes_digest != 0;
         if had_rows
             && entry.presence == Presence::Present
@@ -65,6 +65,18 @@ async fn check_adopted(latest: &Snapshot) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The entries of the ledger, and those of the ledgers that an overwrite or a restore has replaced.
+async fn adopted_so_far(latest: &OpenSnapshot) -> Result<Vec<Arc<LedgerEntry>>> {
+    let (mut entries, headers) = (latest.ledger().await?, latest.table.headers().await?);
+    for pair in headers.windows(2) {
+        let is_replaced = ["overwrite", "restore"].contains(&&pair[1].operation[..]);
+        if is_replaced || pair[1].version != pair[0].version + 1 {
+            entries.extend(latest.table.version(pair[0].version).await?.ledger().await?);
+        }
+    }
+    Ok(entries)
 }
 
 /// Whether all that `tagged` holds is still in `latest`.

@@ -6,13 +6,17 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use futures::future::try_join_all;
 use pilum_core::{Result, RowRanges};
-use pilum_index::vector::{Closest, Metric, VectorQuery, VectorSearch};
+use pilum_index::top::Top;
+use pilum_index::vector::{Metric, VectorQuery, VectorSearch};
 
-use super::places::{Places, Searched, place};
-use super::{NearestSearch, exact};
+use super::{VectorRanker, exact};
+use crate::scan::rank::Search;
+use crate::scan::rank::places::{Places, place};
 use crate::snapshot::{OpenIndex, OpenSnapshot};
 
 const DEFAULT_REFINE_FACTOR: usize = 2;
+/// A search whose candidates were too near asks for this many times more.
+const WIDENING: usize = 4;
 /// Up to this many rows are searched exactly whatever that costs, since an index can miss a neighbour.
 const ALWAYS_EXACT_ROWS: u64 = 1024;
 /// The times to read one scattered vector, to compare one of a partition, and to pass over one.
@@ -22,7 +26,7 @@ const SKIP_NS: f64 = 2.0;
 
 /// How the rows that pass are searched.
 pub(super) struct Route {
-    pub searched: Searched,
+    pub search: Search,
     pub index: Option<VectorIndex>,
     /// The rows that are searched exactly.
     pub unindexed: Places,
@@ -42,7 +46,7 @@ struct Part {
 #[derive(Clone, Copy)]
 pub(super) struct VectorIndex {
     /// Its position in the version's table.
-    position: usize,
+    pub position: usize,
     kind: &'static dyn VectorSearch,
     pub metric: Metric,
 }
@@ -55,17 +59,18 @@ pub(super) fn indexes(snapshot: &OpenSnapshot, column: usize) -> impl Iterator<I
 }
 
 impl Route {
-    pub async fn choose(search: &NearestSearch, searched: Searched, among: Places) -> Result<Self> {
-        let snapshot = &search.filter.snapshot;
+    pub async fn choose(ranker: &VectorRanker, search: Search) -> Result<Self> {
+        let (plan, among) = (search.plan.clone(), search.among.places());
+        let snapshot = &plan.snapshot;
         let mut route =
-            Self { searched, index: None, passing: among.row_count(), unindexed: among, segments: Vec::new() };
-        let serves = |index: &VectorIndex| index.metric == search.metric && !search.ignores(index);
-        let may_use = search.nearest.use_index && route.passing > ALWAYS_EXACT_ROWS;
-        let Some(index) = indexes(snapshot, search.column).find(serves).filter(|_| may_use) else { return Ok(route) };
+            Self { search, index: None, passing: among.row_count(), unindexed: among, segments: Vec::new() };
+        let serves = |index: &VectorIndex| index.metric == ranker.metric && !route.ignores(index);
+        let may_use = ranker.nearest.use_index && route.passing > ALWAYS_EXACT_ROWS;
+        let Some(index) = indexes(snapshot, ranker.column).find(serves).filter(|_| may_use) else { return Ok(route) };
 
         let OpenIndex { stored, readers, .. } = &snapshot.open_indexes[index.position];
         let mut covered = vec![Vec::new(); readers.len()];
-        for (slot, fragment) in route.searched.0.iter().enumerate() {
+        for (slot, fragment) in route.search.among.fragments().enumerate() {
             if let Some((segment, rows)) = fragment.rows_in(stored.id).and_then(|rows| stored.locate(rows)) {
                 covered[segment].push((rows.start, slot));
             }
@@ -75,9 +80,9 @@ impl Route {
             let total = readers[segment].rows();
             let passing: u64 = fragments.iter().map(|(_, slot)| route.unindexed.0[slot].row_count()).sum();
             let compared =
-                index.kind.expected_rows(&readers[segment], search.query(0), &search.counters).await?.min(passing);
+                index.kind.expected_rows(&readers[segment], ranker.query(0), &plan.counters).await?.min(passing);
             let probing_ns = compared as f64 * (COMPARE_NS + SKIP_NS * total as f64 / passing as f64)
-                + search.candidates() as f64 * READ_NS;
+                + ranker.candidates() as f64 * READ_NS;
             if probing_ns < passing as f64 * READ_NS {
                 fragments.sort_unstable();
                 let rows = fragments.iter().filter_map(|(start, slot)| Some((*start, route.unindexed.0.remove(slot)?)));
@@ -93,38 +98,36 @@ impl Route {
         Ok(route)
     }
 
-    pub fn index_name<'a>(&self, search: &'a NearestSearch) -> Option<&'a str> {
-        Some(&search.filter.snapshot.index_table[self.index?.position].name)
+    fn name_of(&self, index: &VectorIndex) -> &String {
+        &self.search.plan.snapshot.index_table[index.position].name
     }
 
-    pub fn explain(&self, search: &NearestSearch) -> String {
+    fn ignores(&self, index: &VectorIndex) -> bool {
+        self.search.plan.skipping.ignored_indices.contains(self.name_of(index))
+    }
+
+    pub fn explain(&self, ranker: &VectorRanker) -> String {
         let exact = self.unindexed.row_count();
-        let reason = match indexes(&search.filter.snapshot, search.column).find(|index| index.metric == search.metric) {
-            None => "no index has this metric",
-            Some(_) if !search.nearest.use_index => "indexes are turned off",
-            Some(index) if search.ignores(&index) => "the index is ignored by request",
-            Some(_) if self.passing <= ALWAYS_EXACT_ROWS => "so few rows pass",
-            Some(_) => "the index does not cover them, or would cost more",
-        };
-        let probed = self.index_name(search).map(|name| {
-            format!(
-                "  probe {name} for {} rows, and re-rank {} candidates on their exact vectors\n",
-                self.passing - exact,
-                search.candidates()
-            )
+        let reason =
+            match indexes(&self.search.plan.snapshot, ranker.column).find(|index| index.metric == ranker.metric) {
+                None => "no index has this metric",
+                Some(_) if !ranker.nearest.use_index => "indexes are turned off",
+                Some(index) if self.ignores(&index) => "the index is ignored by request",
+                Some(_) if self.passing <= ALWAYS_EXACT_ROWS => "so few rows pass",
+                Some(_) => "the index does not cover them, or would cost more",
+            };
+        let probed = self.index.as_ref().map(|index| {
+            let (name, rows, candidates) = (self.name_of(index), self.passing - exact, ranker.candidates());
+            format!("  probe {name} for {rows} rows, and re-rank {candidates} candidates on their exact vectors\n")
         });
         let compared = (exact > 0 || probed.is_none()).then(|| format!("  exact search of {exact} rows: {reason}\n"));
         probed.into_iter().chain(compared).collect()
     }
 }
 
-impl NearestSearch {
+impl VectorRanker {
     fn candidates(&self) -> usize {
         self.nearest.k * self.nearest.refine_factor.unwrap_or(DEFAULT_REFINE_FACTOR)
-    }
-
-    fn ignores(&self, index: &VectorIndex) -> bool {
-        self.filter.skipping.ignored_indices.contains(&self.filter.snapshot.index_table[index.position].name)
     }
 
     fn query(&self, number: usize) -> VectorQuery<'_> {
@@ -150,19 +153,33 @@ fn mask(fragments: &[(u64, RowRanges)], total: u64) -> BooleanBuffer {
 }
 
 /// The nearest to one query of the rows that `route` gives to its index.
-pub(super) async fn search(search: Arc<NearestSearch>, route: Arc<Route>, number: usize) -> Result<Closest> {
-    let (query, mut candidates) = (search.query(number), Closest::new(search.candidates()));
+pub(super) async fn search(ranker: Arc<VectorRanker>, route: Arc<Route>, number: usize) -> Result<Top> {
+    let mut query = ranker.query(number);
+    loop {
+        let candidates = probe(&route, query).await?;
+        let found = exact::search(&ranker, &route.search, &candidates, number..number + 1).await?.remove(0);
+        // An index cannot leave out the rows that are too near, so it is asked for more until enough others are among them.
+        let may_have_more = candidates.row_count() >= query.candidates as u64;
+        if found.is_full() || !may_have_more || ranker.nearest.least_distance == f32::NEG_INFINITY {
+            return Ok(found);
+        }
+        query = VectorQuery { k: query.k * WIDENING, candidates: query.candidates * WIDENING, ..query };
+    }
+}
+
+/// The rows that seem nearest to the index of `route`.
+async fn probe(route: &Route, query: VectorQuery<'_>) -> Result<Places> {
+    let (plan, mut candidates) = (&route.search.plan, Top::new(query.candidates));
     let probes = route.index.iter().flat_map(|index| route.segments.iter().map(move |part| (index, part)));
     let probes = probes.map(|(index, part)| {
-        let segment = &search.filter.snapshot.open_indexes[index.position].readers[part.segment];
-        index.kind.nearest(segment, VectorQuery { allowed: part.allowed.as_ref(), ..query }, &search.counters)
+        let segment = &plan.snapshot.open_indexes[index.position].readers[part.segment];
+        index.kind.nearest(segment, VectorQuery { allowed: part.allowed.as_ref(), ..query }, &plan.counters)
     });
-    for (part, closest) in route.segments.iter().zip(try_join_all(Vec::from_iter(probes)).await?) {
-        for (distance, row) in closest.into_sorted() {
+    for (part, nearest) in route.segments.iter().zip(try_join_all(Vec::from_iter(probes)).await?) {
+        for (distance, row) in nearest.into_sorted() {
             let (start, slot) = part.fragments[part.fragments.partition_point(|(start, _)| *start <= row) - 1];
             candidates.offer(distance, place(slot, row - start));
         }
     }
-    let candidates = Places::from_iter(candidates.into_sorted().map(|(_, place)| place));
-    Ok(exact::search(&search, &route.searched, &candidates, number..number + 1).await?.remove(0))
+    Ok(candidates.into_sorted().map(|(_, place)| place).collect())
 }
