@@ -1,7 +1,7 @@
-"""Embed real text, search it under filters, and report the recall of the default IVF_SQ index.
+"""Embed real text, search it by words, by vectors and by both, and report the recall of the default IVF_SQ index.
 
 The model, the ONNX form of all-MiniLM-L6-v2, is downloaded from Hugging Face on the first run.
-Some texts are held out of the dataset, and serve as the queries. The true neighbours come from NumPy.
+To measure recall, some texts are held out of the dataset as queries. Their true neighbours come from NumPy.
 """
 
 import argparse
@@ -26,6 +26,9 @@ MOST_TOKENS = 128
 BATCH = 32
 K = 10
 QUERIES = 100
+SHOWN = 5
+CANDIDATES = 50
+SCORES = {"_score": "BM25", "_distance": "distance", "_relevance_score": "fused"}
 SKIPPED_FOLDERS = {"site-packages", "dist-packages", "test", "idle_test"}
 
 
@@ -79,6 +82,23 @@ def lines(paths: list[Path]) -> Iterator[tuple[str, str]]:
             sys.exit(f"cannot read {path} as UTF-8 text: {cause}")
 
 
+def show_searches(dataset: pilum.Dataset, words: str, vector: np.ndarray, where: str) -> None:
+    # A hybrid search fuses the best k of each side, so k is larger than the number of rows that are shown.
+    nearest = {"column": "vector", "q": vector, "k": CANDIDATES}
+    searches = {
+        "Text": {"full_text_query": words},
+        "Vector": {"nearest": nearest},
+        "Hybrid": {"full_text_query": words, "nearest": nearest},
+    }
+    for name, search in searches.items():
+        found = dataset.to_table(columns=["source", "text"], filter=where, limit=SHOWN, **search)
+        print(f"\n{name} search for {words!r} where {where}")
+        print("".join(f"{title:>10}" for title in SCORES.values()))
+        for row in found.to_pylist():
+            scores = ("-" if row.get(column) is None else f"{row[column]:.4f}" for column in SCORES)
+            print("".join(f"{score:>10}" for score in scores), f" {row['source']:<14}{row['text'][:72]}")
+
+
 def report_recall(dataset: pilum.Dataset, vectors: np.ndarray, queries: np.ndarray, filters: list[str]) -> None:
     print(f"\nRecall@{K} over {len(queries)} held-out texts\n{'filter':<24}{'rows':>6}{'recall':>8}  search")
     for where in filters:
@@ -122,11 +142,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         dataset = pilum.write_dataset(table, options.keep or Path(scratch) / "texts.pilum")
         dataset.create_index("vector", "IVF_SQ", metric="cosine")
-        nearest = {"column": "vector", "q": embed([options.query])[0], "k": 5}
+        dataset.create_scalar_index("text", "INVERTED")
         for where in ["true", "words <= 6"]:
-            print(f"\nNearest to {options.query!r} where {where}")
-            for row in dataset.to_table(columns=["source", "text"], filter=where, nearest=nearest).to_pylist():
-                print(f"  {row['_distance']:.3f}  {row['source']:<14}{row['text'][:90]}")
+            show_searches(dataset, options.query, embed([options.query])[0], where)
+
         # The ids are in random order. The length and the source of a text say something of its vector.
         filters = ["true", "id % 2 = 0", "id % 5 = 0", "words >= 12", "source < 'd'", "id % 100 = 0"]
         report_recall(dataset, vectors, queries, filters)
