@@ -23,6 +23,7 @@ SUITES = (
     "files",
     "lake",
     "keys",
+    "text",
 )
 
 _DOCS = Path(__file__).resolve().parents[1] / "docs"

@@ -53,6 +53,34 @@ impl Index {
     }
 }
 
+#[derive(FromPyObject)]
+struct Compaction {
+    by: Option<Vec<String>>,
+    rows: Option<u64>,
+    page_size: Option<usize>,
+    threshold: f64,
+    rewrite_all: bool,
+}
+
+impl Compaction {
+    fn on(self, dataset: &mut pilum::Dataset) -> CompactBuilder<'_> {
+        let mut builder = match self.by {
+            Some(by) => dataset.cluster(by),
+            None => dataset.compact_files().rewrite_all(self.rewrite_all),
+        };
+        builder = self.rows.into_iter().fold(builder, CompactBuilder::target_rows_per_fragment);
+        builder = self.page_size.into_iter().fold(builder, CompactBuilder::page_size);
+        builder.materialize_deletions_threshold(self.threshold)
+    }
+}
+
+/// The fragments removed, the fragments added, the files removed and the files added.
+type Compacted = [usize; 4];
+
+fn compacted(stats: pilum::CompactStats) -> Compacted {
+    [stats.fragments_removed, stats.fragments_added, stats.files_removed, stats.fragments_added]
+}
+
 impl Change {
     fn run<T: Send>(&self, py: Python<'_>, work: impl Future<Output = pilum::Result<T>> + Send) -> PyResult<T> {
         self.watcher.run(self.progress.bind(py), work)
@@ -271,23 +299,30 @@ impl Change {
         self.run(py, dataset.restore()).map(|()| dataset.into())
     }
 
-    /// Returns the fragments removed, the fragments added and the files removed.
-    fn compact(
+    fn compact(&self, py: Python<'_>, compaction: Compaction) -> PyResult<(Dataset, Compacted)> {
+        let mut dataset = self.dataset.clone();
+        let stats = self.run(py, compaction.on(&mut dataset).execute())?;
+        Ok((dataset.into(), compacted(stats)))
+    }
+
+    fn plan_compaction(&self, py: Python<'_>, compaction: Compaction) -> PyResult<Vec<Vec<u32>>> {
+        self.run(py, compaction.on(&mut self.dataset.clone()).plan_tasks())
+    }
+
+    fn stage_compaction(&self, py: Python<'_>, compaction: Compaction, fragments: Vec<u32>) -> PyResult<Vec<u8>> {
+        self.run(py, compaction.on(&mut self.dataset.clone()).execute_task(&fragments))?.to_bytes().map_err(to_python)
+    }
+
+    fn commit_compaction(
         &self,
         py: Python<'_>,
-        by: Option<Vec<String>>,
-        rows: Option<u64>,
-        page_size: Option<usize>,
-        threshold: f64,
-        rewrite_all: bool,
-    ) -> PyResult<(Dataset, [usize; 3])> {
-        let mut dataset = self.dataset.clone();
-        let mut compaction =
-            if let Some(by) = by { dataset.cluster(by) } else { dataset.compact_files().rewrite_all(rewrite_all) };
-        compaction = rows.into_iter().fold(compaction, CompactBuilder::target_rows_per_fragment);
-        compaction = page_size.into_iter().fold(compaction, CompactBuilder::page_size);
-        let stats = self.run(py, compaction.materialize_deletions_threshold(threshold).execute())?;
-        Ok((dataset.into(), [stats.fragments_removed, stats.fragments_added, stats.files_removed]))
+        compaction: Compaction,
+        tasks: Vec<Vec<u32>>,
+        staged: Vec<Vec<u8>>,
+    ) -> PyResult<(Dataset, Compacted)> {
+        let (mut dataset, tasks) = (self.dataset.clone(), tasks.into_iter().zip(parts(staged)?).collect());
+        let stats = self.run(py, compaction.on(&mut dataset).commit_tasks(tasks))?;
+        Ok((dataset.into(), compacted(stats)))
     }
 
     fn optimize_indices(&self, py: Python<'_>, names: Option<Vec<String>>, retrain: bool) -> PyResult<Dataset> {

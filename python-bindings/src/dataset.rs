@@ -171,8 +171,13 @@ impl Dataset {
         run(py, self.0.data_files())
     }
 
-    fn sample_positions(&self, count: usize) -> PyResult<Vec<u64>> {
-        self.0.sample_positions(count).map_err(to_python)
+    fn sample_positions(&self, count: usize, seed: Option<u64>) -> PyResult<Vec<u64>> {
+        seed.map_or_else(|| self.0.sample_positions(count), |seed| self.0.seeded_positions(count, seed))
+            .map_err(to_python)
+    }
+
+    fn fragment_runs(&self, py: Python<'_>, count: u64) -> PyResult<Vec<Vec<u32>>> {
+        run(py, self.0.fragment_runs(count))
     }
 
     fn tags(&self, py: Python<'_>) -> PyResult<BTreeMap<String, u64>> {

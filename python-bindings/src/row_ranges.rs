@@ -55,6 +55,16 @@ impl RowRanges {
         Self(&self.0 - &other.0)
     }
 
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Vec<u64>,))> {
+        let edges = self.0.iter().flat_map(|run| [run.start, run.end]).collect();
+        Ok((py.get_type::<Self>().getattr("_from_edges")?, (edges,)))
+    }
+
+    #[staticmethod]
+    fn _from_edges(edges: Vec<u64>) -> Self {
+        Self(edges.as_chunks().0.iter().map(|&[start, end]| start..end).collect())
+    }
+
     fn __hash__(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.0.iter().for_each(|run| run.hash(&mut hasher));

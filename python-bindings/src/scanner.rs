@@ -1,10 +1,11 @@
 use pilum::arrow::array::RecordBatch;
-use pilum::{ColumnOrdering, Fusion, IndexUse, Nearest, Param, TextQuery};
+use pilum::engines::{Split, SplitSizes};
+use pilum::{ColumnOrdering, Fusion, IndexUse, Nearest, Param, Shuffle, TextQuery};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyList};
 use pyo3_arrow::{PySchema, PyTable};
 
-use crate::arguments::reader;
+use crate::arguments::{Place, reader};
 use crate::dataset::Dataset;
 use crate::errors::{invalid, out_of_range, to_python};
 use crate::params::{key_param, params};
@@ -21,11 +22,29 @@ impl Scanner {
     #[new]
     #[pyo3(signature = (dataset, **options))]
     fn new(dataset: &Dataset, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        let mut scanner = dataset.0.scan();
-        for (name, value) in options.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
-            scanner = with_option(scanner, name.extract()?, &value)?;
+        with_options(dataset.0.scan(), options).map(Self)
+    }
+
+    /// The scanner of one of [`Self::splits`]. It needs the same options.
+    #[staticmethod]
+    #[pyo3(signature = (place, split, **options))]
+    fn of_split(py: Python<'_>, place: Place, split: &[u8], options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let (scanner, needs_filter) = run(py, Split::scan(place, split))?;
+        if let Some(options) = options.filter(|_| !needs_filter) {
+            options.set_item("filter", py.None())?;
         }
-        Ok(Self(scanner))
+        with_options(scanner, options).map(Self)
+    }
+
+    /// Returns each split's bytes, and its rows if those are known.
+    fn splits(&self, py: Python<'_>, count: u64, bytes: u64) -> PyResult<Vec<(Vec<u8>, Option<u64>)>> {
+        let splits = run(py, Split::plan(&self.0, SplitSizes { count, bytes }))?;
+        Ok(splits.into_iter().map(|split| (split.bytes, split.rows)).collect())
+    }
+
+    fn shuffled(&self, py: Python<'_>, batch_size: usize, seed: u64, epoch: u64, shard: [u64; 2]) -> PyResult<Batches> {
+        let shuffle = Shuffle::new(seed).epoch(epoch).shard(shard[0], shard[1]);
+        run(py, self.0.shuffled(shuffle, batch_size)).map(Batches::new)
     }
 
     fn schema(&self, py: Python<'_>) -> PyResult<PySchema> {
@@ -75,6 +94,13 @@ impl Scanner {
     fn profile<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         profile_dict(py, run(py, self.0.profile())?)
     }
+}
+
+fn with_options(mut scanner: pilum::Scanner, options: Option<&Bound<'_, PyDict>>) -> PyResult<pilum::Scanner> {
+    for (name, value) in options.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
+        scanner = with_option(scanner, name.extract()?, &value)?;
+    }
+    Ok(scanner)
 }
 
 fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) -> PyResult<pilum::Scanner> {

@@ -310,3 +310,12 @@ def test_the_same_results_draw_the_same_chart():
     assert chart.svg(suites) == chart.svg(suites)
     with pytest.raises(ResultsError, match="full scan"):
         chart.svg(suites[:-1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the suite reads its memory from /proc")
+def test_the_text_suite_checks_and_reports_all_its_work(tmp_path, no_real_settings):
+    rows = run_small("text", 1_000, tmp_path)
+    ratios = (0.33, 0.33, 0.33, 1, 1, 1)
+    searches = [target for ratio in ratios for target in (Target(5, "Lance"), Target(ratio, "tantivy"))]
+    assert [row.target for row in rows[:-2]] == [*searches, Target(1, "Lance"), Target(1, "tantivy")]
+    assert all(row.value > 0 for row in rows[-2:])

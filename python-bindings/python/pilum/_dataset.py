@@ -1,6 +1,6 @@
 """A handle on one version of a dataset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
@@ -290,7 +290,7 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
             use_stats: False turns off all pruning by statistics.
             use_spatial_stats: False turns off only the pruning for box predicates.
         """
-        return Scanner(self._native, columns, filter, options)
+        return Scanner(self, columns, filter, options)
 
     def to_table(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> pa.Table:
         """Reads the result of a query into memory. The arguments are those of `scanner`."""
@@ -333,10 +333,42 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
         randomize_order: bool = True,
         *,
         n: int | None = None,
+        seed: int | None = None,
     ) -> pa.Table:
-        """`num_rows` different rows, or `n`, chosen at random: in random order, or else in dataset order."""
-        positions = self._native.sample_positions(_num_rows(num_rows, n))
+        """`num_rows` different rows, or `n`, chosen at random: in random order, or else in dataset order.
+
+        With a `seed`, each call on one version gives the same rows.
+        """
+        positions = self._native.sample_positions(_num_rows(num_rows, n), _arguments.optional_count("seed", seed))
         return self.take(positions if randomize_order else sorted(positions), columns)
+
+    def shuffled_batches(
+        self,
+        batch_size: int,
+        columns: Columns = None,
+        filter: Filter = None,
+        seed: int = 0,
+        epoch: int = 0,
+        shard: int = 0,
+        num_shards: int = 1,
+        *,
+        params: Mapping[str, Any] | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        """Streams each row that passes once, in a random order, as a training loop needs. It reads ahead.
+
+        Args:
+            batch_size: The rows in each batch but the last.
+            seed: With `epoch` and the number of rows, it decides the order.
+            epoch: Each has an order of its own.
+            shard: Which part of that order to give, counted from 0.
+            num_shards: How many parts there are. They share no row, and their lengths differ by one at most.
+
+        The other arguments are those of `scanner`.
+        """
+        scanner = native_scanner(self._native, columns, filter, {"params": params})
+        order = _arguments.count("seed", seed), _arguments.count("epoch", epoch)
+        part = _arguments.count("shard", shard), _arguments.count("num_shards", num_shards)
+        return Results(columns).batches(scanner.shuffled(_arguments.count("batch_size", batch_size), *order, part))
 
     def take(self, indices: Positions = None, columns: Columns = None, *, positions: Positions = None) -> pa.Table:
         """The rows at these `indices`, or `positions`, in that order and with repeats.

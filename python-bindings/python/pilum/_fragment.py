@@ -31,7 +31,7 @@ class Fragment:
         if options.get("fragments") is not None:
             raise InvalidInputError("a fragment scans only itself; give fragments to the dataset's scanner")
         own = {**options, "fragments": [self.fragment_id]}
-        return Scanner(self._dataset._native, columns, filter, own)
+        return Scanner(self._dataset, columns, filter, own)
 
     def to_table(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> pa.Table:
         return self.scanner(columns, filter, **options).to_table()

@@ -50,7 +50,7 @@ class Indexing(Handle):
             progress: As in `write_dataset`.
             options: For `INVERTED`: `with_position` (False), which phrases need; `base_tokenizer` (`simple`,
                 `whitespace` or `raw`); `language` (English); `lower_case`, `stem`, `remove_stop_words` and
-                `ascii_folding` (all True); `custom_stop_words`; and `max_token_length` (40 bytes, or None).
+                `ascii_folding` (all True); `custom_stop_words`; and `max_token_length` (40 characters, or None).
         """
         self.create_index(column, index_type, name=name, replace=replace, include=include, progress=progress, **options)
 

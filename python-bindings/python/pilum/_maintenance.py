@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import _arguments
 from ._handle import Handle
@@ -28,6 +29,21 @@ class CleanupStats:
     data_files_removed: int
     index_files_removed: int
     deletion_files_removed: int
+
+
+class Compaction(NamedTuple):
+    by: list[str] | None
+    rows: int | None
+    page_size: int | None
+    threshold: float
+    rewrite_all: bool
+
+    @classmethod
+    def of(cls, rows: int | None, threshold: float, page_size: int | None, rewrite_all: bool) -> "Compaction":
+        if not isinstance(threshold, int | float):
+            raise InvalidInputError("materialize_deletions_threshold must be a number from 0 to 1")
+        rows = _arguments.optional_count("target_rows_per_fragment", rows)
+        return cls(None, rows, _arguments.optional_count("page_size", page_size), threshold, bool(rewrite_all))
 
 
 class Optimizer:
@@ -57,10 +73,8 @@ class Optimizer:
             rewrite_all: Rewrite every fragment, as the config and this release of Pilum would write it.
             progress: As in `write_dataset`.
         """
-        if not isinstance(materialize_deletions_threshold, int | float):
-            raise InvalidInputError("materialize_deletions_threshold must be a number from 0 to 1")
-        chosen = materialize_deletions_threshold, bool(rewrite_all)
-        return self._rewrite(None, target_rows_per_fragment, page_size, chosen, progress)
+        compaction = Compaction.of(target_rows_per_fragment, materialize_deletions_threshold, page_size, rewrite_all)
+        return self._rewrite(compaction, progress)
 
     def cluster(
         self,
@@ -71,7 +85,8 @@ class Optimizer:
         progress: ProgressOption = None,
     ) -> CompactionMetrics:
         """Rewrites all rows in the order of some columns, as `cluster_by` does in `write_dataset`."""
-        return self._rewrite(_arguments.names("by", by), target_rows_per_fragment, page_size, (0, True), progress)
+        compaction = Compaction.of(target_rows_per_fragment, 0, page_size, True)
+        return self._rewrite(compaction._replace(by=_arguments.names("by", by)), progress)
 
     def optimize_indices(
         self, *, index_names: Sequence[str] | None = None, retrain: bool = False, progress: ProgressOption = None
@@ -97,18 +112,8 @@ class Optimizer:
         self._dataset._advance(changed)
         return CleanupStats(*removed)
 
-    def _rewrite(
-        self,
-        by: list[str] | None,
-        rows: int | None,
-        page_size: int | None,
-        chosen: tuple[float, bool],
-        progress: ProgressOption,
-    ) -> CompactionMetrics:
-        """`chosen` is the threshold of deletions, and whether to rewrite all fragments."""
-        rows = _arguments.optional_count("target_rows_per_fragment", rows)
-        page_size = _arguments.optional_count("page_size", page_size)
+    def _rewrite(self, compaction: Compaction, progress: ProgressOption) -> CompactionMetrics:
         with self._dataset._change(progress) as change:
-            changed, (removed, added, files) = change.compact(by, rows, page_size, *chosen)
+            changed, counts = change.compact(compaction)
         self._dataset._advance(changed)
-        return CompactionMetrics(removed, added, files, added)
+        return CompactionMetrics(*counts)

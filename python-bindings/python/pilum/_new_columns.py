@@ -11,7 +11,6 @@ import pyarrow as pa
 from . import _pandas_metadata, _pilum
 from ._input import streaming
 from ._results import Results
-from ._scanner import Scanner
 from .errors import InvalidInputError
 
 
@@ -38,7 +37,7 @@ def without_keys(given: pa.RecordBatchReader, dataset: _pilum.Dataset) -> pa.Rec
     keys = _keys(given.schema, pa.schema(dataset.schema()))
     if not keys:
         return given
-    stored = Scanner(dataset, keys, None, {}).to_table()
+    stored = Results(keys).table(_pilum.Scanner(dataset, columns=keys).to_table())
 
     def batches() -> Iterator[pa.RecordBatch]:
         start = 0

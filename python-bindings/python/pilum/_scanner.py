@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedD
 import pyarrow as pa
 
 from . import _nearest, _ordering, _pilum, query
+from ._handle import Handle
 from ._results import Results
 from .errors import InvalidInputError
 
@@ -95,12 +96,17 @@ def scan_results(dataset: _pilum.Dataset, columns: Columns, options: Mapping[str
 
 
 class Scanner:
-    """A query on one version of a dataset, from `Dataset.scanner`. It can be run any number of times."""
+    """A query on one version of a dataset, from `Dataset.scanner`. It can be run any number of times, and pickled."""
 
-    def __init__(self, dataset: _pilum.Dataset, columns: Columns, filter: Filter, options: Mapping[str, Any]) -> None:
-        self._native = native_scanner(dataset, columns, filter, options)
+    def __init__(self, dataset: Handle, columns: Columns, filter: Filter, options: Mapping[str, Any]) -> None:
+        pinned = dataset._pinned()
+        self._arguments = pinned, columns, filter, options
+        self._native = native_scanner(pinned._native, columns, filter, options)
         self._schema = self._native.schema()
-        self._results = scan_results(dataset, columns, options)
+        self._results = scan_results(pinned._native, columns, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scanner, self._arguments
 
     @property
     def projected_schema(self) -> pa.Schema:

@@ -1,11 +1,11 @@
-"""Reads, writes and index builds on a Ray cluster. It needs the extra: `pip install "pilum[ray]"`.
+"""Reads, writes and maintenance on a Ray cluster. It needs the extra: `pip install "pilum[ray]"`.
 
 Every worker must reach the dataset at the same path or URL.
 """
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,19 +19,20 @@ try:
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(f'{missing}; pilum.ray needs pip install "pilum[ray]"', name=missing.name) from missing
 
-from . import _arguments, _commits
+from . import _commits, _engines
 from ._arguments import PathLike, StorageOptions
 from ._columns import to_column
 from ._commits import Properties, TransactionId
 from ._dataset import Dataset, dataset
-from ._fragment import Fragment
+from ._engines import Split, SplitScan
+from ._maintenance import Compaction, CompactionMetrics
 from ._metadata import Config
 from ._scanner import Columns, Filter
 from ._write import Mode, _existing, _handle, _place, _upkeep, commit_fragments, write_fragments
 from .errors import InvalidInputError
 from .indices import IndexConfig
 
-__all__ = ["create_index", "read_pilum", "write_pilum"]
+__all__ = ["compact_files", "create_index", "read_pilum", "write_pilum"]
 
 
 def read_pilum(
@@ -44,7 +45,7 @@ def read_pilum(
     storage_options: StorageOptions = None,
     **read_options: Any,
 ) -> ray.data.Dataset:
-    """A Ray dataset of one version, which is settled by this call. Each task scans some of its fragments.
+    """A Ray dataset of one version, which is settled by this call. Indexes are searched once, for all tasks.
 
     Args:
         uri: The dataset's path or URL, or a handle.
@@ -144,41 +145,58 @@ def create_index(
         num_tasks: The most tasks to share the fragments among; by default, the cluster's CPUs.
         ray_remote_args: The options of each task, such as `num_cpus` and `max_retries`.
     """
+    _check_handle("create_index", dataset)
+    if num_tasks is None:
+        _start()
+        num_tasks = int(ray.cluster_resources().get("CPU", 1))
+    settings = {"metric": metric, "num_partitions": num_partitions, "name": name, "include": include, **options}
+    _engines.create_index(partial(_run, ray_remote_args), dataset, column, index_type, num_tasks, settings)
+
+
+def compact_files(
+    dataset: Dataset,
+    *,
+    target_rows_per_fragment: int | None = None,
+    materialize_deletions_threshold: float = 0.0,
+    page_size: int | None = None,
+    rewrite_all: bool = False,
+    ray_remote_args: Mapping[str, Any] | None = None,
+) -> CompactionMetrics:
+    """Has Ray's tasks compact the latest version, a new fragment each, commits that, and moves the handle to it.
+
+    The arguments are those of `Dataset.optimize.compact_files`, and `ray_remote_args` is as in `create_index`.
+    """
+    _check_handle("compact_files", dataset)
+    compaction = Compaction.of(target_rows_per_fragment, materialize_deletions_threshold, page_size, rewrite_all)
+    return _engines.compact_files(partial(_run, ray_remote_args), dataset, compaction)
+
+
+def _check_handle(call: str, dataset: object) -> None:
     if not isinstance(dataset, Dataset):
-        raise InvalidInputError(f"create_index needs a dataset from pilum.dataset, not {type(dataset).__name__}")
-    if _arguments.optional_count("num_tasks", num_tasks) == 0:
-        raise InvalidInputError("num_tasks must be at least 1")
-    pinned = dataset._pinned()
-    if not (fragments := pinned.get_fragments()):
-        return dataset.create_index(column, index_type, metric, num_partitions, name=name, include=include, **options)
+        raise InvalidInputError(f"{call} needs a dataset from pilum.dataset, not {type(dataset).__name__}")
 
-    def build(ids: list[int]) -> bytes:
-        return pinned.build_index_segment(
-            column, index_type, ids, metric=metric, num_partitions=num_partitions, name=name, include=include, **options
-        )
 
+def _start() -> None:
     if not ray.is_initialized():
         ray.init()
-    task = ray.remote(build).options(**(ray_remote_args or {}))
-    cpus = ray.cluster_resources().get("CPU", 1)
-    builds = [task.remote([each.fragment_id for each in run]) for run in _runs(fragments, num_tasks or int(cpus))]
+
+
+def _run(
+    remote_args: Mapping[str, Any] | None, work: Callable[[list[int]], bytes], tasks: list[list[int]]
+) -> list[bytes]:
+    def call(fragments: list[int]) -> bytes:
+        return work(fragments)
+
+    _start()
+    remote = ray.remote(call).options(**(remote_args or {}))
+    started = [remote.remote(fragments) for fragments in tasks]
     try:
-        parts = ray.get(builds)
+        parts: list[bytes] = ray.get(started)
     except BaseException:
-        for each in builds:
+        for each in started:
             ray.cancel(each)
         raise
-    dataset.commit_index_segments(parts)
-
-
-def _runs(fragments: Sequence[Fragment], most: int) -> list[list[Fragment]]:
-    """`fragments` in order, cut into at most `most` runs with about equal rows."""
-    total, before = sum(each.physical_rows for each in fragments), 0
-    runs: dict[int, list[Fragment]] = {}
-    for each in fragments:
-        runs.setdefault((2 * before + each.physical_rows) * most // (2 * total + 1), []).append(each)
-        before += each.physical_rows
-    return list(runs.values())
+    return parts
 
 
 def _no_rows(data: ray.data.Dataset, schema: pa.Schema | None) -> pa.Table | list[Any]:
@@ -203,10 +221,9 @@ class _Source(Datasource):
     def __init__(self, pinned: Dataset, columns: Columns, filter: Filter, params: Mapping[str, Any] | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._dataset = pinned
-        self._scanner = partial(pinned.scanner, columns, filter, params=params)
-        self._is_filtered = filter is not None
         # A bad filter or column is raised here, and not in a task.
-        self._schema = self._scanner().projected_schema
+        self._scan = SplitScan(pinned, columns, filter, params)
+        self._splits: dict[int, list[Split]] = {}
 
     def get_name(self) -> str:
         return "Pilum"
@@ -217,21 +234,27 @@ class _Source(Datasource):
     def get_read_tasks(
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
     ) -> list[ReadTask]:
-        tasks = []
-        for run in _runs(self._dataset.get_fragments(), parallelism) or [[]]:
-            rows = None if self._is_filtered else sum(each.physical_rows - each.num_deletions for each in run)
-            facts = BlockMetadata(num_rows=rows, size_bytes=None, input_files=None, exec_stats=None)
-            read = partial(self._read, [each.fragment_id for each in run], per_task_row_limit)
-            tasks.append(ReadTask(read, facts, self._schema, per_task_row_limit))
-        return tasks
+        # Ray may ask more than once.
+        if parallelism not in self._splits:
+            self._splits[parallelism] = self._scan.plan(self._dataset, parallelism)
 
-    def _read(self, fragments: list[int], limit: int | None) -> Iterator[pa.Table]:
-        is_empty = True
-        for batch in self._scanner(fragments=fragments, limit=limit).to_batches():
-            is_empty = False
-            yield pa.Table.from_batches([batch])
-        if is_empty:
-            yield self._schema.empty_table()
+        def task(split: Split | None) -> ReadTask:
+            facts = BlockMetadata(
+                num_rows=split.rows if split else 0, size_bytes=None, input_files=None, exec_stats=None
+            )
+            read = partial(_read, self._scan, split, per_task_row_limit)
+            return ReadTask(read, facts, self._scan.schema, per_task_row_limit)
+
+        return [task(split) for split in self._splits[parallelism]] or [task(None)]
+
+
+def _read(scan: SplitScan, split: Split | None, limit: int | None) -> Iterator[pa.Table]:
+    is_empty = True
+    for batch in scan.read(split, limit=limit) if split else ():
+        is_empty = False
+        yield pa.Table.from_batches([batch])
+    if is_empty:
+        yield scan.schema.empty_table()
 
 
 class _Sink(Datasink[tuple[int, bytes | None]]):

@@ -171,12 +171,20 @@ impl Query {
         for scan in scans(&plan) {
             text += &format!("\n{scan:?}\n{}", scan.explain().await?);
         }
+        for search in search::searches(&self.plan).map_err(to_pilum)? {
+            text += &format!("\n{}", search.explain_plan().await?);
+        }
         Ok(text)
     }
 
     /// Runs the query, and returns its rows and the sum of what its scans counted.
     pub async fn profile(&self) -> Result<Profile> {
-        let (plan, mut total) = (self.physical_plan().await?, Profile::default());
+        let mut total = Profile::default();
+        // Planning runs each search and counts nothing, so they are run before that.
+        for search in search::searches(&self.plan).map_err(to_pilum)? {
+            total += search.profile().await?;
+        }
+        let plan = self.physical_plan().await?;
         let rows = count(self.run(plan.clone()).await?).await?;
         for scan in scans(&plan) {
             total += scan.profile().await?;

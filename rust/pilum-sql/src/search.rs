@@ -7,8 +7,10 @@ use arrow::datatypes::{DataType, Float32Type, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use pilum::{Dataset, MatchQuery, Nearest, Scanner};
@@ -28,6 +30,21 @@ pub(crate) fn register(context: &SessionContext, datasets: Vec<(String, Dataset)
         let function = SearchFunction { kind, datasets: datasets.clone(), params: params.clone() };
         context.register_udtf(kind.name(), Arc::new(function));
     }
+}
+
+/// The searches in `plan`, each with the columns that are read of it.
+pub(crate) fn searches(plan: &LogicalPlan) -> Result<Vec<Scanner>> {
+    let mut found = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+            && let Some(table) = provider.downcast_ref::<SearchTable>()
+        {
+            found.push(table.scanner.clone().columns(scan.projected_schema.fields().iter().map(|field| field.name())));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,15 +82,15 @@ impl TableFunctionImpl for SearchFunction {
         values.resize(5, ScalarValue::Null);
 
         let dataset = self.dataset(self.text("table", &values[0])?.unwrap_or_default())?;
-        let mut scanner =
-            self.ranked(dataset.scan(), self.text("column", &values[1])?, &values[2], self.k(&values[3])?)?;
+        let k = self.k(&values[3])?;
+        let mut scanner = self.ranked(dataset.scan(), self.text("column", &values[1])?, &values[2], k)?;
         if let Some(filter) = self.text("filter", &values[4])? {
             let with_param =
                 |scanner: Scanner, (name, value): (&String, &pilum::Param)| scanner.param(name, value.clone());
             scanner = self.params.iter().fold(scanner.filter(filter), with_param);
         }
         let schema = scanner.schema().map_err(to_datafusion)?;
-        Ok(Arc::new(SearchTable { scanner, schema }))
+        Ok(Arc::new(SearchTable { scanner, schema, k }))
     }
 }
 
@@ -96,8 +113,8 @@ impl SearchFunction {
     fn dataset(&self, name: &str) -> Result<&Dataset> {
         let found = self.datasets.iter().find(|(known, _)| known == name);
         found.map(|(_, dataset)| dataset).ok_or_else(|| {
-            let known = Vec::from_iter(self.datasets.iter().map(|(known, _)| format!("'{known}'"))).join(", ");
-            plan_datafusion_err!("{} has no dataset '{name}' to search; it has {known}", self.kind.name())
+            let known = Vec::from_iter(self.datasets.iter().map(|(known, _)| known));
+            plan_datafusion_err!("{} searches a dataset, but '{name}' is not one of {known:?}", self.kind.name())
         })
     }
 
@@ -128,6 +145,7 @@ fn vector(value: &ScalarValue) -> Option<Vec<f32>> {
 struct SearchTable {
     scanner: Scanner,
     schema: SchemaRef,
+    k: Option<u64>,
 }
 
 #[async_trait]
@@ -150,7 +168,8 @@ impl TableProvider for SearchTable {
         let fields = self.schema.fields();
         let wanted = projection.map_or_else(|| (0..fields.len()).collect(), <[_]>::to_vec);
         let scanner = self.scanner.clone().columns(wanted.iter().map(|&column| fields[column].name()));
-        let batches = scanner.to_batches().await.map_err(to_datafusion)?;
+        let most = limit.map(|rows| rows as u64).into_iter().chain(self.k).min();
+        let batches = most.into_iter().fold(scanner, Scanner::limit).to_batches().await.map_err(to_datafusion)?;
 
         let read = batches[0].schema();
         let positions =

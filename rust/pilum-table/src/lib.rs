@@ -35,7 +35,7 @@ pub use files::{DatasetFiles, Folder, StoredFile};
 pub use fragment::{DataFile, Fragment, FragmentId, Layout, Origin};
 pub use index::{Index, IndexDefinition, IndexId, IndexedFragment, NewSegment, NewSegments, Segment, SegmentFile};
 pub use ledger::{Fingerprint, LedgerEntry, Presence};
-pub use manifest::Part;
+pub use manifest::{Part, SplitRows};
 pub use publication::{ColumnMapping, DeltaPublication, IcebergPublication, Publication, Publications};
 pub use schema::{FieldId, Schema};
 pub use snapshot::{Header, Snapshot};

@@ -200,7 +200,13 @@ impl Dataset {
     /// `count` different positions, chosen at random, in random order.
     #[doc(hidden)]
     pub fn sample_positions(&self, count: usize) -> Result<Vec<u64>> {
-        scan::sample(self.num_rows(), count)
+        scan::sample(self.num_rows(), count, None)
+    }
+
+    /// As [`Self::sample_positions`], but the same for the same seed and number of rows.
+    #[doc(hidden)]
+    pub fn seeded_positions(&self, count: usize, seed: u64) -> Result<Vec<u64>> {
+        scan::sample(self.num_rows(), count, Some(seed))
     }
 }
 

@@ -192,9 +192,9 @@ impl IndexBuilder<'_> {
         self.parameter(text::ASCII_FOLDING, wanted)
     }
 
-    /// For text: a word of this many bytes or more is left out; 40 by default.
-    pub fn max_token_length(self, bytes: Option<usize>) -> Self {
-        self.parameter(text::MAX_TOKEN_LENGTH, bytes.map_or("none".into(), |bytes| bytes.to_string()))
+    /// For text: a word of this many characters or more is left out; 40 by default.
+    pub fn max_token_length(self, characters: Option<usize>) -> Self {
+        self.parameter(text::MAX_TOKEN_LENGTH, characters.map_or("none".into(), |most| most.to_string()))
     }
 
     /// For text: whether it keeps where each word is, as a [phrase](crate::PhraseQuery) needs. It does not by default.

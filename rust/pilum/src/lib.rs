@@ -46,6 +46,8 @@ mod write;
 mod cluster;
 mod config;
 mod dataset;
+#[doc(hidden)]
+pub mod engines;
 mod facts;
 mod files;
 mod fragment;
@@ -90,7 +92,7 @@ pub use self::publish::PublishStats;
 pub use self::scan::pushdown;
 pub use self::scan::{
     BatchStream, BooleanQuery, BoostQuery, ColumnOrdering, Fusion, MatchQuery, Nearest, Operator, PhraseQuery, Profile,
-    Scanner, TextQuery,
+    Scanner, Shuffle, TextQuery,
 };
 pub use self::staged::Staged;
 pub use self::transaction::{CommitOptions, Warning, WriteMode};

@@ -9,7 +9,7 @@ use pilum_core::{Error, Result};
 use uuid::Uuid;
 
 use super::Draft;
-use crate::{FieldId, Fragment, Layout, NewSegments, Schema};
+use crate::{FieldId, Fragment, FragmentId, Layout, NewSegments, Schema};
 
 /// Fragments whose files are stored, but which no version has yet.
 #[derive(Debug, Clone)]
@@ -34,6 +34,31 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
+    /// Several of one version as one; `None` if there are none.
+    pub fn concat(rewrites: Vec<Self>) -> Option<Self> {
+        let rows = NewRows { fragments: Vec::new(), indexed: Vec::new(), ..rewrites.first()?.rows.clone() };
+        let mut all = Self { groups: Vec::new(), rows };
+        for Self { groups, rows } in rewrites {
+            let mut new_ids = HashMap::new();
+            for fragment in rows.fragments {
+                let id = all.rows.fragments.len() as FragmentId;
+                new_ids.insert(fragment.id, id);
+                all.rows.fragments.push(Fragment { id, ..fragment });
+            }
+            for mut new in rows.indexed {
+                let covered = new.segments.iter_mut().flat_map(|segment| &mut segment.fragments);
+                covered
+                    .for_each(|fragment| fragment.id = new_ids.get(&fragment.id).copied().unwrap_or(FragmentId::MAX));
+                match all.rows.indexed.iter_mut().find(|known| known.index == new.index) {
+                    Some(known) => known.segments.extend(new.segments),
+                    None => all.rows.indexed.push(new),
+                }
+            }
+            all.groups.extend(groups);
+        }
+        Some(all)
+    }
+
     /// The fragments that were read.
     pub fn old_fragments(&self) -> Vec<Arc<Fragment>> {
         self.groups.iter().flat_map(|(old, _)| old).cloned().collect()

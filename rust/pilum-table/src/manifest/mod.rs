@@ -11,6 +11,7 @@ mod publication;
 mod root;
 mod schema;
 mod source;
+mod split;
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub use self::list::{Stored, StoredSummary};
 pub(crate) use self::list::{decode_list, encode_list};
 pub use self::part::Part;
 pub(crate) use self::root::{Manifest, encode};
+pub use self::split::SplitRows;
 use crate::StoredFile;
 
 const FORMAT_VERSION: u32 = 2;

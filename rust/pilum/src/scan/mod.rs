@@ -15,6 +15,7 @@ mod request;
 mod scanner;
 mod search;
 mod select;
+mod shuffle;
 mod stored;
 mod take;
 mod walk;
@@ -36,7 +37,10 @@ pub(crate) use self::rank::{RankingCache, TextCache};
 pub use self::report::Profile;
 pub(crate) use self::request::{Condition, Scan};
 pub use self::scanner::Scanner;
-pub(crate) use self::take::{held_within, sample};
+pub(crate) use self::select::Possible;
+pub use self::shuffle::Shuffle;
+pub(crate) use self::shuffle::sample;
+pub(crate) use self::take::held_within;
 
 /// The batches of a scan. Dropping it stops the scan.
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;

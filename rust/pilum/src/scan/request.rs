@@ -11,7 +11,7 @@ use pilum_table::{Fragment, FragmentIds};
 use super::order::{ColumnOrdering, Order};
 use super::output::{Output, Requested};
 use super::rank::{Rank, Ranking};
-use super::{Addresses, BatchStream, Plan, matches};
+use super::{Addresses, BatchStream, Plan, Possible, matches, select};
 use crate::snapshot::OpenSnapshot;
 
 /// A scan of one snapshot, not yet validated.
@@ -62,6 +62,8 @@ pub(super) struct Skipping {
     pub ignored_indices: Vec<String>,
     pub use_stats: bool,
     pub use_spatial_stats: bool,
+    /// Whether files are opened to tell what a scan would cost, before an index is preferred to it.
+    pub prices_by_stats: bool,
 }
 
 /// Which of the rows that pass are returned.
@@ -100,6 +102,7 @@ impl Scan {
                 ignored_indices: Vec::new(),
                 use_stats: true,
                 use_spatial_stats: true,
+                prices_by_stats: true,
             },
             order: Vec::new(),
             ranking: Ranking::default(),
@@ -152,8 +155,21 @@ impl Scan {
     }
 
     pub(super) fn narrows_rows(&self) -> bool {
+        self.has_filter() || self.needs_all_rows()
+    }
+
+    /// Whether its result depends on more than each row by itself.
+    fn needs_all_rows(&self) -> bool {
         let is_arranged = !self.order.is_empty() || self.ranking.is_asked_for();
-        is_arranged || self.has_filter() || self.window != Window::default() || self.positions.is_some()
+        is_arranged || self.window != Window::default() || self.positions.is_some()
+    }
+
+    /// Fails unless it only filters rows, as the `work` needs.
+    pub(super) fn check_only_filters(&self, work: &str) -> Result<()> {
+        if self.needs_all_rows() {
+            return Err(Error::invalid(format!("{work} takes no order, limit, offset, row ranges or search")));
+        }
+        Ok(())
     }
 
     /// Finds each fault that can be found without I/O.
@@ -199,6 +215,16 @@ impl Scan {
     /// Where the rows that pass the filter are.
     pub async fn matches(self) -> Result<Addresses> {
         matches::find(&Plan::new(&self.plain_columns(&[])).await?).await
+    }
+
+    /// The rows that may pass, as far as can be told without opening a data file.
+    pub async fn possible_rows(&self) -> Result<Vec<Possible>> {
+        self.check_only_filters("a scan in splits")?;
+        let mut plan = Plan::unsearched(self).await?;
+        // Tasks take no values from a covering index, and to price a scan by its statistics would open files.
+        plan.output = Arc::new(Output::plain(self.snapshot.schema.fields(), &[], false));
+        plan.skipping.prices_by_stats = false;
+        self.snapshot.unless_removed(select::possible_rows(&*plan.search().await?)).await
     }
 
     /// The batches, with the scan planned when the first is asked for.

@@ -9,7 +9,8 @@ use pilum_planner::{IndexUse, Param};
 
 use super::request::Scope;
 use super::{
-    BatchStream, ColumnOrdering, Fusion, Nearest, Plan, Profile, Requested, Scan, TextQuery, collect, get, report, take,
+    BatchStream, ColumnOrdering, Fusion, Nearest, Plan, Profile, Requested, Scan, Shuffle, TextQuery, collect, get,
+    report, shuffle, take,
 };
 use crate::snapshot::OpenSnapshot;
 
@@ -17,7 +18,7 @@ use crate::snapshot::OpenSnapshot;
 #[derive(Clone)]
 #[must_use = "a scanner does nothing until it is run"]
 pub struct Scanner {
-    scan: Scan,
+    pub(crate) scan: Scan,
 }
 
 impl Scanner {
@@ -150,6 +151,15 @@ impl Scanner {
     pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
         let plan = Plan::new(&self.scan).await?;
         Ok((plan.schema().clone(), plan.stream()))
+    }
+
+    /// Streams each row that passes once, in a random order and in batches of `batch_size` rows. It reads ahead.
+    ///
+    /// The order depends only on `shuffle` and on how many rows pass. The scanner must have no order, search, limit,
+    /// offset or row ranges.
+    pub async fn shuffled(&self, shuffle: Shuffle, batch_size: usize) -> Result<BatchStream> {
+        self.scan.check_only_filters("a shuffle")?;
+        shuffle::stream(&self.scan, shuffle, batch_size).await
     }
 
     /// Runs the query into memory. There is always at least one batch.

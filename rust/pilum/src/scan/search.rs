@@ -129,7 +129,8 @@ pub(super) async fn choose(plan: &Plan) -> Result<(Choice<'_>, Vec<(Probe, Vec<E
         choice.record(probe, &segments);
         estimates.insert(probe, segments);
     }
-    let scan_rows = match choice.scan_rows_wanted().filter(|_| plan.skipping.use_stats) {
+    let scan_rows = match choice.scan_rows_wanted().filter(|_| plan.skipping.use_stats && plan.skipping.prices_by_stats)
+    {
         Some(enough) => Some(rows_to_check(plan, enough).boxed().await?),
         None => None,
     };

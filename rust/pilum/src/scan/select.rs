@@ -40,6 +40,24 @@ struct Candidate {
     selection: Selection,
 }
 
+/// The rows of a fragment that may pass. Deleted ones may be among them.
+#[derive(Clone)]
+pub(crate) struct Possible {
+    pub fragment: Arc<Fragment>,
+    pub rows: RowRanges,
+    /// Whether all the live ones do.
+    pub is_exact: bool,
+}
+
+/// What the manifest and the searched indexes tell of the rows of `plan`. It opens no file of any fragment.
+pub(super) async fn possible_rows(plan: &Plan) -> Result<Vec<Possible>> {
+    let (mut selector, leaves, mut found) = (Selector::new(plan), plan.filter.judged_leaves(), Vec::new());
+    while let Some(Candidate { fragment, selection, .. }) = selector.next_candidate(plan, &leaves).await? {
+        found.push(Possible { fragment, is_exact: selection.is_settled(), rows: selection.rows });
+    }
+    Ok(found)
+}
+
 impl Selector {
     pub fn new(plan: &Plan) -> Self {
         Self { walk: Walk::new(plan), found: 0, ready: VecDeque::new() }

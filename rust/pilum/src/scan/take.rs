@@ -111,15 +111,3 @@ pub(crate) fn held_within(batches: BatchStream, budget: Budget) -> BatchStream {
     };
     batches.map(count).boxed()
 }
-
-pub(crate) fn sample(rows: u64, count: usize) -> Result<Vec<u64>> {
-    if count as u64 > rows {
-        return Err(Error::invalid(format!("cannot sample {count} rows: there are {rows}")));
-    }
-    // Seeded afresh, so that forked processes do not all draw the same rows.
-    let mut random = <rand::rngs::StdRng as rand::SeedableRng>::from_os_rng();
-    Ok(rand::seq::index::sample(&mut random, rows as usize, count)
-        .into_iter()
-        .map(|position| position as u64)
-        .collect())
-}

@@ -74,7 +74,7 @@ pub struct Settings {
     pub(super) remove_stop_words: bool,
     pub(super) custom_stop_words: Option<Vec<String>>,
     pub(super) ascii_folding: bool,
-    /// A token of this many bytes, or more, is left out.
+    /// A token of this many characters, or more, is left out.
     pub(super) max_token_length: Option<usize>,
     /// Whether it keeps where in a row each term is, as phrases need.
     pub with_position: bool,
@@ -122,7 +122,7 @@ impl Settings {
             (STEM, self.stem.to_string()),
             (REMOVE_STOP_WORDS, self.remove_stop_words.to_string()),
             (ASCII_FOLDING, self.ascii_folding.to_string()),
-            (MAX_TOKEN_LENGTH, self.max_token_length.map_or(NO_LIMIT.into(), |bytes| bytes.to_string())),
+            (MAX_TOKEN_LENGTH, self.max_token_length.map_or(NO_LIMIT.into(), |characters| characters.to_string())),
             (WITH_POSITION, self.with_position.to_string()),
         ];
         let stop_words =
@@ -157,7 +157,7 @@ fn one_of<T: Copy>(name: &str, choices: &[T], name_of: fn(&T) -> &str, given: Op
 fn token_length(text: &str) -> Result<Option<usize>> {
     match text.parse() {
         _ if text.eq_ignore_ascii_case(NO_LIMIT) => Ok(None),
-        Ok(bytes @ 2..) => Ok(Some(bytes)),
+        Ok(characters @ 2..) => Ok(Some(characters)),
         _ => Err(wrong(MAX_TOKEN_LENGTH, "at least 2, or none", text)),
     }
 }

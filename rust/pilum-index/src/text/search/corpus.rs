@@ -38,9 +38,16 @@ pub struct Span {
 pub struct Corpus {
     parts: Vec<Part>,
     pub(super) spans: Vec<Span>,
-    /// For each part, the rows that its spans have; `None` if those are all its rows.
-    used: Vec<Option<Vec<Range<u32>>>>,
+    /// One for each part.
+    used: Vec<Used>,
     totals: OnceLock<Totals>,
+}
+
+/// The rows of a part that its spans have; `None` if those are all its rows.
+type Used = Option<Vec<Range<u32>>>;
+
+fn rows_of(list: &PostingList, used: &Used) -> u64 {
+    used.as_ref().map_or(list.rows(), |used| used.iter().map(|range| list.rows_within(range)).sum())
 }
 
 /// The lengths of one part's rows.
@@ -80,7 +87,7 @@ impl Corpus {
     }
 
     pub(super) fn totals(&self, parts: &[PartLengths]) -> Totals {
-        let of_part = |(part, used): (&PartLengths, &Option<Vec<Range<u32>>>)| {
+        let of_part = |(part, used): (&PartLengths, &Used)| {
             let Some(used) = used else { return part.totals };
             let mut totals = Totals::default();
             used.iter().cloned().flatten().for_each(|row| totals.add(part.lengths.get(row)));
@@ -92,20 +99,15 @@ impl Corpus {
     pub(super) async fn postings(&self, term: &str, with_positions: bool, counters: &Counters) -> Result<TermPostings> {
         let lists = self.parts.iter().map(|part| part.list(term, with_positions, counters));
         let lists = try_join_all(Vec::from_iter(lists)).await?;
-        let in_part = |(list, used): (&Option<PostingList>, &Option<Vec<_>>)| match (list, used) {
-            (None, _) => 0,
-            (Some(list), None) => list.rows(),
-            (Some(list), Some(used)) => used.iter().map(|range| list.rows_within(range)).sum(),
-        };
+        let in_part = |(list, used): (&Option<PostingList>, &Used)| list.as_ref().map_or(0, |list| rows_of(list, used));
         Ok(TermPostings { rows: lists.iter().zip(&self.used).map(in_part).sum(), lists })
     }
 
     /// The terms that `fuzzy` takes. It prefers the closer, and then the commoner.
     pub(super) async fn expand(&self, fuzzy: &Fuzzy, counters: &Counters) -> Result<Expansion> {
         let mut rows_of = HashMap::<String, u64>::new();
-        let found =
-            try_join_all(Vec::from_iter(self.parts.iter().map(|part| part.terms_near(fuzzy, counters)))).await?;
-        for (term, rows) in found.into_iter().flatten() {
+        let found = self.parts.iter().zip(&self.used).map(|(part, used)| part.used_terms_near(fuzzy, used, counters));
+        for (term, rows) in try_join_all(Vec::from_iter(found)).await?.into_iter().flatten() {
             let total = rows_of.entry(term).or_default();
             *total = total.saturating_add(rows);
         }
@@ -132,6 +134,19 @@ impl Part {
             Self::Stored(reader) => Segment::open(reader, counters).await?.list(term, with_positions).await,
             Self::Unindexed(rows) => Ok(rows.list(term)),
         }
+    }
+
+    /// The terms near `fuzzy` that any `used` row has, each with how many have it.
+    async fn used_terms_near(&self, fuzzy: &Fuzzy, used: &Used, counters: &Counters) -> Result<Vec<(String, u64)>> {
+        let mut terms = self.terms_near(fuzzy, counters).await?;
+        if used.is_some() {
+            let lists = try_join_all(Vec::from_iter(terms.iter().map(|(term, _)| self.list(term, false, counters)))).await?;
+            for ((_, rows), list) in terms.iter_mut().zip(lists) {
+                *rows = list.map_or(0, |list| rows_of(&list, used));
+            }
+            terms.retain(|(_, rows)| *rows > 0);
+        }
+        Ok(terms)
     }
 
     async fn terms_near(&self, fuzzy: &Fuzzy, counters: &Counters) -> Result<Vec<(String, u64)>> {

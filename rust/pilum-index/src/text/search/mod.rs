@@ -32,6 +32,7 @@ pub struct TextSearch {
     clause: Arc<Clause>,
     columns: Vec<Column>,
     expansions: Vec<(Arc<Fuzzy>, Expansion)>,
+    budget: Budget,
 }
 
 struct Column {
@@ -101,12 +102,23 @@ impl TextSearch {
         }
 
         let columns = corpora.into_iter().zip(terms).map(|(corpus, terms)| Column::load(corpus, terms, counters));
-        Ok(Self { columns: try_join_all(Vec::from_iter(columns)).await?, clause, expansions })
+        Ok(Self { columns: try_join_all(Vec::from_iter(columns)).await?, clause, expansions, budget: counters.budget().clone() })
     }
 
-    /// How many postings it holds, which bounds its work.
-    pub fn postings(&self) -> u64 {
-        self.columns.iter().flat_map(|column| column.postings.values()).map(|postings| postings.rows).sum()
+    /// About how many postings it may go through.
+    pub fn work(&self) -> u64 {
+        const POSITIONS_COST: u64 = 8;
+        let rows = |column: usize, term: &String| self.columns[column].postings.get(term).map_or(0, |found| found.rows);
+        let of_leaf = |leaf: &Clause| match leaf {
+            Clause::Word(word) if word.fuzzy.is_some() => self.columns[word.column].totals.documents,
+            Clause::Word(word) => rows(word.column, &word.term),
+            Clause::Phrase(phrase) => {
+                let rarest = phrase.terms.iter().map(|(_, term)| rows(phrase.column, term)).min().unwrap_or(0);
+                rarest * POSITIONS_COST * (phrase.terms.len() as u64).pow(2)
+            }
+            _ => 0,
+        };
+        self.clause.leaves().into_iter().map(of_leaf).sum()
     }
 
     /// The scores and the numbers of the best `k` rows, best first. Of two that score alike, the earlier comes first.
@@ -115,16 +127,14 @@ impl TextSearch {
     pub fn best(
         &self,
         k: usize,
-        next_allowed: &dyn Fn(u64) -> Option<u64>,
-        budget: &Budget,
-    ) -> Result<Vec<(f32, u64)>> {
+        next_allowed: &dyn Fn(u64) -> Option<u64>) -> Result<Vec<(f32, u64)>> {
         let (mut best, mut start) = (Top::new(k), next_allowed(0).filter(|_| k > 0));
         while let Some(first) = start
             && let Some(end) = self.columns.iter().filter_map(|column| Some(column.span_of(first)?.rows.end)).min()
         {
             let rows = first..end;
-            MaxScore::new(self.addends(&self.clause, &rows), rows, next_allowed).run(&mut best, budget)?;
-            budget.admit(best.len() * size_of::<(f32, u64)>())?;
+            MaxScore::new(self.addends(&self.clause, &rows), rows, next_allowed).run(&mut best, &self.budget)?;
+            self.budget.admit(best.len() * size_of::<(f32, u64)>())?;
             start = next_allowed(end);
         }
         Ok(best.into_sorted().map(|(negated, row)| (0.0 - negated, row)).collect())
@@ -178,7 +188,7 @@ impl TextSearch {
         let placed =
             |(position, term): &(u32, String)| Some((*position, column.scorer(term, column.weight(term), rows)?));
         let terms: Vec<_> = phrase.terms.iter().map(placed).collect::<Option<_>>()?;
-        (!terms.is_empty()).then(|| Box::new(InOrder::new(terms, phrase.slop)) as Boxed<'_>)
+        (!terms.is_empty()).then(|| Box::new(InOrder::new(terms, phrase.slop, &self.budget)) as Boxed<'_>)
     }
 }
 

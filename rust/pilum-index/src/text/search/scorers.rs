@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use pilum_core::Budget;
+
 use crate::text::bm25;
 use crate::text::stored::{Cursor, END, Lengths, next_in_all};
 
@@ -156,30 +158,44 @@ pub(super) struct InOrder<'a> {
     /// For each of `terms`, its positions in the current row.
     positions: Vec<Vec<u32>>,
     row: Option<u32>,
+    /// One seek may check many rows, so it ends early if the query is stopped. The caller then fails the search.
+    budget: &'a Budget,
 }
 
 impl<'a> InOrder<'a> {
     /// Each term comes after its position in the phrase.
-    pub fn new(mut terms: Vec<(u32, Term<'a>)>, slop: u32) -> Self {
+    pub fn new(mut terms: Vec<(u32, Term<'a>)>, slop: u32, budget: &'a Budget) -> Self {
         terms.sort_by_key(|(_, term)| term.cost());
         let mut order = Vec::from_iter(terms.iter().map(|(position, _)| *position).enumerate());
         order.sort_by_key(|(_, position)| *position);
         let positions = vec![Vec::new(); terms.len()];
-        Self { terms: All(terms.into_iter().map(|(_, term)| term).collect()), order, slop, positions, row: None }
+        let terms = All(terms.into_iter().map(|(_, term)| term).collect());
+        Self { terms, order, slop, positions, row: None, budget }
     }
 
-    /// From each place of the first term, it takes the earliest place of each further one that leaves room.
+    fn is_stopped(&self) -> bool {
+        self.budget.admit(0).is_err()
+    }
+
     fn is_in_order(&mut self) -> bool {
         self.terms.0.iter_mut().zip(&mut self.positions).for_each(|(term, positions)| term.cursor.positions(positions));
-        let fits_from = |&start: &u32| {
-            let follow = |(at, extra): (u32, u32), pair: &[(usize, u32)]| {
-                let (earliest, places) = (at.checked_add(pair[1].1 - pair[0].1)?, &self.positions[pair[1].0]);
-                let found = *places.get(places.partition_point(|&place| place < earliest))?;
-                Some((found, extra.checked_add(found - earliest).filter(|&extra| extra <= self.slop)?))
-            };
-            self.order.windows(2).try_fold((start, 0), follow).is_some()
-        };
-        self.positions[self.order[0].0].iter().any(fits_from)
+        let starts = self.positions[self.order[0].0].iter();
+        starts.take_while(|_| !self.is_stopped()).any(|&start| self.fits_from(start))
+    }
+
+    /// Takes the earliest place of each further term that leaves room for the words between, which wastes least slop.
+    fn fits_from(&self, start: u32) -> bool {
+        let (mut position, mut extra) = (start, 0u32);
+        for &[(_, previous), (term, next)] in self.order.array_windows() {
+            let (earliest, places) = (position.saturating_add(next - previous), &self.positions[term]);
+            let Some(&found) = places.get(places.partition_point(|&place| place < earliest)) else { return false };
+            extra = extra.saturating_add(found - earliest);
+            if extra > self.slop {
+                return false;
+            }
+            position = found;
+        }
+        true
     }
 }
 
@@ -190,7 +206,7 @@ impl Scorer for InOrder<'_> {
         }
         let mut row = self.terms.seek(target);
         while row != END && !self.is_in_order() {
-            row = self.terms.seek(row + 1);
+            row = if self.is_stopped() { END } else { self.terms.seek(row + 1) };
         }
         *self.row.insert(row)
     }

@@ -33,7 +33,7 @@ pub(super) struct TextRanker {
 
 impl TextRanker {
     pub fn new(scan: &Scan, query: &TextQuery, k: Option<u64>) -> Result<Self> {
-        let mut resolver = Resolver::new(&scan.snapshot);
+        let mut resolver = Resolver::new(&scan.snapshot, &scan.skipping.ignored_indices);
         let clause = Arc::new(resolver.clause(query, 0)?);
         Ok(Self { clause, indexes: resolver.indexes, k })
     }
@@ -65,10 +65,10 @@ impl Ranker for TextRanker {
             }
             let loaded = TextSearch::load(self.clause.clone(), corpora, &search.plan.counters).await?;
 
-            let (is_small, k) = (loaded.postings() <= INLINE_POSTINGS, self.k.map_or(usize::MAX, |k| k as usize));
+            let (is_small, k) = (loaded.work() <= INLINE_POSTINGS, self.k.map_or(usize::MAX, |k| k as usize));
             let score = move || {
                 let among = Numbered::new(&rows, &search.among);
-                let best = loaded.best(k, &|row| among.first_from(row), search.plan.budget())?;
+                let best = loaded.best(k, &|row| among.first_from(row))?;
                 Ok(vec![best.into_iter().map(|(score, row)| Hit::new((score, among.place(row)))).collect()])
             };
             if is_small { score() } else { pool::spawn(async move { score() }).await }
@@ -87,7 +87,7 @@ impl Ranker for TextRanker {
                 _ = writeln!(lines, "  {column}: {terms}");
                 _ = writeln!(
                     lines,
-                    "    search {segments} segments of {}, and read {unindexed} other rows",
+                    "    search {} (segments: {segments}), and read {unindexed} other rows",
                     entry.name
                 );
             }

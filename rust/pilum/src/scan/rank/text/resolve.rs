@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pilum_core::{Error, Result};
+use pilum_core::{Error, FieldNode, Result};
 use pilum_index::text::{Analyzer, Clause, Fuzzy, MOST_SLOP, Phrase, Word, is_text};
 
 use super::query::{BooleanQuery, Kind, MatchQuery, Operator, PhraseQuery, TextQuery};
@@ -21,6 +21,7 @@ const MOST_BOOST: f64 = 1e9;
 
 pub(super) struct Resolver<'a> {
     snapshot: &'a OpenSnapshot,
+    ignored: &'a [String],
     /// The positions in the table of the indexes that it has chosen. A clause's column is a position in this.
     pub indexes: Vec<usize>,
     /// How many it has met.
@@ -30,8 +31,8 @@ pub(super) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(snapshot: &'a OpenSnapshot) -> Self {
-        Self { snapshot, indexes: Vec::new(), words: 0, fuzzy_words: 0, parts: 0 }
+    pub fn new(snapshot: &'a OpenSnapshot, ignored: &'a [String]) -> Self {
+        Self { snapshot, ignored, indexes: Vec::new(), words: 0, fuzzy_words: 0, parts: 0 }
     }
 
     /// The clause of a query that lies within `depth` others.
@@ -143,26 +144,16 @@ impl<'a> Resolver<'a> {
         columns.into_iter().map(|column| self.column(column, needs_positions)).collect()
     }
 
-    /// Of several text indexes on a column, it takes the first by name that will do.
+    /// Of several text indexes on a column that would do, it takes the first by name that is not ignored, if any is not.
     fn column(&mut self, column: usize, needs_positions: bool) -> Result<(usize, &'a Analyzer)> {
-        let (snapshot, node) = (self.snapshot, &self.snapshot.schema.fields()[column]);
+        let snapshot = self.snapshot;
         let with_analyzer = |index: usize| Some((index, &**snapshot.open_indexes[index].text.as_ref()?.analyzer()));
-        let mut indexes = snapshot.index_table.on_column(column).filter_map(with_analyzer);
+        let indexes = snapshot.index_table.on_column(column).filter_map(with_analyzer);
+        let (index, analyzer) = indexes
+            .filter(|(_, analyzer)| analyzer.settings().with_position || !needs_positions)
+            .min_by_key(|(index, _)| self.ignored.contains(&snapshot.index_table[*index].name))
+            .ok_or_else(|| no_index(&snapshot.schema.fields()[column], needs_positions))?;
 
-        let Some((index, analyzer)) = indexes.find(|(_, each)| each.settings().with_position || !needs_positions)
-        else {
-            let (name, data_type) = (&node.name, node.plain.data_type());
-            return Err(Error::invalid(match needs_positions {
-                _ if !is_text(data_type) => format!("{name:?} is {data_type}, but a text search needs strings"),
-                true => format!(
-                    "a phrase needs a text index with positions on {name:?}; \
-                     create one with create_scalar_index({name:?}, \"INVERTED\", with_position=True)"
-                ),
-                false => {
-                    format!("{name:?} has no text index; create one with create_scalar_index({name:?}, \"INVERTED\")")
-                }
-            }));
-        };
         let known = self.indexes.iter().position(|&chosen| chosen == index);
         let position = known.unwrap_or_else(|| {
             self.indexes.push(index);
@@ -170,6 +161,20 @@ impl<'a> Resolver<'a> {
         });
         Ok((position, analyzer))
     }
+}
+
+fn no_index(column: &FieldNode, needs_positions: bool) -> Error {
+    let (name, data_type) = (&column.name, column.plain.data_type());
+    Error::invalid(if !is_text(data_type) {
+        format!("{name:?} is {data_type}, but a text search needs strings")
+    } else if needs_positions {
+        format!(
+            "a phrase needs a text index with positions on {name:?}; \
+             create one with create_scalar_index({name:?}, \"INVERTED\", with_position=True)"
+        )
+    } else {
+        format!("{name:?} has no text index; create one with create_scalar_index({name:?}, \"INVERTED\")")
+    })
 }
 
 fn at_most(what: &str, count: usize, most: usize) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Rewrites fragments: in their order to join them and leave out what was deleted, or in the order of some columns.
 
+mod staged;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -23,6 +25,18 @@ pub struct CompactStats {
     pub files_removed: usize,
     /// The fragments that it wrote, each of one file.
     pub fragments_added: usize,
+}
+
+impl CompactStats {
+    /// Each group has the fragments that were read, and how many took their place.
+    fn of(groups: &[(Vec<Arc<Fragment>>, usize)]) -> Self {
+        let old = groups.iter().flat_map(|(old, _)| old);
+        Self {
+            fragments_removed: old.clone().count(),
+            files_removed: old.map(|fragment| fragment.files.len()).sum(),
+            fragments_added: groups.iter().map(|(_, new)| new).sum(),
+        }
+    }
 }
 
 impl Dataset {
@@ -76,24 +90,9 @@ impl CompactBuilder<'_> {
 
     /// Commits the compaction, unless there is nothing to rewrite.
     pub async fn execute(mut self) -> Result<CompactStats> {
-        self.compact.sizes.check("target_rows_per_fragment")?;
-        if !(0.0..=1.0).contains(&self.compact.deleted_share) {
-            return Err(Error::invalid(format!(
-                "materialize_deletions_threshold must be from 0 to 1, not {}",
-                self.compact.deleted_share
-            )));
-        }
-        if self.compact.order.as_ref().is_some_and(Vec::is_empty) {
-            return Err(Error::invalid("name at least one column to cluster by"));
-        }
+        self.compact.check()?;
         self.dataset.commit(&mut self.compact).await?;
-        let groups = self.compact.written.map(|written| written.rewrite.groups).unwrap_or_default();
-        let old = groups.iter().flat_map(|(old, _)| old);
-        Ok(CompactStats {
-            fragments_removed: old.clone().count(),
-            files_removed: old.map(|fragment| fragment.files.len()).sum(),
-            fragments_added: groups.iter().map(|(_, new)| new).sum(),
-        })
+        Ok(self.compact.written.map(|written| CompactStats::of(&written.rewrite.groups)).unwrap_or_default())
     }
 }
 
@@ -113,7 +112,34 @@ struct Written {
     keeps_order: bool,
 }
 
+impl Written {
+    /// If it still holds for `latest`, the rows of each new fragment that are now deleted.
+    async fn deleted_if_reusable(&self, latest: &Snapshot) -> Result<Option<Vec<RowRanges>>> {
+        if !self.rewrite.rows.schema.same_fields(&latest.schema) {
+            Ok(None)
+        } else if latest.has_unchanged(&self.rewrite.old_fragments()).await? {
+            Ok(Some(Vec::new()))
+        } else if self.keeps_order {
+            deleted_since(latest, &self.rewrite).await
+        } else {
+            Ok(None)
+        }
+    }
+}
+
 impl Compact {
+    fn check(&self) -> Result<()> {
+        self.sizes.check("target_rows_per_fragment")?;
+        let share = self.deleted_share;
+        if !(0.0..=1.0).contains(&share) {
+            return Err(Error::invalid(format!("materialize_deletions_threshold must be from 0 to 1, not {share}")));
+        }
+        if self.order.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::invalid("name at least one column to cluster by"));
+        }
+        Ok(())
+    }
+
     /// One that rewrites just the fragments that are `wanted`.
     pub(super) fn of_only(wanted: fn(&Fragment, &Schema) -> bool) -> Self {
         Self { only: Some(wanted), ..Self::default() }
@@ -129,33 +155,28 @@ impl Compact {
         if self.order.is_some() || self.rewrite_all {
             return Ok(Vec::from_iter(Some(fragments).filter(|all| !all.is_empty())));
         }
-        let is_due = |fragment: &Fragment| {
-            fragment.deletions.rows() as f64 > self.deleted_share * fragment.rows as f64
-                || !has_plain_columns(fragment, &snapshot.schema)
-        };
-        let pays = |run: &&[Arc<Fragment>]| {
-            let rows: u64 = run.iter().map(|fragment| fragment.live_rows()).sum();
-            rows.div_ceil(self.sizes.rows) < run.len() as u64 || run.iter().any(|fragment| is_due(fragment))
-        };
-        let runs = fragments.split(|fragment| fragment.rows >= self.sizes.rows && !is_due(fragment));
-        Ok(runs.filter(pays).map(<[_]>::to_vec).collect())
+        let is_settled =
+            |fragment: &Fragment| fragment.rows >= self.sizes.rows && !self.is_due(fragment, &snapshot.schema);
+        let runs = fragments.split(|fragment| is_settled(fragment));
+        Ok(runs.filter(|run| self.pays(run, &snapshot.schema)).map(<[_]>::to_vec).collect())
+    }
+
+    /// Whether `fragment` is worth rewriting even alone.
+    fn is_due(&self, fragment: &Fragment, schema: &Schema) -> bool {
+        fragment.deletions.rows() as f64 > self.deleted_share * fragment.rows as f64
+            || !has_plain_columns(fragment, schema)
+    }
+
+    /// Whether a run of neighbours is worth rewriting.
+    fn pays(&self, run: &[Arc<Fragment>], schema: &Schema) -> bool {
+        let rows: u64 = run.iter().map(|fragment| fragment.live_rows()).sum();
+        rows.div_ceil(self.sizes.rows) < run.len() as u64 || run.iter().any(|fragment| self.is_due(fragment, schema))
     }
 
     /// What was written before a lost race, if it still holds; with the rows of each new fragment that are now deleted.
     async fn reusable(&mut self, latest: &Snapshot) -> Result<Option<(Written, Vec<RowRanges>)>> {
-        let Some(written) =
-            self.written.take().filter(|written| written.rewrite.rows.schema.same_fields(&latest.schema))
-        else {
-            return Ok(None);
-        };
-        let deleted = if latest.has_unchanged(&written.rewrite.old_fragments()).await? {
-            Some(Vec::new())
-        } else if written.keeps_order {
-            deleted_since(latest, &written.rewrite).await?
-        } else {
-            None
-        };
-        Ok(deleted.map(|deleted| (written, deleted)))
+        let Some(written) = self.written.take() else { return Ok(None) };
+        Ok(written.deleted_if_reusable(latest).await?.map(|deleted| (written, deleted)))
     }
 
     /// `None` if there is nothing to rewrite.
@@ -188,14 +209,25 @@ impl Change for Compact {
         };
         segments::cover_rewritten(transaction, latest, &mut written.rewrite.rows).await?;
 
-        let mut rewrite = self.written.insert(written).rewrite.clone();
-        for (new, rows) in rewrite.rows.fragments.iter_mut().zip(deleted).filter(|(_, rows)| !rows.is_empty()) {
-            new.deletions =
-                latest.files.prepare_deletion(new, rows, || transaction.new_file(Folder::Deletions).0).await?.result;
-        }
+        let rewrite =
+            with_deletions(self.written.insert(written).rewrite.clone(), deleted, transaction, latest).await?;
         rewrite::apply(&rewrite, &mut draft).await?;
         Ok(Some(draft))
     }
+}
+
+/// `rewrite` with these rows of each of its new fragments `deleted`.
+async fn with_deletions(
+    mut rewrite: Rewrite,
+    deleted: Vec<RowRanges>,
+    transaction: &Transaction,
+    latest: &Snapshot,
+) -> Result<Rewrite> {
+    for (new, rows) in rewrite.rows.fragments.iter_mut().zip(deleted).filter(|(_, rows)| !rows.is_empty()) {
+        let new_path = || transaction.new_file(Folder::Deletions).0;
+        new.deletions = latest.files.prepare_deletion(new, rows, new_path).await?.result;
+    }
+    Ok(rewrite)
 }
 
 /// For each new fragment of a rewrite that kept the order, its rows that rivals have deleted since they were read. `None`
