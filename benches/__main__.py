@@ -24,6 +24,7 @@ SUITES = (
     "lake",
     "keys",
     "text",
+    "spark",
 )
 
 _DOCS = Path(__file__).resolve().parents[1] / "docs"
