@@ -136,6 +136,32 @@ def test_workers_build_a_vector_index_with_its_name_and_metric(ray, uri):
     assert (index.name, index.details["metric"], index.num_unindexed_rows) == ("near", "dot", 0)
 
 
+def test_a_lookup_is_one_task(ray, uri):
+    dataset = pilum.write_dataset(orders(20_000), uri, max_rows_per_file=2000)
+    dataset.create_scalar_index("code", "BTREE")
+    assert len(pilum.ray._Source(dataset, None, "code = 77", None).get_read_tasks(8)) == 1
+    assert pilum.ray.read_pilum(dataset, ["code"], "code = 77").take_all() == [{"code": 77}]
+
+
+def test_counts_and_limits_leave_out_deleted_rows(ray, uri):
+    dataset = pilum.write_dataset(orders(400), uri, max_rows_per_file=100)
+    dataset.create_scalar_index("code", "BTREE")
+    dataset.delete("code < 50")
+    rows = pilum.ray.read_pilum(dataset, ["code"], "code < 60")
+    assert (rows.count(), len(rows.limit(7).take_all())) == (10, 7)
+
+
+def test_workers_compact_in_one_commit_that_keeps_the_index(ray, uri):
+    dataset = pilum.write_dataset(orders(400), uri, max_rows_per_file=50, auto_optimize=False)
+    dataset.create_scalar_index("id", "BTREE")
+    dataset.delete("id = 6")
+    before = dataset.to_table()
+    metrics = pilum.ray.compact_files(dataset, target_rows_per_fragment=200)
+    assert (dataset.version, metrics.fragments_removed, metrics.fragments_added) == (4, 8, 2)
+    assert (dataset.to_table(), dataset.describe_indices()[0].num_unindexed_rows) == (before, 0)
+    assert ids(dataset, "id IN (5, 6, 395)", **BY_INDEX) == [5, 395]
+
+
 def test_the_example_of_the_manual_runs(ray, tmp_path, monkeypatch):
     page = Path(__file__).resolve().parents[2] / "docs" / "integrations.md"
     [example] = re.findall(r"^```py\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)

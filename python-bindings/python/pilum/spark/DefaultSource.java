@@ -1,7 +1,13 @@
 // Spark finds this class for the format "pilum". It is compiled by Janino, so it has no generics and no lambdas.
 package pilum;
 
+import java.math.BigDecimal;
+import java.time.Instant;
+import java.time.LocalDate;
+import java.time.LocalDateTime;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Date;
 import java.util.List;
 import java.util.Map;
 import org.apache.spark.sql.connector.catalog.Table;
@@ -19,6 +25,7 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import scala.Option;
+import scala.Product;
 
 /**
  * Spark's provider of Python data sources, with a plan for each scan.
@@ -79,7 +86,13 @@ public class DefaultSource extends PythonDataSourceV2 {
         }
 
         public Filter[] pushFilters(Filter[] offered) {
-            filters = offered;
+            List intact = new ArrayList();
+            for (Filter filter : offered) {
+                if (Values.reachPythonIntact(filter)) {
+                    intact.add(filter);
+                }
+            }
+            filters = (Filter[]) intact.toArray(new Filter[0]);
             return offered;
         }
 
@@ -109,6 +122,58 @@ public class DefaultSource extends PythonDataSourceV2 {
                 builder.pushFilters(filters);
             }
             return builder.build();
+        }
+    }
+
+    /**
+     * Some values of a filter change on their way to Python, or fail the query there.
+     *
+     * Decimals are rounded to 28 digits, and bytes that are not UTF-8 are replaced. Early days and times pass through
+     * Java's old calendar, which lacks some of them, and Python has no year after 9999.
+     */
+    static class Values {
+        static final int MOST_DIGITS = 28;
+        static final long FIRST_DAY = LocalDate.of(1901, 1, 1).toEpochDay();
+        static final long LAST_DAY = LocalDate.of(9999, 12, 29).toEpochDay();
+        static final long SECONDS_IN_DAY = 86400L;
+
+        static boolean reachPythonIntact(Object value) {
+            if (value instanceof Product) {
+                Product filter = (Product) value;
+                Object[] parts = new Object[filter.productArity()];
+                for (int at = 0; at < parts.length; at++) {
+                    parts[at] = filter.productElement(at);
+                }
+                return reachPythonIntact(parts);
+            }
+            if (value instanceof Object[]) {
+                for (Object part : (Object[]) value) {
+                    if (!reachPythonIntact(part)) {
+                        return false;
+                    }
+                }
+                return true;
+            }
+            if (value instanceof BigDecimal) {
+                return ((BigDecimal) value).stripTrailingZeros().precision() <= MOST_DIGITS;
+            }
+            if (value instanceof String) {
+                return ((String) value).indexOf(0xFFFD) < 0;
+            }
+            if (value instanceof Date) {
+                return isUsualDay(((Date) value).getTime() / 1000 / SECONDS_IN_DAY);
+            }
+            if (value instanceof Instant) {
+                return isUsualDay(((Instant) value).getEpochSecond() / SECONDS_IN_DAY);
+            }
+            if (value instanceof LocalDateTime) {
+                return isUsualDay(((LocalDateTime) value).toLocalDate().toEpochDay());
+            }
+            return !(value instanceof LocalDate) || isUsualDay(((LocalDate) value).toEpochDay());
+        }
+
+        static boolean isUsualDay(long sinceEpoch) {
+            return FIRST_DAY <= sinceEpoch && sinceEpoch <= LAST_DAY;
         }
     }
 }

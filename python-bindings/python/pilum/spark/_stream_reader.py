@@ -42,6 +42,12 @@ class StreamReader(DataSourceStreamReader):
         self._version, self._schema, self._since = version, arrow_schema(schema), options.count("since")
         self._columns = [name for name in self._schema.names if name not in (_COMMIT_VERSION, _CHANGE_TYPE)]
         self._split_size = options.count("split_size") or SPLIT_BYTES
+        chosen = options.names("columns") or version.open().schema.names
+        if taken := {_COMMIT_VERSION, _CHANGE_TYPE}.intersection(chosen):
+            raise InvalidInputError(
+                f"a stream cannot read a column named {min(taken)!r}, as the change feed has one; "
+                "leave it out with the option columns"
+            )
 
     def initialOffset(self) -> dict[str, Any]:
         return {"version": self._since, "dataset": self._version.open()._native.uuid()}
