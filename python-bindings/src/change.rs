@@ -162,6 +162,7 @@ impl Change {
         let merge = clauses.iter().try_fold(merge, |merge, (clause, condition)| match &clause[..] {
             "update" => Ok(merge.when_matched_update_all(condition.as_deref())),
             "delete" => Ok(merge.when_matched_delete(condition.as_deref())),
+            "fail" => Ok(merge.when_matched_fail()),
             "insert" => Ok(merge.when_not_matched_insert_all(condition.as_deref())),
             "delete_missing" => Ok(merge.when_not_matched_by_source_delete(condition.as_deref())),
             _ => Err(invalid(format!("no merge clause {clause:?}"))),

@@ -125,6 +125,7 @@ fn with_option(scanner: pilum::Scanner, name: &str, value: &Bound<'_, PyAny>) ->
         "row_ranges" => scanner
             .row_ranges(value.cast::<RowRanges>().map_err(|cause| wrong("RowRanges")(cause.into()))?.get().0.clone()),
         "fragments" => scanner.fragments(value.extract::<Vec<u32>>()?),
+        "with_row_id" => scanner.with_row_id(flag()?),
         "with_row_address" => scanner.with_row_address(flag()?),
         "use_scalar_index" if value.eq("always")? => scanner.use_scalar_index(IndexUse::Always),
         "use_scalar_index" => {

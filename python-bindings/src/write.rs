@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use pilum::{AdoptBuilder, WriteBuilder};
+use pilum::{AdoptBuilder, SchemaMode, WriteBuilder};
 use pyo3::prelude::*;
 
 use crate::arguments::{Commit, Place, Source, parts, reader, write_mode};
 use crate::dataset::Dataset;
-use crate::errors::to_python;
+use crate::errors::{invalid, to_python};
 use crate::run::{Watcher, run};
 
 #[pyclass(frozen, module = "pilum._pilum")]
@@ -37,6 +37,15 @@ impl Write {
 
     fn with_primary_key(&self, columns: Option<Vec<String>>) -> Self {
         Self(columns.into_iter().fold(self.0.clone(), WriteBuilder::primary_key))
+    }
+
+    fn with_schema_mode(&self, name: Option<&str>) -> PyResult<Self> {
+        let mode = match name {
+            None => SchemaMode::Strict,
+            Some("merge") => SchemaMode::Merge,
+            Some(other) => return Err(invalid(format!("schema_mode must be \"merge\" or None, not {other:?}"))),
+        };
+        Ok(Self(self.0.clone().schema_mode(mode)))
     }
 
     fn execute(&self, data: &Bound<'_, PyAny>, progress: &Bound<'_, PyAny>) -> PyResult<Dataset> {

@@ -28,10 +28,11 @@ def to_table(frame: Any, declared: pa.Schema | None, destination: Callable[[], p
     table = _converted(frame, declared)
     # An index that is left out has no column.
     for name, level, exact in zip(_pandas_metadata.index_columns(table.schema), levels, exact_levels, strict=False):
-        if exact is not None:
-            table = _replaced(table, name, exact)
-        elif isinstance(level, sys.modules["pandas"].RangeIndex) and _lacks(destination(), name):
+        only_labels_rows = level.name is None or isinstance(level, sys.modules["pandas"].RangeIndex)
+        if only_labels_rows and _lacks(destination(), name):
             table = table.drop_columns(name)
+        elif exact is not None:
+            table = _replaced(table, name, exact)
     return _in_column_zones(table, destination)
 
 

@@ -28,6 +28,7 @@ def write_dataset(
     cluster_by: str | Sequence[str] | None = None,
     auto_optimize: bool = True,
     *,
+    schema_mode: Literal["merge"] | None = None,
     primary_key: str | Sequence[str] | None = None,
     config: Config = None,
     transaction: TransactionId = None,
@@ -51,6 +52,8 @@ def write_dataset(
             them. A scalar sorts ascending with nulls last, and a box or a geometry along a Hilbert curve.
         auto_optimize: Whether an append, and later changes through the handle that is returned, also merge the small
             fragments and index segments that earlier writes left.
+        schema_mode: An append takes whatever fits the dataset's columns without loss, and refuses the rest. With
+            "merge" it also adds new columns and widens old ones, in the same commit.
         primary_key: Columns that no two rows may have the same values in; see `Dataset.set_primary_key`. An overwrite
             otherwise keeps the dataset's key by the names of its columns, and with an empty list removes it.
         config: Settings to store with the dataset, which this write and all later ones obey. See
@@ -67,6 +70,7 @@ def write_dataset(
     settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
     write = _write(place, mode, max_rows_per_file, page_size, cluster_by, auto_optimize).with_commit(settings, commit)
     write = write.with_primary_key(_key(primary_key))
+    write = write.with_schema_mode(_arguments.optional_text("schema_mode", schema_mode))
 
     def keeps_order() -> bool:
         stored = _existing(place) if mode != "create" else None

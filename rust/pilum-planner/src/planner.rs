@@ -42,7 +42,7 @@ impl Planner {
 
     /// Validates and normalises a filter. Every error in it surfaces here, before pruning could hide it.
     pub fn filter(&self, text: &str, params: &Params) -> Result<Filter> {
-        sql::with_expr(self, text, params, |expr| normalise(self, expr))
+        sql::with_expr(self, text, params, |expr| normalise(self, sql::as_condition(expr)))
     }
 
     /// Normalises conditions that DataFusion pushed down, which must all hold.

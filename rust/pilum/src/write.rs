@@ -20,7 +20,7 @@ use crate::snapshot::OpenSnapshot;
 use crate::staged::{self, Receipts};
 use crate::transaction::{Change, Settings, Transaction, owned_by_table};
 use crate::upkeep::Upkeep;
-use crate::{CommitOptions, Dataset, Progress, Staged, WriteMode, geometry, primary_key, segments};
+use crate::{CommitOptions, Dataset, Progress, SchemaMode, Staged, WriteMode, fit, geometry, primary_key, segments};
 
 /// Creates a dataset, appends to one or overwrites one. The input is streamed, and committed whole or not at all.
 #[derive(Debug, Clone)]
@@ -28,6 +28,7 @@ use crate::{CommitOptions, Dataset, Progress, Staged, WriteMode, geometry, prima
 pub struct WriteBuilder {
     uri: Uri,
     mode: WriteMode,
+    schema_mode: SchemaMode,
     sizes: FileSizes,
     cluster_by: Vec<String>,
     primary_key: Option<Vec<String>>,
@@ -39,8 +40,8 @@ pub struct WriteBuilder {
 impl WriteBuilder {
     /// A write that creates a dataset at a path or a URL.
     pub fn new(uri: impl Into<Uri>) -> Self {
-        let (mode, sizes, cluster_by, config, options, settings) = Default::default();
-        Self { uri: uri.into(), mode, sizes, cluster_by, primary_key: None, config, options, settings }
+        let (mode, schema_mode, sizes, cluster_by, config, options, settings) = Default::default();
+        Self { uri: uri.into(), mode, schema_mode, sizes, cluster_by, primary_key: None, config, options, settings }
     }
 
     /// Whether an append also [tidies what earlier writes left](Dataset::auto_optimize). It does by default.
@@ -55,9 +56,14 @@ impl WriteBuilder {
         self
     }
 
-    /// What to do if the dataset exists. An append matches columns by name.
+    /// What to do if the dataset exists. An append matches columns by name, and takes whatever fits them without loss.
     pub fn mode(self, mode: WriteMode) -> Self {
         Self { mode, ..self }
+    }
+
+    /// Whether an append may add columns and widen them.
+    pub fn schema_mode(self, schema_mode: SchemaMode) -> Self {
+        Self { schema_mode, ..self }
     }
 
     /// The most rows in one file, which is one fragment. The default is 1,048,576.
@@ -170,20 +176,23 @@ impl WriteBuilder {
     ) -> Result<NewRows> {
         stored_schema(&given)?;
         let (base, kept) = (transaction.base.as_deref(), transaction.kept(self.mode));
-        let schema = match kept {
-            Some(kept) => geometry::for_rows_of(&kept.schema, &given)?,
+        let grown = kept.map(|kept| self.evolved(kept, &given)).transpose()?.flatten();
+        let schema = match grown.as_ref().or(kept.map(|kept| &kept.schema)) {
+            Some(schema) => geometry::for_rows_of(schema, &given)?,
             // These are the ids that the commit gives, unless a rival takes some first.
             None => Arc::new(new_schema(given.clone(), base.map_or(0, Snapshot::next_field_id))?),
         };
         self.primary_key.iter().try_for_each(|names| primary_key::resolve(&schema, names).map(drop))?;
-        let mut order = column_order(&schema, &given)?;
-        let mut ordered_for = given;
+        let fitted = |batch| if kept.is_some() { fit::with_columns_of(schema.arrow(), batch) } else { Ok(batch) };
+        let mut ordered_for = fitted(RecordBatch::new_empty(given))?.schema();
+        let mut order = column_order(&schema, &ordered_for)?;
 
         let mut files = OrderedFiles::new(transaction, &schema, self.file_options(base, &schema)?)?;
         let mut categories = Recorder::new(&schema);
         let mut batches =
             std::pin::pin!(transaction.settings.reporter.track("writing rows", None, batches, RecordBatch::num_rows));
         while let Some(batch) = batches.try_next().await? {
+            let batch = fitted(batch)?;
             if batch.schema_ref().fields() != ordered_for.fields() {
                 ordered_for = batch.schema();
                 order = column_order(&schema, &ordered_for)?;
@@ -191,7 +200,13 @@ impl WriteBuilder {
             categories.record_batch(&batch)?;
             files.write(batch.project(&order)?).await?;
         }
-        new_rows(&categories.finish(), kept, files.finish().await?)
+        // A rival may take the ids of new columns first, so rows that have any are matched by name at the commit.
+        new_rows(&categories.finish(), kept.filter(|_| grown.is_none()), files.finish().await?)
+    }
+
+    /// The columns of `snapshot` with room for rows of `given`, if they lack that and may change.
+    fn evolved(&self, snapshot: &Snapshot, given: &SchemaRef) -> Result<Option<Arc<Schema>>> {
+        if self.schema_mode == SchemaMode::Merge { fit::evolved(snapshot, given) } else { Ok(None) }
     }
 
     fn file_options(&self, base: Option<&Snapshot>, schema: &Schema) -> Result<FileOptions> {
@@ -231,7 +246,7 @@ impl Change for AddRows<'_> {
     }
 
     async fn apply(&mut self, transaction: &Transaction, latest: &Arc<OpenSnapshot>) -> Result<Option<Draft>> {
-        let draft = self.write.mode.begin(latest, &self.parts[0].schema)?;
+        let mut draft = self.write.mode.begin(latest, &self.parts[0].schema)?;
         if self.write.mode != WriteMode::Append {
             return self.added_to(draft).await.map(Some);
         }
@@ -241,6 +256,9 @@ impl Change for AddRows<'_> {
             return Err(Error::invalid("the dataset has another primary key; change that with set_primary_key"));
         }
         for part in &mut self.parts {
+            if let Some(schema) = self.write.evolved(&draft, part.schema.arrow())? {
+                geometry::set_schema(&mut draft, schema).await?;
+            }
             segments::cover_if_many(transaction, latest, part).await?;
         }
         let draft = self.added_to(draft).await?;

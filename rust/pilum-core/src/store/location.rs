@@ -57,7 +57,10 @@ impl Location {
                         "a URL cannot hold a port or credentials; give those as storage options",
                     ));
                 }
-                let remote = Remote::connect(&scheme.to_lowercase(), bucket, &options)?;
+                let remote = match &scheme.to_lowercase()[..] {
+                    "memory" => Remote::given(&format!("memory://{bucket}"), super::memory::store(bucket)),
+                    scheme => Remote::connect(scheme, bucket, &options)?,
+                };
                 let root = Self { uri: remote.root.clone(), remote: Some(remote), path: Path::default(), options };
                 return Ok(root.at(Path::parse(key).map_err(|cause| bad(&cause))?));
             }

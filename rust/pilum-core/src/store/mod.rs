@@ -6,6 +6,7 @@ mod create;
 mod file;
 mod listing;
 mod location;
+mod memory;
 mod upload;
 mod uri;
 

@@ -5,12 +5,14 @@
 
 mod keys;
 mod path;
+mod text;
 
 use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 
 pub(crate) use self::keys::{Getter, as_keys};
 pub use self::path::JsonPath;
 use self::path::Step;
+pub(crate) use self::text::{compact, is_item, items};
 
 /// What a well-formed document has at a path.
 pub(crate) enum Found {
@@ -31,22 +33,28 @@ impl JsonPath {
     /// `None` if `document` is not JSON. All of it is parsed, so that does not depend on the path.
     pub(crate) fn find(&self, document: &[u8]) -> Option<Found> {
         let mut parser = Jiter::new(document);
-        let found = parser.peek().and_then(|next| descend(&mut parser, next, &self.0)).ok()?;
-        parser.finish().is_ok().then_some(found)
+        let found = parser.peek().and_then(|next| descend(&mut parser, next, &self.0, &value)).ok()?;
+        parser.finish().is_ok().then(|| found.unwrap_or(Found::Nothing))
     }
 }
 
-/// Passes the value that starts with `next`. Of two members with one name, the last counts.
-fn descend(parser: &mut Jiter<'_>, next: Peek, steps: &[Step]) -> Result<Found, JiterError> {
-    let mut found = Found::Nothing;
+/// Passes the value that starts with `next`, and has `read` pass the one at `steps` in it. Of two members with one name,
+/// the last counts.
+fn descend<T>(
+    parser: &mut Jiter<'_>,
+    next: Peek,
+    steps: &[Step],
+    read: &impl Fn(&mut Jiter<'_>, Peek) -> Result<T, JiterError>,
+) -> Result<Option<T>, JiterError> {
+    let mut found = None;
     match (steps, next) {
-        ([], _) => found = value(parser, next)?,
+        ([], _) => found = Some(read(parser, next)?),
         ([Step::Member(name), rest @ ..], Peek::Object) => {
             let mut member = parser.known_object()?.map(|key| key == name);
             while let Some(wanted) = member {
                 let next = parser.peek()?;
                 if wanted {
-                    found = descend(parser, next, rest)?
+                    found = descend(parser, next, rest, read)?
                 } else {
                     parser.known_skip(next)?
                 }
@@ -57,7 +65,7 @@ fn descend(parser: &mut Jiter<'_>, next: Peek, steps: &[Step]) -> Result<Found, 
             let (mut item, mut at) = (parser.known_array()?, 0);
             while let Some(next) = item {
                 if at == *position {
-                    found = descend(parser, next, rest)?
+                    found = descend(parser, next, rest, read)?
                 } else {
                     parser.known_skip(next)?
                 }

@@ -20,6 +20,7 @@ use pilum_core::types::plain_type;
 
 use super::arithmetic::CheckedArithmetic;
 use super::hooks::PlannerHooks;
+use super::json_text::JsonTextFunction;
 use super::{BoxFunction, ContainsTokens, JsonFunction, growth, time};
 
 pub(super) const UTC: &str = "+00:00";
@@ -43,8 +44,14 @@ pub fn sql_config() -> ConfigOptions {
 /// Every scalar function: DataFusion's or Pilum's in its place, and those on boxes, JSON and tokens.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
-        let own = [time::functions(), BoxFunction::all(), JsonFunction::all(), vec![Arc::new(ContainsTokens.into())]]
-            .concat();
+        let own = [
+            time::functions(),
+            BoxFunction::all(),
+            JsonFunction::all(),
+            JsonTextFunction::all(),
+            vec![Arc::new(ContainsTokens.into())],
+        ]
+        .concat();
         let theirs = [
             datafusion_functions::all_default_functions(),
             datafusion_functions_nested::all_default_nested_functions(),

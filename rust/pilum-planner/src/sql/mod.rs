@@ -12,6 +12,7 @@ mod growth;
 mod guards;
 mod hooks;
 mod json;
+mod json_text;
 mod labels;
 mod literal;
 mod messages;
@@ -29,7 +30,7 @@ mod unify;
 use arrow::array::ArrayRef;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{Column, DataFusionError, plan_datafusion_err};
-use datafusion_expr::Expr;
+use datafusion_expr::{BinaryExpr, Expr, Operator};
 use pilum_core::types::{conform, plain_type};
 use pilum_core::{Error, Result};
 
@@ -69,9 +70,24 @@ pub(crate) fn with_expr<T>(
         |tree| {
             let expr = context::to_expr(tree, &planner.schema).map_err(invalid)?;
             let expr = bind::bind(expr, params, planner).map_err(invalid)?;
+            let expr = expr.transform_up(with_conditions).map_err(invalid)?.data;
             finish(rewrite::rewrite(expr, &planner.schema).map_err(invalid)?)
         },
     )
+}
+
+/// `expr` where a condition is wanted. There, as in Lance, `regexp_match` asks whether it finds anything.
+pub(crate) fn as_condition(expr: Expr) -> Expr {
+    if matches!(&expr, Expr::ScalarFunction(call) if call.name() == "regexp_match") { expr.is_not_null() } else { expr }
+}
+
+fn with_conditions(expr: Expr) -> datafusion_common::Result<Transformed<Expr>> {
+    match &expr {
+        Expr::Not(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }) => {
+            expr.map_children(|operand| Ok(Transformed::yes(as_condition(operand))))
+        }
+        _ => Ok(Transformed::no(expr)),
+    }
 }
 
 /// A condition that DataFusion pushed down, on top-level columns, as one on the planner's columns.

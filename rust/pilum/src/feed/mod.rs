@@ -106,6 +106,9 @@ impl Feed {
     fn new(table: &Table, last: Arc<Snapshot>, columns: &Requested, budget: Budget) -> Result<Self> {
         let viewer = Viewer::new(table, &last)?;
         let output = Output::new(&Scan::new(&viewer.view(&last, &[])?.snapshot).returning(columns.clone()))?;
+        if output.has_addresses() {
+            return Err(Error::invalid("the rows of a change feed have no address"));
+        }
         let added =
             [Field::new(COMMIT_VERSION, DataType::UInt64, false), Field::new(CHANGE_TYPE, DataType::Utf8, false)];
         if let Some(taken) = added.iter().find(|field| output.schema.column_with_name(field.name()).is_some()) {

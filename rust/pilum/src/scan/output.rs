@@ -14,6 +14,8 @@ use pilum_planner::{Columns, Projection};
 use super::Scan;
 
 const ROW_ADDRESS: &str = "_rowaddr";
+/// Rows have no other id than their address.
+const ROW_ID: &str = "_rowid";
 
 /// The columns that were asked for.
 #[derive(Clone, Default)]
@@ -29,10 +31,10 @@ pub(crate) enum Requested {
 
 #[derive(Clone)]
 pub(crate) struct Output {
-    projections: Vec<Projection>,
+    /// `None` stands for the address.
+    projections: Vec<Option<Projection>>,
     /// For each projection, the values that its dictionary starts with.
     categories: Vec<Option<Arc<Categories>>>,
-    with_row_address: bool,
     /// The columns that must be read, each once.
     pub columns: Vec<usize>,
     /// The result with plain types, in which batches are joined and reordered.
@@ -50,30 +52,43 @@ impl Output {
                 Arc::new(Field::clone(&node.declared).with_name(name).with_nullable(node.plain.is_nullable()))
             };
             let name = name.or(node.parent.map(|_| &node.name[..]));
-            (name.map_or_else(|| node.declared.clone(), renamed), Projection::Column(column))
+            (name.map_or_else(|| node.declared.clone(), renamed), Some(Projection::Column(column)))
+        };
+        let is_address = |name: &str| [ROW_ADDRESS, ROW_ID].contains(&name) && fields.named(name).is_none();
+        let named = |name: &String| {
+            Ok(if is_address(name) { (address_field(name), None) } else { stored(fields.resolve_name(name)?, None) })
         };
         let computed = |(name, sql): &(String, String)| {
+            if is_address(sql) {
+                return Ok((address_field(name), None));
+            }
             Ok(match planner.projection(sql, &scan.params)? {
                 Projection::Column(column) => stored(column, Some(name)),
                 Projection::Computed(value) => {
-                    (Arc::new(Field::new(name, value.data_type().clone(), true)), Projection::Computed(value))
+                    (Arc::new(Field::new(name, value.data_type().clone(), true)), Some(Projection::Computed(value)))
                 }
             })
         };
-        let (mut declared, projections): (Vec<FieldRef>, Vec<_>) = match &scan.returned.columns {
+        let (mut declared, mut projections): (Vec<FieldRef>, Vec<_>) = match &scan.returned.columns {
             Requested::All => fields.roots().iter().map(|&column| stored(column, None)).unzip(),
             Requested::Named(names) => {
                 let own = names.iter().filter(|name| !scan.ranking.adds(name) || fields.named(name).is_some());
-                own.map(|name| Ok(stored(fields.resolve_name(name)?, None))).collect::<Result<_>>()?
+                own.map(named).collect::<Result<_>>()?
             }
             Requested::Computed(columns) => columns.iter().map(computed).collect::<Result<_>>()?,
             Requested::Plain(columns) => {
-                columns.iter().map(|&column| (fields[column].plain.clone(), Projection::Column(column))).unzip()
+                columns.iter().map(|&column| (fields[column].plain.clone(), Some(Projection::Column(column)))).unzip()
             }
         };
-        declared.extend(scan.returned.with_row_address.then(address_field));
+        let added = [(ROW_ID, scan.returned.with_row_id), (ROW_ADDRESS, scan.returned.with_row_address)];
+        for (name, _) in added.into_iter().filter(|(_, is_wanted)| *is_wanted) {
+            if !is_address(name) || declared.iter().all(|field| field.name() != name) {
+                declared.push(address_field(name));
+                projections.push(None);
+            }
+        }
         let declared = match scan.returned.columns {
-            Requested::All if !scan.returned.with_row_address => schema.arrow().clone(),
+            Requested::All if projections.iter().all(Option::is_some) => schema.arrow().clone(),
             Requested::Plain(_) => Arc::new(Schema::new(declared)),
             _ => {
                 let mut names = HashSet::new();
@@ -83,13 +98,12 @@ impl Output {
                 Arc::new(Schema::new_with_metadata(declared, schema.arrow().metadata().clone()))
             }
         };
-        let categories = |projection: &Projection| match projection {
-            Projection::Column(column) => schema.categories.get(&schema.ids()[*column]).cloned(),
-            Projection::Computed(_) => None,
+        let categories = |projection: &Option<Projection>| match projection {
+            Some(Projection::Column(column)) => schema.categories.get(&schema.ids()[*column]).cloned(),
+            _ => None,
         };
         Ok(Self {
             categories: projections.iter().map(categories).collect(),
-            with_row_address: scan.returned.with_row_address,
             columns: columns_of(&projections),
             plain: plain_schema(&declared),
             schema: declared,
@@ -100,16 +114,23 @@ impl Output {
     /// These columns with their plain types, in this order, and perhaps then the address.
     pub fn plain(fields: &FieldTree, columns: &[usize], with_row_address: bool) -> Self {
         let plain = columns.iter().map(|&column| fields[column].plain.clone());
-        let schema = Arc::new(Schema::new(Vec::from_iter(plain.chain(with_row_address.then(address_field)))));
-        let projections = Vec::from_iter(columns.iter().copied().map(Projection::Column));
+        let schema =
+            Arc::new(Schema::new(Vec::from_iter(plain.chain(with_row_address.then(|| address_field(ROW_ADDRESS))))));
+        let projections = Vec::from_iter(
+            columns.iter().map(|&column| Some(Projection::Column(column))).chain(with_row_address.then_some(None)),
+        );
         Self {
-            categories: vec![None; columns.len()],
-            with_row_address,
+            categories: vec![None; projections.len()],
             columns: columns_of(&projections),
             plain: schema.clone(),
             schema,
             projections,
         }
+    }
+
+    /// Whether any of its columns is the address.
+    pub fn has_addresses(&self) -> bool {
+        self.projections.iter().any(Option::is_none)
     }
 
     /// The same columns, any of which may be null.
@@ -136,13 +157,13 @@ impl Output {
     }
 
     /// The plain result for some rows, of which `columns` were read.
-    pub fn project(&self, columns: &Columns, addresses: impl FnOnce() -> ArrayRef) -> Result<RecordBatch> {
-        let project = |projection: &Projection| match projection {
-            Projection::Column(column) => Ok(columns.get(*column).clone()),
-            Projection::Computed(value) => value.evaluate(columns, None),
+    pub fn project(&self, columns: &Columns, addresses: impl Fn() -> ArrayRef) -> Result<RecordBatch> {
+        let project = |projection: &Option<Projection>| match projection {
+            Some(Projection::Column(column)) => Ok(columns.get(*column).clone()),
+            Some(Projection::Computed(value)) => value.evaluate(columns, None),
+            None => Ok(addresses()),
         };
-        let mut arrays = self.projections.iter().map(project).collect::<Result<Vec<_>>>()?;
-        arrays.extend(self.with_row_address.then(addresses));
+        let arrays = self.projections.iter().map(project).collect::<Result<Vec<_>>>()?;
         Ok(batch(&self.plain, arrays, columns.rows)?)
     }
 
@@ -152,7 +173,7 @@ impl Output {
             out.push(plain);
             return Ok(());
         }
-        let (rows, categories) = (plain.num_rows(), self.categories.iter().map(Option::as_deref).chain([None]));
+        let (rows, categories) = (plain.num_rows(), self.categories.iter().map(Option::as_deref));
         let arrays = plain.columns().iter().zip(self.schema.fields()).zip(categories);
         match arrays.map(|((array, field), categories)| restore(array, field.data_type(), categories)).collect() {
             Ok(arrays) => out.push(batch(&self.schema, arrays, rows)?),
@@ -166,8 +187,8 @@ impl Output {
     }
 }
 
-fn address_field() -> FieldRef {
-    Arc::new(Field::new(ROW_ADDRESS, DataType::UInt64, false))
+fn address_field(name: &str) -> FieldRef {
+    Arc::new(Field::new(name, DataType::UInt64, false))
 }
 
 /// The addresses of `rows` of a fragment.
@@ -190,9 +211,9 @@ fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<Recor
     RecordBatch::try_new_with_options(schema.clone(), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))
 }
 
-fn columns_of(projections: &[Projection]) -> Vec<usize> {
+fn columns_of(projections: &[Option<Projection>]) -> Vec<usize> {
     let mut columns = Vec::with_capacity(projections.len());
-    for projection in projections {
+    for projection in projections.iter().flatten() {
         match projection {
             Projection::Column(column) => columns.push(*column),
             Projection::Computed(value) => columns.extend(value.columns()),

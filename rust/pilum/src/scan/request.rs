@@ -77,6 +77,7 @@ pub(super) struct Window {
 #[derive(Clone, Default)]
 pub(crate) struct Returned {
     pub columns: Requested,
+    pub with_row_id: bool,
     pub with_row_address: bool,
     pub batch_size: Option<usize>,
 }

@@ -91,6 +91,11 @@ impl Scanner {
         self.with(|scan| scan.returned.with_row_address = wanted)
     }
 
+    /// Adds the column `_rowid`. A row's id is its address, so an update or a compaction gives it another.
+    pub fn with_row_id(self, wanted: bool) -> Self {
+        self.with(|scan| scan.returned.with_row_id = wanted)
+    }
+
     /// Returns the rows whose vectors are nearest, nearest first, with the column `_distance` after the others.
     ///
     /// A limit and an offset then count among the neighbours of each query.

@@ -62,7 +62,9 @@ impl Analyzer {
     pub(super) fn term<'a>(&self, token: &'a str) -> Option<Cow<'a, str>> {
         let settings = &self.settings;
         let mut term = if settings.lower_case { lower_case(token) } else { token.into() };
-        if settings.max_token_length.is_some_and(|most| term.len() >= most && term.chars().count() >= most) || self.stop_words.contains(&*term) {
+        if settings.max_token_length.is_some_and(|most| term.len() >= most && term.chars().count() >= most)
+            || self.stop_words.contains(&*term)
+        {
             return None;
         }
 

@@ -140,7 +140,8 @@ impl Part {
     async fn used_terms_near(&self, fuzzy: &Fuzzy, used: &Used, counters: &Counters) -> Result<Vec<(String, u64)>> {
         let mut terms = self.terms_near(fuzzy, counters).await?;
         if used.is_some() {
-            let lists = try_join_all(Vec::from_iter(terms.iter().map(|(term, _)| self.list(term, false, counters)))).await?;
+            let lists =
+                try_join_all(Vec::from_iter(terms.iter().map(|(term, _)| self.list(term, false, counters)))).await?;
             for ((_, rows), list) in terms.iter_mut().zip(lists) {
                 *rows = list.map_or(0, |list| rows_of(&list, used));
             }

@@ -102,7 +102,12 @@ impl TextSearch {
         }
 
         let columns = corpora.into_iter().zip(terms).map(|(corpus, terms)| Column::load(corpus, terms, counters));
-        Ok(Self { columns: try_join_all(Vec::from_iter(columns)).await?, clause, expansions, budget: counters.budget().clone() })
+        Ok(Self {
+            columns: try_join_all(Vec::from_iter(columns)).await?,
+            clause,
+            expansions,
+            budget: counters.budget().clone(),
+        })
     }
 
     /// About how many postings it may go through.
@@ -124,10 +129,7 @@ impl TextSearch {
     /// The scores and the numbers of the best `k` rows, best first. Of two that score alike, the earlier comes first.
     ///
     /// `next_allowed` gives the first row that may be returned, from the one that it is given on.
-    pub fn best(
-        &self,
-        k: usize,
-        next_allowed: &dyn Fn(u64) -> Option<u64>) -> Result<Vec<(f32, u64)>> {
+    pub fn best(&self, k: usize, next_allowed: &dyn Fn(u64) -> Option<u64>) -> Result<Vec<(f32, u64)>> {
         let (mut best, mut start) = (Top::new(k), next_allowed(0).filter(|_| k > 0));
         while let Some(first) = start
             && let Some(end) = self.columns.iter().filter_map(|column| Some(column.span_of(first)?.rows.end)).min()

@@ -94,6 +94,12 @@ impl<'a> MatchedClauses<'a> {
             let mut undecided = BooleanBuffer::new_set(pairs.addresses.len());
             for (action, condition) in &self.clauses {
                 let taken = condition.evaluate_among(&self.columns_of(&pairs, condition)?, &undecided)?;
+                if let Some(pair) = taken.set_indices().next().filter(|_| *action == Action::Fail) {
+                    let row = pairs.positions[pair];
+                    return Err(Error::invalid(format!(
+                        "the merge failed, as it was told to: row {row} of the source matched"
+                    )));
+                }
                 undecided = &undecided ^ &taken;
                 taken.set_indices().for_each(|pair| changed.mark(pairs.addresses[pair]));
                 if *action == Action::Update {

@@ -8,7 +8,7 @@ mod source;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
-use futures::Stream;
+use futures::{Stream, StreamExt};
 use pilum_core::{Error, Result};
 use pilum_planner::{Filter, Params, Planner};
 
@@ -17,6 +17,7 @@ use self::matched::{Matched, MatchedClauses};
 use self::source::{Source, SourceColumns};
 use super::{Editor, Edits, RowChange, Target};
 use crate::files::{FileOptions, FileSizes, OrderedFiles, new_rows, pulled};
+use crate::fit;
 use crate::scan::Addresses;
 use crate::snapshot::OpenSnapshot;
 use crate::transaction::Transaction;
@@ -66,6 +67,7 @@ struct Clauses {
 enum Action {
     Update,
     Delete,
+    Fail,
 }
 
 fn or_true(condition: Option<&str>) -> String {
@@ -102,6 +104,12 @@ impl Clauses {
 impl<'a> MergeBuilder<'a> {
     pub(crate) fn new(dataset: &'a mut Dataset, on: Option<Vec<String>>) -> Self {
         Self { dataset, on, clauses: Clauses::default(), options: CommitOptions::default() }
+    }
+
+    /// Has the merge fail, and change nothing, if any row matches that no earlier clause has taken.
+    pub fn when_matched_fail(mut self) -> Self {
+        self.clauses.add_matched(Action::Fail, None);
+        self
     }
 
     /// Gives each matched row the source's values, in the columns that the source has.
@@ -167,7 +175,9 @@ impl<'a> MergeBuilder<'a> {
             None => primary_key::required(&latest.snapshot).map(|_| latest.primary_key())?,
         };
         // A fault in a condition is found before the source is used up.
-        let source = clauses.fit(&latest.snapshot, &schema, &on)?;
+        let columns = latest.schema().clone();
+        let source = clauses.fit(&latest.snapshot, &fit::schema_with_types_of(&columns, schema)?, &on)?;
+        let batches = batches.map(|batch| fit::with_types_of(&columns, batch?));
         let batches = dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
         let source = Source::spool(source, batches).await?;
         let mut merge = Merge { clauses, source };

@@ -15,6 +15,7 @@ use self::overlay::Overlay;
 use super::source::{Source, SourceColumns};
 use crate::files::categories::Recorder;
 use crate::files::{new_schema, pulled};
+use crate::fit;
 use crate::scan::Scan;
 use crate::snapshot::OpenSnapshot;
 use crate::transaction::{Change, Transaction};
@@ -65,6 +66,7 @@ impl FillBuilder<'_> {
         let mut latest = self.dataset.clone();
         latest.checkout_latest().await?;
         let given = self.with_dataset_names(&schema, &latest.snapshot.schema)?;
+        let given = fit::schema_with_types_of(latest.schema(), given)?;
         let columns = SourceColumns::new(&latest.snapshot, &given, &self.on)?;
         let filled = filled_columns(&columns, &latest.snapshot)?;
 
@@ -72,7 +74,7 @@ impl FillBuilder<'_> {
         let rename = |batch: Result<RecordBatch>| {
             let batch = batch?;
             let named = self.with_dataset_names(batch.schema_ref(), &latest.snapshot.schema)?;
-            let batch = RecordBatch::try_new(named, batch.into_parts().1)?;
+            let batch = fit::with_types_of(latest.schema(), RecordBatch::try_new(named, batch.into_parts().1)?)?;
             categories.record_batch(&batch).map(|()| batch)
         };
         let batches = self.dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
