@@ -17,8 +17,9 @@ from ._publishing import PublishStats
 from ._scanner import Scanner
 from ._settings import configure
 from ._sources import Source
-from ._sql import Query, sql
+from ._sql import Query, SqlQueryBuilder, sql
 from ._tags import Tags
+from ._udf import BatchUDF, batch_udf
 from ._write import adopt, commit_fragments, write_dataset, write_fragments
 from .errors import (
     ConflictError,
@@ -34,7 +35,14 @@ from .errors import (
     UpkeepWarning,
 )
 
+# pylance's names.
+LanceDataset = Dataset
+LanceFragment = Fragment
+LanceScanner = Scanner
+SqlQuery = Query
+
 __all__ = [
+    "BatchUDF",
     "Box2D",
     "CleanupStats",
     "ColumnOrdering",
@@ -46,6 +54,9 @@ __all__ = [
     "Fragment",
     "IndexDescription",
     "InvalidInputError",
+    "LanceDataset",
+    "LanceFragment",
+    "LanceScanner",
     "MergeInsertBuilder",
     "NotFoundError",
     "Optimizer",
@@ -61,6 +72,8 @@ __all__ = [
     "Scanner",
     "Source",
     "SourceWarning",
+    "SqlQuery",
+    "SqlQueryBuilder",
     "StorageError",
     "Tags",
     "Transaction",
@@ -68,6 +81,7 @@ __all__ = [
     "UpkeepWarning",
     "__version__",
     "adopt",
+    "batch_udf",
     "commit_fragments",
     "configure",
     "dataset",

@@ -13,6 +13,7 @@ from ._input import streaming
 from ._new_columns import on_batches, without_keys
 from ._progress import ProgressOption
 from ._scanner import Filter, as_sql
+from ._udf import BatchUDF
 from .errors import InvalidInputError
 
 
@@ -53,6 +54,10 @@ class Changes(Handle):
             changed, rows = change.delete(text, values, commit)
         self._advance(changed)
         return {"num_deleted_rows": rows}
+
+    def truncate_table(self) -> None:
+        """Deletes every row. The columns, the indexes and the primary key stay."""
+        self.delete("true")
 
     def update(
         self,
@@ -144,6 +149,9 @@ class Changes(Handle):
                 same call computes only the rows that it has no results for. Give each function a folder of its own.
             progress: As in `write_dataset`.
         """
+        if isinstance(transforms, BatchUDF):
+            checkpoint = _arguments.either("checkpoint", checkpoint, "checkpoint_file", transforms.checkpoint_file)
+            transforms = transforms._with_output_schema
         if checkpoint is not None and not callable(transforms):
             raise InvalidInputError("only a function's results are kept in a checkpoint")
         rows = _arguments.optional_count("batch_size", batch_size)
@@ -202,6 +210,10 @@ class MergeInsertBuilder:
         With `when_matched_update_all` too, a row gets the first that was given of those whose conditions hold.
         """
         return self._with("delete", condition)
+
+    def when_matched_fail(self) -> "MergeInsertBuilder":
+        """Refuses the whole merge if any row matches."""
+        return self._with("fail", None)
 
     def when_not_matched_insert_all(self, condition: str | None = None) -> "MergeInsertBuilder":
         """Adds each row of the source that matched none. The SQL `condition` is on that row."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import pyarrow as pa
 
-from . import _arguments, _commits, _pilum, _sources
+from . import _arguments, _commits, _pilum, _sources, _tuning
 from ._arguments import PathLike, StorageOptions
 from ._changes import Changes
 from ._commits import Properties, Transaction, TransactionId
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from typing_extensions import Unpack
 
+    from ._sql import SqlQueryBuilder
+
 Positions: TypeAlias = "Sequence[int] | pa.Array | None"
 
 
@@ -48,6 +50,7 @@ def dataset(
     fresh: bool = False,
     storage_options: StorageOptions = None,
     auto_optimize: bool = True,
+    **tuning: "Unpack[_tuning.OpenTuning]",
 ) -> "Dataset":
     """Opens a dataset at its latest version, or at another.
 
@@ -61,7 +64,9 @@ def dataset(
             environment. One named `bucket.name` is for that bucket alone.
         auto_optimize: Whether writes through this handle also merge the small fragments and index segments that
             earlier ones left.
+        tuning: The sizes of pylance's caches and reads, which are ignored.
     """
+    _tuning.check("dataset", tuning, _tuning.OpenTuning)
     options = _arguments.storage_options(storage_options)
     place, at = (_arguments.path("uri", uri), options), _at(version, asof)
     if not fresh:
@@ -276,10 +281,11 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
             row_ranges: Read only the rows at these positions, counted before the filter.
             fragments: Read only these fragments, or those with these ids.
             batch_size: The most rows in a batch.
+            with_row_id: Add the column `_rowid`, which is the row's address too.
             with_row_address: Add the column `_rowaddr`.
-            nearest: A vector search: the `column`, the query `q` or several, and perhaps `k` (10), `metric`,
+            nearest: A vector search: the `column`, the query `q` or several, and perhaps `k`, `metric`,
                 `nprobes`, `refine_factor`, `use_index` and `distance_range`. Rows then come nearest first, with
-                their `_distance`.
+                their `_distance`. `k` is 10 by default, or for one query `limit` plus `offset` if that is more.
             full_text_query: A text search: plain words, or a query of `pilum.query`. Rows then come best first, with
                 their `_score`. With `nearest` too, the two lists of `k` rows are fused by `_relevance_score`.
             fusion: How those are fused: `weights`, the text's and then the vector's, and `k` (60).
@@ -323,8 +329,23 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
         n: int | None = None,
         **options: Any,
     ) -> pa.Table:
-        """The first `num_rows` rows, or `n`. The other arguments are those of `scanner`."""
-        return self.to_table(columns, filter, limit=_num_rows(num_rows, n), **options)
+        """The first `num_rows` rows, or `n`; 10 by default. The other arguments are those of `scanner`."""
+        limit = 10 if num_rows is None and n is None else _num_rows(num_rows, n)
+        return self.to_table(columns, filter, limit=limit, **options)
+
+    def slice(self, start: int, end: int, columns: Columns = None) -> pa.Table:
+        """The rows from position `start` up to, but not including, `end`."""
+        start, end = _arguments.count("start", start), _arguments.count("end", end)
+        if end < start:
+            raise InvalidInputError(f"end ({end}) must be >= start ({start})")
+        return self.to_table(columns, offset=start, limit=end - start)
+
+    def sql(self, sql: str, *, parameters: Mapping[str, Any] | Sequence[Any] | None = None) -> "SqlQueryBuilder":
+        """Starts an SQL query on this version, whose table is named `dataset`. See `pilum.sql`."""
+        from ._sql import SqlQueryBuilder
+
+        builder = SqlQueryBuilder(self._pinned(), sql)
+        return builder if parameters is None else builder.parameters(parameters)
 
     def sample(
         self,

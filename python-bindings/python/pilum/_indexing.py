@@ -1,16 +1,20 @@
 """A dataset's indexes."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, cast
 
-from . import _arguments
-from ._facts import IndexDescription, describe_indices
+from . import _arguments, _tuning
+from ._facts import DatasetStats, IndexDescription, describe_indices
 from ._handle import Handle
 from ._progress import ProgressOption
 from .indices import IndexConfig, TextOptions
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
+
+
+class IndexOptions(TextOptions, _tuning.IndexTuning, total=False):
+    """The options of a text index, and pylance's tuning arguments, which are ignored."""
 
 
 class _Index(NamedTuple):
@@ -34,7 +38,7 @@ class Indexing(Handle):
         *,
         include: Sequence[str] | None = None,
         progress: ProgressOption = None,
-        **options: "Unpack[TextOptions]",
+        **options: "Unpack[IndexOptions]",
     ) -> None:
         """Indexes a column or a struct's field in the latest version, and moves this handle to the result.
 
@@ -65,9 +69,11 @@ class Indexing(Handle):
         replace: bool = True,
         include: Sequence[str] | None = None,
         progress: ProgressOption = None,
-        **options: "Unpack[TextOptions]",
-    ) -> None:
-        """Indexes a column of vectors. It takes the kinds and the other arguments of `create_scalar_index` too.
+        **options: "Unpack[IndexOptions]",
+    ) -> "Self":
+        """Indexes a column of vectors, and returns this handle, which moves to the result.
+
+        It takes the kinds and the other arguments of `create_scalar_index` too.
 
         Args:
             index_type: `IVF_SQ`, which keeps a byte for each value, or `IVF_FLAT`, which keeps a float.
@@ -77,6 +83,7 @@ class Indexing(Handle):
         with self._change(progress) as change:
             index = _index((column, include), index_type, options, metric, num_partitions, name, replace)
             self._advance(change.create_index(index))
+        return self
 
     def build_index_segment(
         self,
@@ -88,7 +95,7 @@ class Indexing(Handle):
         num_partitions: int | None = None,
         name: str | None = None,
         include: Sequence[str] | None = None,
-        **options: "Unpack[TextOptions]",
+        **options: "Unpack[IndexOptions]",
     ) -> bytes:
         """Indexes some fragments of this version as `create_index` would, but commits nothing.
 
@@ -110,6 +117,22 @@ class Indexing(Handle):
         """The indexes."""
         return describe_indices(self._native)
 
+    def list_indices(self) -> list[dict[str, Any]]:
+        """The `name`, `type` and `fields` of each index. `describe_indices` tells more."""
+        return [
+            {"name": index.name, "type": index.index_type, "fields": index.field_names}
+            for index in self.describe_indices()
+        ]
+
+    @property
+    def has_index(self) -> bool:
+        """Whether there is any index."""
+        return bool(self._native.indices())
+
+    def index_statistics(self, index_name: str) -> dict[str, Any]:
+        """The same as `stats.index_stats`."""
+        return DatasetStats(self._native).index_stats(index_name)
+
     def drop_index(self, name: str) -> None:
         """Removes an index, and moves this handle to the result."""
         with self._change() as change:
@@ -119,7 +142,7 @@ class Indexing(Handle):
 def _index(
     columns: tuple[str | Sequence[str], Sequence[str] | None],
     kind: str | IndexConfig,
-    options: TextOptions,
+    options: Mapping[str, Any],
     metric: str | None,
     partitions: int | None,
     name: str | None,
@@ -127,7 +150,7 @@ def _index(
 ) -> _Index:
     """`columns` are those of the key, and those to include."""
     config = kind if isinstance(kind, IndexConfig) else IndexConfig(_arguments.text("index_type", kind))
-    kind, parameters = config._kind_and_parameters(options)
+    kind, parameters = config._kind_and_parameters(cast(TextOptions, _tuning.without(options, _tuning.IndexTuning)))
     partitions = _arguments.optional_count("num_partitions", partitions)
     return _Index(
         _arguments.names("column", columns[0]),

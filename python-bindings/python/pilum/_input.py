@@ -22,15 +22,17 @@ def streaming(
     appended_to: Callable[[], pa.Schema | None] = lambda: None,
     *,
     keeps_order: Callable[[], bool] = lambda: True,
+    may_grow: bool = False,
 ) -> Iterator[pa.RecordBatchReader]:
     """`data` as a reader. If pulling from it fails the work within, that is raised with its own cause.
 
-    `keeps_order` says whether the rows will be stored just as they come. Asking it can cost a request.
+    `keeps_order` says whether the rows will be stored just as they come. Asking it can cost a request. With `may_grow`,
+    Python values that do not fit the column that they are `appended_to` keep their own type.
     """
     if schema is not None and not isinstance(schema, pa.Schema):
         raise InvalidInputError(f"schema must be a pyarrow.Schema, not {type(schema).__name__}")
     try:
-        source = _Input(data, schema, cache(appended_to), keeps_order)
+        source = _Input(data, schema, cache(appended_to), keeps_order, may_grow and schema is None)
     except PilumError:
         raise
     except Exception as failure:
@@ -59,11 +61,12 @@ class _Input:
         schema: pa.Schema | None,
         appended_to: Callable[[], pa.Schema | None],
         keeps_order: Callable[[], bool],
+        may_grow: bool,
     ) -> None:
         """Without a `schema`, plain Python values take their types from the schema that they are `appended_to`."""
         self.failure: BaseException | None = None
         self._cast = schema is not None
-        parts = _parts(data, schema, lambda: appended_to() if schema is None else schema)
+        parts = _parts(data, schema, lambda: appended_to() if schema is None else schema, may_grow)
         first = next(parts, None)
         if schema is None:
             schema = appended_to() if first is None else first.schema
@@ -118,20 +121,19 @@ def _to_column(name: str, values: Any, wanted: pa.DataType | None) -> pa.Array:
 
 
 def _parts(
-    data: Any, declared: pa.Schema | None, types: Callable[[], pa.Schema | None]
+    data: Any, declared: pa.Schema | None, types: Callable[[], pa.Schema | None], may_grow: bool
 ) -> Iterator[pa.RecordBatchReader]:
     """`data` as readers, one after the other."""
     required_reader = partial(_required_reader, declared=declared, types=types)
     if (whole := _reader(data, declared, types)) is not None:
         yield whole
     elif isinstance(data, Mapping):
-        yield _from_columns(data, types()).to_reader()
+        yield _from_columns(data, types(), may_grow).to_reader()
     elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
         # A list is in memory already, so all of it can have a say in the types.
         size = len(data) if isinstance(data, list | tuple) else _ROWS_PER_BATCH
         for are_rows, items in itertools.groupby(data, lambda item: isinstance(item, Mapping)):
-            convert = partial(_from_rows, size=size, types=types()) if are_rows else partial(map, required_reader)
-            yield from convert(items)
+            yield from _from_rows(items, size, types(), may_grow) if are_rows else map(required_reader, items)
     else:
         yield required_reader(data)
 
@@ -165,13 +167,25 @@ def _required_reader(
     return reader
 
 
-def _from_rows(rows: Iterator[Mapping[str, Any]], size: int, types: pa.Schema | None) -> Iterator[pa.RecordBatchReader]:
+def _from_rows(
+    rows: Iterator[Mapping[str, Any]], size: int, types: pa.Schema | None, may_grow: bool
+) -> Iterator[pa.RecordBatchReader]:
     while chunk := list(itertools.islice(rows, size)):
         # PyArrow would keep only the keys of the first row.
         names = dict.fromkeys(itertools.chain.from_iterable(chunk))
-        yield _from_columns({name: [row.get(name) for row in chunk] for name in names}, types).to_reader()
+        yield _from_columns({name: [row.get(name) for row in chunk] for name in names}, types, may_grow).to_reader()
 
 
-def _from_columns(columns: Mapping[str, Any], types: pa.Schema | None) -> pa.Table:
+def _from_columns(columns: Mapping[str, Any], types: pa.Schema | None, may_grow: bool) -> pa.Table:
     wanted = {} if types is None else {field.name: field.type for field in types}
-    return pa.table({name: _to_column(name, values, wanted.get(name)) for name, values in columns.items()})
+    convert = _to_column_or_own_type if may_grow else _to_column
+    return pa.table({name: convert(name, values, wanted.get(name)) for name, values in columns.items()})
+
+
+def _to_column_or_own_type(name: str, values: Any, wanted: pa.DataType | None) -> pa.Array:
+    # An iterator could not be read a second time.
+    values = list(values) if isinstance(values, Iterator) else values
+    try:
+        return _to_column(name, values, wanted)
+    except InvalidInputError:
+        return _to_column(name, values, None)

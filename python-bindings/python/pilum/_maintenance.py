@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from . import _arguments
+from . import _arguments, _tuning
 from ._handle import Handle
 from ._progress import ProgressOption
 from .errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Optimizer:
         page_size: int | None = None,
         rewrite_all: bool = False,
         progress: ProgressOption = None,
+        **tuning: "Unpack[_tuning.CompactionTuning]",
     ) -> CompactionMetrics:
         """Joins small neighbours, and rewrites fragments whose files hold other rows or columns than they have.
 
@@ -72,7 +76,9 @@ class Optimizer:
             page_size: As in `write_dataset`.
             rewrite_all: Rewrite every fragment, as the config and this release of Pilum would write it.
             progress: As in `write_dataset`.
+            tuning: pylance's settings for its own work, such as `num_threads`, which are ignored.
         """
+        _tuning.check("compact_files", tuning, _tuning.CompactionTuning)
         compaction = Compaction.of(target_rows_per_fragment, materialize_deletions_threshold, page_size, rewrite_all)
         return self._rewrite(compaction, progress)
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypedDict
 from . import _arguments
 from .errors import InvalidInputError
 
+_DEFAULT_K = 10
+
 
 class Nearest(TypedDict, total=False):
     """A vector search. `column` and `q` are required; `q` is one vector, or several for a batch."""
@@ -40,7 +42,8 @@ class _Search(NamedTuple):
     distance_range: tuple[float | None, ...]
 
 
-def to_native(nearest: Nearest) -> _Search:
+def to_native(nearest: Nearest, limit: int | None = None, offset: int | None = None) -> _Search:
+    """Without a `k`, a search for one vector finds enough rows for `limit` and `offset`."""
     if not isinstance(nearest, Mapping) or not {"column", "q"} <= nearest.keys() <= Nearest.__annotations__.keys():
         given = list(nearest) if isinstance(nearest, Mapping) else type(nearest).__name__
         keys = "column and q, and perhaps k, metric, nprobes, refine_factor, use_index and distance_range"
@@ -52,11 +55,17 @@ def to_native(nearest: Nearest) -> _Search:
         queries = [[value + 0.0 for value in query] for query in queries]
     except TypeError:
         raise InvalidInputError("q must be a vector of numbers, or several of those") from None
+
+    k = nearest.get("k")
+    if k is None:
+        k = _DEFAULT_K
+        if limit is not None and not is_batch:
+            k = max(k, _arguments.count("limit", limit) + (_arguments.optional_count("offset", offset) or 0))
     return _Search(
         _arguments.text("column", nearest["column"]),
         queries,
         is_batch,
-        _arguments.count("k", 10 if nearest.get("k") is None else nearest["k"]),
+        _arguments.count("k", k),
         _arguments.optional_text("metric", nearest.get("metric")),
         _arguments.optional_count("nprobes", nearest.get("nprobes")),
         _arguments.optional_count("refine_factor", nearest.get("refine_factor")),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedD
 
 import pyarrow as pa
 
-from . import _nearest, _ordering, _pilum, query
+from . import _nearest, _ordering, _pilum, _tuning, query
 from ._handle import Handle
 from ._results import Results
 from .errors import InvalidInputError
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 Columns: TypeAlias = Sequence[str] | dict[str, str] | None
 Filter: TypeAlias = "str | pc.Expression | None"
 
+_NOT_NATIVE = frozenset({"nearest", "full_text_query", "fusion", "order_by", *_tuning.ScanTuning.__annotations__})
 
-class ScanOptions(TypedDict, total=False):
+
+class ScanOptions(_tuning.ScanTuning, total=False):
     """The options of a scan besides `columns` and `filter`. See `Dataset.scanner`."""
 
     params: Mapping[str, Any] | None
@@ -27,6 +29,7 @@ class ScanOptions(TypedDict, total=False):
     row_ranges: _pilum.RowRanges | None
     fragments: Sequence[SupportsIndex] | None
     batch_size: int | None
+    with_row_id: bool
     with_row_address: bool
     nearest: _nearest.Nearest | None
     full_text_query: str | query.FullTextQuery | Mapping[str, Any] | None
@@ -78,15 +81,22 @@ def native_scanner(
     if filter is not None and not isinstance(filter, str):
         filter, params = as_sql(dataset, filter, options.get("params"))
         options = {**options, "params": params}
-    if options.get("nearest") is not None:
-        options = {**options, "nearest": _nearest.to_native(options["nearest"])}
-    if options.get("full_text_query") is not None:
-        options = {**options, "full_text_query": query._to_native(options["full_text_query"])}
-    if options.get("fusion") is not None:
-        options = {**options, "fusion": _nearest.fusion_to_native(options["fusion"])}
-    if options.get("order_by") is not None:
-        options = {**options, "order_by": _ordering.to_native(options["order_by"])}
+    if not _NOT_NATIVE.isdisjoint(options):
+        options = _native_options(options)
     return _pilum.Scanner(dataset, columns=columns, filter=filter, **options)
+
+
+def _native_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    options = _tuning.without(given, _tuning.ScanTuning)
+    if options.get("nearest") is not None:
+        options["nearest"] = _nearest.to_native(options["nearest"], options.get("limit"), options.get("offset"))
+    if options.get("full_text_query") is not None:
+        options["full_text_query"] = query._to_native(options["full_text_query"])
+    if options.get("fusion") is not None:
+        options["fusion"] = _nearest.fusion_to_native(options["fusion"])
+    if options.get("order_by") is not None:
+        options["order_by"] = _ordering.to_native(options["order_by"])
+    return options
 
 
 def scan_results(dataset: _pilum.Dataset, columns: Columns, options: Mapping[str, Any]) -> Results:
@@ -142,3 +152,8 @@ class Scanner:
     def profile(self) -> Profile:
         """Runs the query, and returns what was counted meanwhile."""
         return self._native.profile()
+
+    def analyze_plan(self) -> str:
+        """Runs the query, and returns `explain_plan` followed by the counts of `profile`."""
+        counts = ", ".join(f"{name}={value}" for name, value in self.profile().items())
+        return f"{self.explain_plan().rstrip()}\nmeasured: {counts}"

@@ -1,7 +1,7 @@
 """SQL on several datasets."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -29,6 +29,14 @@ class Query:
         schema, batches = self._native.to_batches()
         return pa.RecordBatchReader.from_batches(Results().schema(schema), Results().batches(batches))
 
+    def to_batch_records(self) -> list[pa.RecordBatch]:
+        """Reads the result into memory, as batches."""
+        return list(self.to_reader())
+
+    def to_stream_reader(self) -> pa.RecordBatchReader:
+        """pylance's name for `to_reader`."""
+        return self.to_reader()
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
 
@@ -39,6 +47,33 @@ class Query:
     def profile(self) -> Profile:
         """Runs the query, and returns its rows and the sum of what its scans counted."""
         return self._native.profile()
+
+
+class SqlQueryBuilder:
+    """An SQL query on one dataset, from `Dataset.sql`."""
+
+    def __init__(self, dataset: Dataset, query: str) -> None:
+        self._dataset = dataset
+        self._query = query
+        self._table_name = "dataset"
+        self._params: Mapping[str, Any] = {}
+
+    def table_name(self, table_name: str) -> "SqlQueryBuilder":
+        """Sets what the query calls the dataset."""
+        self._table_name = table_name
+        return self
+
+    def parameters(self, parameters: Mapping[str, Any] | Sequence[Any]) -> "SqlQueryBuilder":
+        """Sets the values of `$name` placeholders from a dict, or of `$1`, `$2` and so on from a list."""
+        if not isinstance(parameters, Mapping):
+            values = _arguments.several("parameters", parameters)
+            parameters = {str(position): value for position, value in enumerate(values, 1)}
+        self._params = parameters
+        return self
+
+    def build(self) -> Query:
+        """The query, ready to run."""
+        return sql(self._query, {self._table_name: self._dataset}, params=self._params)
 
 
 def sql(

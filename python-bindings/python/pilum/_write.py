@@ -1,11 +1,13 @@
 """Making datasets and adding rows to them."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from . import _arguments, _commits, _pilum, _sources
+from . import _arguments, _commits, _pilum, _sources, _tuning
 from ._arguments import PathLike, StorageOptions
 from ._commits import Properties, TransactionId
 from ._dataset import Dataset
@@ -14,6 +16,9 @@ from ._metadata import Config, config_argument
 from ._progress import ProgressOption, reporting
 from ._sources import SourceLike
 from .errors import NotFoundError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Mode = Literal["create", "append", "overwrite"]
 
@@ -36,6 +41,7 @@ def write_dataset(
     transaction_properties: Properties = None,
     storage_options: StorageOptions = None,
     progress: ProgressOption = None,
+    **tuning: "Unpack[_tuning.WriteTuning]",
 ) -> Dataset:
     """Writes rows as Parquet laid out for random access. They are streamed, and committed whole or not at all.
 
@@ -65,8 +71,10 @@ def write_dataset(
         storage_options: The settings of an object store, as in `dataset`.
         progress: True to show progress, False not to, or a function to call with a `Progress`. By default, long work
             shows on a terminal and in a notebook.
+        tuning: pylance's settings for its own files, such as `max_rows_per_group`, which are ignored.
     """
-    place, auto_optimize = _place(uri, storage_options), _upkeep(uri, auto_optimize)
+    _tuning.check("write_dataset", tuning, _tuning.WriteTuning)
+    place, auto_optimize = _place(_with_own_store(uri), storage_options), _upkeep(uri, auto_optimize)
     settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
     write = _write(place, mode, max_rows_per_file, page_size, cluster_by, auto_optimize).with_commit(settings, commit)
     write = write.with_primary_key(_key(primary_key))
@@ -77,7 +85,9 @@ def write_dataset(
         return not cluster_by and not {**(stored.config() if stored else {}), **settings}.get("cluster_by")
 
     with (
-        streaming(data, schema, lambda: _schema_at(place, mode), keeps_order=keeps_order) as reader,
+        streaming(
+            data, schema, lambda: _schema_at(place, mode), keeps_order=keeps_order, may_grow=schema_mode == "merge"
+        ) as reader,
         reporting(progress) as report,
     ):
         written = write.execute(reader, report)
@@ -164,7 +174,7 @@ def adopt(
     The other arguments are those of `write_dataset`.
     """
     given = _sources.given(source, source_version)
-    path, options = _place(uri, storage_options)
+    path, options = _place(_with_own_store(uri), storage_options)
     place = path, options or given.storage_options
     auto_optimize = _upkeep(uri, auto_optimize)
     settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
@@ -174,6 +184,13 @@ def adopt(
 
 
 _Place = tuple[str, dict[str, str]]
+
+
+def _with_own_store(uri: PathLike | Dataset) -> PathLike | Dataset:
+    """Gives a `memory://` URL a new store, as pylance does, unless it is the URL of a handle and so names one."""
+    if not isinstance(uri, str) or not uri.startswith("memory://") or re.match("memory://[0-9a-f]{32}/", uri):
+        return uri
+    return f"memory://{os.urandom(16).hex()}/{uri.removeprefix('memory://').strip('/') or 'dataset'}"
 
 
 def _place(uri: PathLike | Dataset, storage_options: StorageOptions) -> _Place:

@@ -14,6 +14,7 @@ __all__ = [
     "BoostQuery",
     "FullTextOperator",
     "FullTextQuery",
+    "FullTextQueryType",
     "MatchQuery",
     "MultiMatchQuery",
     "Occur",
@@ -28,6 +29,16 @@ class FullTextOperator(Enum):
     OR = "OR"
 
 
+class FullTextQueryType(Enum):
+    """The kinds of text query."""
+
+    MATCH = "match"
+    MATCH_PHRASE = "match_phrase"
+    BOOST = "boost"
+    MULTI_MATCH = "multi_match"
+    BOOLEAN = "boolean"
+
+
 class Occur(Enum):
     """What a part of a `BooleanQuery` asks of a row."""
 
@@ -39,9 +50,15 @@ class Occur(Enum):
 class FullTextQuery(abc.ABC):
     """Any text query. `a & b` matches the rows that both match, and `a | b` those that either does."""
 
+    _type: FullTextQueryType
+
     @abc.abstractmethod
     def __init__(self, kind: str, **settings: Any) -> None:
         self._json = {kind: settings}
+
+    def query_type(self) -> FullTextQueryType:
+        """Which kind of query this is."""
+        return self._type
 
     def __and__(self, other: "FullTextQuery") -> "BooleanQuery":
         return self._joined(Occur.MUST, other)
@@ -72,6 +89,8 @@ class MatchQuery(FullTextQuery):
         operator: Whether a row needs all the words, or any.
         prefix_length: How many characters at the start of a fuzzy word allow no edit.
     """
+
+    _type = FullTextQueryType.MATCH
 
     def __init__(
         self,
@@ -104,6 +123,8 @@ class MultiMatchQuery(FullTextQuery):
         operator: Whether a row needs all the words in one column, or any word.
     """
 
+    _type = FullTextQueryType.MULTI_MATCH
+
     def __init__(
         self,
         query: str,
@@ -128,6 +149,8 @@ class PhraseQuery(FullTextQuery):
         slop: How many other words may lie among those of the phrase, in all.
     """
 
+    _type = FullTextQueryType.MATCH_PHRASE
+
     def __init__(self, query: str, column: str, *, slop: int = 0) -> None:
         super().__init__(
             "phrase",
@@ -143,6 +166,8 @@ class BooleanQuery(FullTextQuery):
     A row scores the sum of the parts that it matches.
     """
 
+    _type = FullTextQueryType.BOOLEAN
+
     def __init__(self, queries: Iterable[tuple[Occur, FullTextQuery]]) -> None:
         parts: dict[str, list[Any]] = {}
         for pair in _arguments.several("queries", queries):
@@ -154,6 +179,8 @@ class BooleanQuery(FullTextQuery):
 
 class BoostQuery(FullTextQuery):
     """The rows that match `positive`, each less `negative_boost` times its score for `negative`."""
+
+    _type = FullTextQueryType.BOOST
 
     def __init__(self, positive: FullTextQuery, negative: FullTextQuery, *, negative_boost: float = 0.5) -> None:
         super().__init__(
