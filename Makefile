@@ -36,7 +36,7 @@ test-rust: claim
 test-python: claim s3-server older-readers $(VENV)/python-bindings/requirements-dev.txt
 	cargo build --workspace --lib --locked
 	install $(CARGO_TARGET_DIR)/debug/$(LIBRARY) $(PACKAGE)/pilum/_pilum.so
-	PYTHONPATH=$(CURDIR)/$(PACKAGE) $(BIN)/pytest -q
+	PYTHONPATH=$(CURDIR)/$(PACKAGE) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 format: $(VENV)/python-bindings/requirements-dev.txt
 	cargo fmt --all

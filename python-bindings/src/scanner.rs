@@ -37,8 +37,8 @@ impl Scanner {
     }
 
     /// Returns each split's bytes, and its rows if those are known.
-    fn splits(&self, py: Python<'_>, count: u64, bytes: u64) -> PyResult<Vec<(Vec<u8>, Option<u64>)>> {
-        let splits = run(py, Split::plan(&self.0, SplitSizes { count, bytes }))?;
+    fn splits(&self, py: Python<'_>, count: u64, bytes: [u64; 2]) -> PyResult<Vec<(Vec<u8>, Option<u64>)>> {
+        let splits = run(py, Split::plan(&self.0, SplitSizes { count, least_bytes: bytes[0], most_bytes: bytes[1] }))?;
         Ok(splits.into_iter().map(|split| (split.bytes, split.rows)).collect())
     }
 

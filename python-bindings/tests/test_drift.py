@@ -133,3 +133,16 @@ def test_python_values_add_a_field_to_a_struct():
     ds = empty(pa.struct({"a": pa.int64()}))
     ds.insert([{"x": {"a": 1, "b": 2}}], schema_mode="merge")
     assert ds.to_table()["x"].to_pylist() == [{"a": 1, "b": 2}]
+
+
+def test_a_merge_rounds_no_key_to_that_of_another_row(uri):
+    dataset = pilum.write_dataset(pa.table({"x": pa.array([16777216.0], pa.float32())}), uri)
+    with pytest.raises(pilum.InvalidInputError, match="16777217"):
+        dataset.merge_insert("x").when_matched_delete().execute(pa.table({"x": [16777217.0]}))
+    assert dataset.count_rows() == 1
+
+
+def test_a_merge_refuses_a_struct_that_would_lose_a_field(uri):
+    dataset = pilum.write_dataset({"id": [0], "x": [{"a": 1, "b": 2}]}, uri)
+    with pytest.raises(pilum.InvalidInputError, match='"b" is missing'):
+        dataset.merge_insert("id").when_matched_update_all().execute(pa.table({"id": [0], "x": [{"a": 3}]}))

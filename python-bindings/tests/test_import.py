@@ -54,6 +54,15 @@ ORDINARY = {
     "utf-8 with a mark": SALES.encode("utf-8-sig"),
     "utf-16 with a mark": SALES.encode("utf-16"),
     "empty rows": "\n" + SALES.replace("\n", "\n\n,,,\n"),
+    "a line of spaces": SALES.replace("\n", "\n  \n"),
+    "a separator that ends each line": SALES.replace("\n", ",\n"),
+    "a line that names the separator": "sep=;\r\n" + SALES.replace(",", ";").replace("1.5", "1,5"),
+    "year first": with_days("2024/02/01", "2024/12/31"),
+    "dotted dates": with_days("1.2.2024", "31.12.2024"),
+    "a day that can only be first": with_days("01/02/2024", "31/12/2024"),
+    "a month that can only be first": with_days("02/01/2024", "12/31/2024"),
+    "month names": with_days("1 Feb 2024", "31 DECEMBER 2024"),
+    "a comma that can only be a point": SALES.replace("1.5", '"1,5"'),
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in SALES.splitlines()),
 }
 MENDED = {
@@ -65,10 +74,7 @@ MENDED = {
     "a title": ("Sales\r\n\r\n" + SALES, ["--header-row", "3"]),
     "a spreadsheet's title": ("Sales,,,\n" + SALES, ["--header-row", "2"]),
     "a title and semicolons": ("Sales\n" + SALES.replace(",", ";"), ["--header-row", "2", "--delimiter", ";"]),
-    "day first": (with_days("01/02/2024", "31/12/2024"), ["--date-format", "%d/%m/%Y"]),
     "month first": (with_days("2/1/24", "12/31/24"), ["--date-format", "%m/%d/%y"]),
-    "month names": (with_days("1 Feb 2024", "31 DEC 2024"), ["--date-format", "%d %b %Y"]),
-    "a decimal comma": (SALES.replace("1.5", '"1,5"'), ["--decimal-comma"]),
     "a word for null": (SALES.replace(",,", ",NA,"), ["--null", "NA"]),
 }
 
@@ -210,3 +216,34 @@ def test_arrow_files_and_streams_keep_their_types(importer, writer, compression)
 @pytest.mark.parametrize(("number", "options"), [("1,234.5", []), ("1.234,5", ["--decimal-comma"])])
 def test_thousands_may_be_set_apart(importer, number, options):
     assert importer.table(f'id,n\n1,"{number}"\n', "--thousands", *options)["n"].to_pylist() == [1234.5]
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [(["1 500", "20"], [1500, 20]), (["1,234,567", "1,000"], [1234567, 1000]), (["1.500", "2,25"], [1500.0, 2.25])],
+)
+def test_numbers_with_one_reading_need_no_option(importer, texts, values):
+    content = "sep=;\nid;n\n" + "".join(f"1;{text}\n" for text in texts)
+    assert importer.table(content)["n"].to_pylist() == values
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "value"),
+    [
+        ("01/02/2024", ["--date-format", "%d/%m/%Y"], date(2024, 2, 1)),
+        ("1,500", ["--decimal-comma"], 1.5),
+        ("1,500", ["--thousands"], 1500),
+        ("1.500", ["--decimal-comma", "--thousands"], 1500),
+        ("1.500", ["--type", "n=float64"], 1.5),
+    ],
+)
+def test_a_value_with_two_readings_is_refused_until_an_option_says(importer, text, options, value):
+    content = f"sep=;\nid;n\n1;{text}\n"
+    error = importer.refusal(content)
+    assert text in error and options[0] in error
+    assert importer.table(content, *options)["n"].to_pylist() == [value]
+
+
+def test_digits_with_spaces_stay_text_unless_they_are_said_to_be_numbers(importer):
+    assert importer.table("id,n\n1,555 123\n")["n"].to_pylist() == ["555 123"]
+    assert importer.table("id,n\n1,555 123\n", "--thousands", "--mode", "overwrite")["n"].to_pylist() == [555123]

@@ -13,8 +13,6 @@ from pilum.spark._types import arrow_schema, for_spark, spark_schema
 from spark_session import ids_by_filter, ids_of, load, session
 from support import comparable, orders, put
 
-pytestmark = pytest.mark.xdist_group("spark")
-
 HOURS = [datetime(2024, 1, 1, hour) for hour in (0, 3, 9, 12, 18)]
 AWKWARD = {
     "id": range(6),

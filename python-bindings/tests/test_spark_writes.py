@@ -8,8 +8,6 @@ import pytest
 from spark_session import load, session
 from support import BY_INDEX, ids, orders, searched
 
-pytestmark = pytest.mark.xdist_group("spark")
-
 
 def save(frame, uri, mode="append", **options):
     frame.write.format("pilum").mode(mode).options(**options).save(str(uri))

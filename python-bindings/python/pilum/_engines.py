@@ -39,9 +39,10 @@ class SplitScan:
         self._results = Results(columns)
         self.schema = self._results.schema(_pilum.Scanner(dataset._native, **self._options).schema())
 
-    def plan(self, dataset: Dataset, count: int, size: int = SPLIT_BYTES) -> list[Split]:
-        """About `count` splits, or more if those would have over `size` bytes. There are none if no row can pass."""
-        return [Split(*each) for each in _pilum.Scanner(dataset._native, **self._options).splits(count, size)]
+    def plan(self, dataset: Dataset, count: int, size: int = SPLIT_BYTES, least_size: int = 0) -> list[Split]:
+        """About `count` splits, of between `least_size` and `size` bytes. There are none if no row can pass."""
+        scanner = _pilum.Scanner(dataset._native, **self._options)
+        return [Split(*each) for each in scanner.splits(count, (least_size, size))]
 
     def read(self, split: Split, **options: Any) -> Iterator[pa.RecordBatch]:
         scanner = _pilum.Scanner.of_split(self._place, split.stored, **self._options, **options)

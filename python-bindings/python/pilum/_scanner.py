@@ -105,12 +105,21 @@ def scan_results(dataset: _pilum.Dataset, columns: Columns, options: Mapping[str
     return Results(columns, dataset if keeps_order else None)
 
 
+def _copied(given: Any) -> Any:
+    """`given` with copies of its lists, sets and dicts, which the caller may go on to change."""
+    if isinstance(given, dict):
+        return {key: _copied(value) for key, value in given.items()}
+    if isinstance(given, list | set):
+        return [_copied(each) for each in given]
+    return given.copy() if type(given).__name__ == "ndarray" else given
+
+
 class Scanner:
     """A query on one version of a dataset, from `Dataset.scanner`. It can be run any number of times, and pickled."""
 
     def __init__(self, dataset: Handle, columns: Columns, filter: Filter, options: Mapping[str, Any]) -> None:
         pinned = dataset._pinned()
-        self._arguments = pinned, columns, filter, options
+        self._arguments = pinned, _copied(columns), filter, _copied(options)
         self._native = native_scanner(pinned._native, columns, filter, options)
         self._schema = self._native.schema()
         self._results = scan_results(pinned._native, columns, options)

@@ -183,7 +183,7 @@ impl WriteBuilder {
             None => Arc::new(new_schema(given.clone(), base.map_or(0, Snapshot::next_field_id))?),
         };
         self.primary_key.iter().try_for_each(|names| primary_key::resolve(&schema, names).map(drop))?;
-        let fitted = |batch| if kept.is_some() { fit::with_columns_of(schema.arrow(), batch) } else { Ok(batch) };
+        let fitted = |batch| if kept.is_some() { fit::for_append(schema.arrow(), batch) } else { Ok(batch) };
         let mut ordered_for = fitted(RecordBatch::new_empty(given))?.schema();
         let mut order = column_order(&schema, &ordered_for)?;
 

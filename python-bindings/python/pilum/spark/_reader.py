@@ -8,13 +8,21 @@ from pyspark.sql.datasource import DataSourceReader, Filter, InputPartition
 from pyspark.sql.types import StructType
 
 from .._dataset import Dataset, dataset
-from .._engines import SPLIT_BYTES, SplitScan
+from .._engines import SPLIT_BYTES, Split, SplitScan
 from ..errors import InvalidInputError, NotFoundError
 from ._filters import to_sql
 from ._options import Options
 from ._types import arrow_schema, for_spark
 
 BATCH_ROWS = 64 << 10
+# A data source is not told how many cores Spark has. So a small scan is shared among this many tasks, if each then has
+# enough bytes to be worth its start.
+_FEW_TASKS = 16
+_LEAST_SPLIT_BYTES = 16 << 20
+
+
+def plan(scan: SplitScan, dataset: Dataset, split_size: int) -> list[Split]:
+    return scan.plan(dataset, _FEW_TASKS, split_size, _LEAST_SPLIT_BYTES)
 
 
 class Version:
@@ -68,7 +76,7 @@ class Reader(DataSourceReader):
         return SplitScan(self._opened(), self._schema.names, " AND ".join(own + self._pushed) or None, self._params)
 
     def partitions(self) -> list[InputPartition]:
-        return [InputPartition(split) for split in self._scan.plan(self._opened(), 1, self._split_size)]
+        return [InputPartition(split) for split in plan(self._scan, self._opened(), self._split_size)]
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         # Spark runs one task with no value if there are no splits.

@@ -11,7 +11,7 @@ from pyspark.sql.types import StructType
 from .._engines import SPLIT_BYTES, Split, SplitScan
 from ..errors import InvalidInputError, NotFoundError
 from ._options import Options
-from ._reader import BATCH_ROWS, Version
+from ._reader import BATCH_ROWS, Version, plan
 from ._types import arrow_schema, for_spark
 
 _COMMIT_VERSION, _CHANGE_TYPE = "_commit_version", "_change_type"
@@ -63,7 +63,7 @@ class StreamReader(DataSourceStreamReader):
             return [_Changes(start["version"], end["version"])] if start["version"] < end["version"] else []
         first = self._version.at(end["version"])
         scan = SplitScan(first, self._columns, None, None)
-        return [_Rows(scan, split, first.version) for split in scan.plan(first, 1, self._split_size)]
+        return [_Rows(scan, split, first.version) for split in plan(scan, first, self._split_size)]
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         if isinstance(partition, _Rows):

@@ -106,7 +106,7 @@ pub(crate) enum InputFormat {
 }
 
 /// How to read the files that rows come from.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Input")]
 pub(crate) struct Input {
     /// The files' format [default: by their extension; else parquet]
@@ -133,7 +133,7 @@ pub(crate) struct Input {
     /// CSV: numbers have a comma for their point
     #[arg(long)]
     pub decimal_comma: bool,
-    /// CSV: numbers have their thousands apart, as in 1,234.5, or with --decimal-comma 1.234,5
+    /// CSV: numbers have their thousands apart, as in 1,234.5 or 1 234.5, or with --decimal-comma 1.234,5
     #[arg(long)]
     pub thousands: bool,
 }

@@ -1,8 +1,10 @@
 //! What type a column of text has, and its values as that type.
 //!
 //! A type is inferred only if it holds every value as it is written. Text that looks like numbers or dates spelled in
-//! another way is refused, since storing it as text would pass unnoticed and a guess could be wrong.
+//! another way is refused unless only one reading is possible, since storing it as text would pass unnoticed and a guess could be wrong.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
@@ -15,6 +17,8 @@ use crate::arguments::Input;
 
 const NULL_WORDS: [&str; 7] = ["na", "n/a", "#n/a", "null", "none", "\\n", "-"];
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+/// What sets thousands apart, besides a point or a comma.
+const GROUP_SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 /// A double holds every whole number of this many digits.
 const EXACT_DIGITS: usize = 15;
 /// A double is printed with at most this many.
@@ -28,6 +32,8 @@ enum Look {
     /// A whole number that a double would round.
     LongInteger,
     Float,
+    /// Such as 1.500, whose point may group thousands.
+    PointOrGroup,
     /// A fraction that a double would round.
     LongFloat,
     Date,
@@ -35,50 +41,87 @@ enum Look {
     ZonedTime,
     NullWord,
     NumberWithComma,
+    NumberWithSpace,
     OtherDate,
     Text,
 }
 
-/// The first value of each look that a column has, and whether any time is finer than a microsecond.
+/// What a column's values look like.
 #[derive(Clone, Default)]
-pub(super) struct Evidence(std::collections::BTreeMap<Look, String>, bool);
+pub(super) struct Evidence {
+    /// The first value of each look.
+    samples: BTreeMap<Look, String>,
+    /// Whether any time is finer than a microsecond.
+    has_nanoseconds: bool,
+    /// Whether the file is of a kind that those write who group thousands with a point.
+    points_may_group: bool,
+}
 
 impl Evidence {
+    pub fn new(points_may_group: bool) -> Self {
+        Self { points_may_group, ..Self::default() }
+    }
+
     pub fn add(&mut self, texts: &StringArray, input: &Input) {
+        let doubts_points = self.points_may_group && !input.decimal_comma && !input.thousands;
         for text in texts.iter().flatten().map(str::trim).filter(|text| !text.is_empty()) {
-            if self.0.contains_key(&Look::Text) {
+            if self.has(Look::Text) {
                 return;
             }
-            self.1 |= text.rsplit_once('.').is_some_and(|(_, fraction)| {
+            self.has_nanoseconds |= text.rsplit_once('.').is_some_and(|(_, fraction)| {
                 fraction.bytes().take_while(u8::is_ascii_digit).skip(6).any(|digit| digit != b'0')
             });
-            self.0.entry(input.look(text)).or_insert_with(|| text.into());
+            let look = if doubts_points && is_grouped(text, &['.']) { Look::PointOrGroup } else { input.look(text) };
+            self.samples.entry(look).or_insert_with(|| text.into());
         }
+    }
+
+    fn has(&self, look: Look) -> bool {
+        self.samples.contains_key(&look)
+    }
+
+    /// Whether it has numbers or dates that were not read as such.
+    pub fn has_other_spelling(&self) -> bool {
+        // Digits with spaces may as well be a code, unless plain numbers are among them.
+        let has_spaced = self.has(Look::NumberWithSpace) && (self.has(Look::Integer) || self.has(Look::Float));
+        !self.has(Look::Text) && (self.has(Look::NumberWithComma) || self.has(Look::OtherDate) || has_spaced)
+    }
+
+    /// Whether all its values were read as something other than text.
+    pub fn is_read(&self) -> bool {
+        ![Look::NumberWithComma, Look::NumberWithSpace, Look::OtherDate, Look::Text]
+            .into_iter()
+            .any(|look| self.has(look))
     }
 
     pub fn data_type(&self, name: &str) -> Result<DataType> {
         use Look::*;
-        let only = |looks: &[Look]| self.0.keys().all(|look| *look == NullWord || looks.contains(look));
+        let only = |looks: &[Look]| self.samples.keys().all(|look| *look == NullWord || looks.contains(look));
         let doubt = |look, remedy: &str| {
             Err(Error::invalid(format!(
                 "column {name:?} has values such as {:?}; give {remedy}, or --type '{name}=text' to keep them as text",
-                self.0[&look]
+                self.samples[&look]
             )))
         };
-        let unit = if self.1 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-        let data_type = match self.0.keys().max() {
+        let unit = if self.has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+        let data_type = match self.samples.keys().max() {
             _ if only(&[]) => return Ok(DataType::Utf8),
             _ if only(&[Boolean]) => DataType::Boolean,
             _ if only(&[Integer, LongInteger]) => DataType::Int64,
-            _ if only(&[Integer, Float]) => DataType::Float64,
+            _ if only(&[Integer, PointOrGroup]) => {
+                let remedy =
+                    format!("--decimal-comma --thousands if the point groups digits, --type '{name}=float64' if not");
+                return doubt(PointOrGroup, &remedy);
+            }
+            _ if only(&[Integer, Float, PointOrGroup]) => DataType::Float64,
             _ if only(&[Date]) => DataType::Date32,
             _ if only(&[Date, LocalTime]) => DataType::Timestamp(unit, None),
             _ if only(&[ZonedTime]) => DataType::Timestamp(unit, Some("UTC".into())),
             _ if only(&[Date, LocalTime, ZonedTime]) => {
                 return doubt(ZonedTime, &format!("--type '{name}=timestamptz' if those with no zone are in UTC"));
             }
-            _ if only(&[Integer, LongInteger, Float, LongFloat]) => {
-                let long = if self.0.contains_key(&LongFloat) { LongFloat } else { LongInteger };
+            _ if only(&[Integer, LongInteger, Float, PointOrGroup, LongFloat]) => {
+                let long = if self.has(LongFloat) { LongFloat } else { LongInteger };
                 return doubt(
                     long,
                     &format!(
@@ -86,18 +129,23 @@ impl Evidence {
                     ),
                 );
             }
-            Some(NumberWithComma) if only(&[Integer, Float, NumberWithComma]) => {
+            Some(NumberWithComma) if only(&[Integer, Float, PointOrGroup, NumberWithComma]) => {
                 return doubt(
                     NumberWithComma,
                     "--thousands if the mark in them groups digits, --decimal-comma if a comma is their point",
                 );
+            }
+            Some(NumberWithSpace)
+                if self.has_other_spelling() && only(&[Integer, Float, NumberWithComma, NumberWithSpace]) =>
+            {
+                return doubt(NumberWithSpace, "--thousands if the spaces in them group digits");
             }
             Some(OtherDate) if only(&[Date, LocalTime, OtherDate]) => {
                 return doubt(OtherDate, "their spelling with --date-format, such as %d/%m/%Y or %m/%d/%Y");
             }
             _ => return Ok(DataType::Utf8),
         };
-        self.0
+        self.samples
             .get(&NullWord)
             .map_or(Ok(data_type), |word| doubt(NullWord, &format!("--null '{word}' if they stand for null")))
     }
@@ -144,6 +192,11 @@ impl Input {
             {
                 Look::NumberWithComma
             }
+            _ if is_grouped(text.split([',', '.']).next().unwrap_or_default(), &GROUP_SPACES)
+                && text.replace(GROUP_SPACES, "").replace(',', ".").parse::<f64>().is_ok() =>
+            {
+                Look::NumberWithSpace
+            }
             _ => Look::Text,
         }
     }
@@ -151,12 +204,11 @@ impl Input {
     /// `text` with a point for its point.
     fn number(&self, text: &str) -> Option<String> {
         let (point, other) = if self.decimal_comma { (',', '.') } else { ('.', ',') };
-        let mut groups = text.split(point).next().unwrap_or_default().split(other).skip(1);
-        let is_sound = !text.contains(other)
-            || self.thousands
-                && groups.all(|group| group.len() == 3)
-                && text.rfind(other) < text.find(point).or(Some(text.len()));
-        is_sound.then(|| text.replace(other, "").replace(point, "."))
+        let marks = [&[other][..], &GROUP_SPACES].concat();
+        let (whole, fraction) = text.split_once(point).unwrap_or((text, ""));
+        let is_sound =
+            !text.contains(&marks[..]) || self.thousands && is_grouped(whole, &marks) && !fraction.contains(&marks[..]);
+        is_sound.then(|| text.replace(&marks[..], "").replace(point, "."))
     }
 
     /// `text` in ISO 8601, if it is a date or a time in that or in a given format.
@@ -214,6 +266,15 @@ impl Input {
         conform(&(Arc::new(spelled) as ArrayRef), data_type)
             .map_err(|cause| format!("{cause}; see --type, --null and --decimal-comma"))
     }
+}
+
+/// Whether `text` is a whole number whose thousands are set apart by any of `marks`.
+fn is_grouped(text: &str, marks: &[char]) -> bool {
+    let Some((first, rest)) = text.trim_start_matches(['-', '+']).split_once(marks) else { return false };
+    let has_digits = |group: &str, counts: RangeInclusive<usize>| {
+        counts.contains(&group.len()) && group.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    has_digits(first, 1..=3) && !first.starts_with('0') && rest.split(marks).all(|group| has_digits(group, 3..=3))
 }
 
 /// Whether `lower` starts with a day, a month and a year, in any order.

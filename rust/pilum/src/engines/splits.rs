@@ -26,8 +26,10 @@ const MOST_RUNS: usize = 16 << 10;
 pub struct SplitSizes {
     /// How many tasks there should be, if the rows can be shared so finely.
     pub count: u64,
+    /// There are fewer if each would otherwise read less than about this many bytes.
+    pub least_bytes: u64,
     /// There are more if each would otherwise read more than about this many bytes.
-    pub bytes: u64,
+    pub most_bytes: u64,
 }
 
 /// The rows of one task.
@@ -46,11 +48,12 @@ impl Split {
     pub async fn plan(scanner: &Scanner, sizes: SplitSizes) -> Result<Vec<Self>> {
         let possible = Vec::from_iter(scanner.scan.possible_rows().await?.into_iter().map(with_few_runs));
         let total: u64 = possible.iter().map(cost).sum();
-        let count = sizes.count.max(total.div_ceil(sizes.bytes.max(1))).max(1);
+        let worthwhile = sizes.count.min(total / sizes.least_bytes.max(1));
+        let count = worthwhile.max(total.div_ceil(sizes.most_bytes.max(1))).max(1);
 
         let part_bytes = (total / count).max(LEAST_PART_BYTES);
         let parts = possible.into_iter().flat_map(|whole| cut(whole, part_bytes));
-        let runs = balanced(parts.map(|part| (cost(&part), part)).map(|(cost, part)| (part, cost)).collect(), count);
+        let runs = balanced(parts.map(|part| (part.clone(), cost(&part))).collect(), count);
         runs.into_iter().map(|parts| Self::new(parts, &scanner.scan.snapshot)).collect()
     }
 

@@ -6,16 +6,27 @@ mod values;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema};
 use pilum_core::types::same_values;
 use pilum_core::{Error, Result};
 
 pub use self::evolve::SchemaMode;
 pub(crate) use self::evolve::evolved;
-pub(crate) use self::values::fit_values;
+use self::values::{Leeway, fit_values};
+
+/// A batch of a merge's source, with the types that `dataset` has for its columns.
+///
+/// A key `on` which rows match is not rounded, since it would then match another row. A struct must have all its
+/// fields, since a missing one would be lost from the row that it updates.
+pub(crate) fn for_merge(dataset: &pilum_table::Schema, on: &[String], batch: RecordBatch) -> Result<RecordBatch> {
+    let fields = dataset.fields();
+    let keys = on.iter().filter_map(|name| fields.resolve_name(name).ok());
+    let roots = Vec::from_iter(keys.map(|key| fields[fields.roots()[fields.path_to(key)[0]]].declared.name()));
+    with_types_of(dataset.arrow(), batch, |name| Leeway { rounds: !roots.contains(&name), fills_fields: false })
+}
 
 /// `batch` with the types that `dataset` has for its columns. Any other column stays as it is.
-pub(crate) fn with_types_of(dataset: &Schema, batch: RecordBatch) -> Result<RecordBatch> {
+fn with_types_of(dataset: &Schema, batch: RecordBatch, leeway: impl Fn(&String) -> Leeway) -> Result<RecordBatch> {
     let wanted = |given: &Field| {
         let (_, wanted) = dataset.fields.find(given.name())?;
         (!same_values(given, wanted, &|_, _| true)).then_some(wanted)
@@ -28,7 +39,7 @@ pub(crate) fn with_types_of(dataset: &Schema, batch: RecordBatch) -> Result<Reco
     let mut fields = given.fields().to_vec();
     for (field, array) in fields.iter_mut().zip(&mut arrays) {
         if let Some(wanted) = wanted(field) {
-            *array = fit_values(array, wanted)?;
+            *array = fit_values(array, wanted, leeway(wanted.name()))?;
             *field = Arc::new(Field::clone(field).with_data_type(array.data_type().clone()));
         }
     }
@@ -36,14 +47,9 @@ pub(crate) fn with_types_of(dataset: &Schema, batch: RecordBatch) -> Result<Reco
     Ok(RecordBatch::try_new_with_options(schema, arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
 }
 
-/// What [`with_types_of`] makes of batches of `given`.
-pub(crate) fn schema_with_types_of(dataset: &Schema, given: SchemaRef) -> Result<SchemaRef> {
-    Ok(with_types_of(dataset, RecordBatch::new_empty(given))?.schema())
-}
-
-/// As [`with_types_of`], and with nulls for each column of `dataset` that `batch` lacks.
-pub(crate) fn with_columns_of(dataset: &Schema, batch: RecordBatch) -> Result<RecordBatch> {
-    let batch = with_types_of(dataset, batch)?;
+/// A batch of an append, with the types of `dataset` and with nulls for each of its columns that `batch` lacks.
+pub(crate) fn for_append(dataset: &Schema, batch: RecordBatch) -> Result<RecordBatch> {
+    let batch = with_types_of(dataset, batch, |_| Leeway { rounds: true, fills_fields: true })?;
     let given = batch.schema();
     let missing = Vec::from_iter(dataset.fields().iter().filter(|field| given.fields.find(field.name()).is_none()));
     // A column that the dataset lacks may be a misspelling of a missing one, and the caller's error then names both.

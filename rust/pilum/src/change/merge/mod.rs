@@ -175,9 +175,10 @@ impl<'a> MergeBuilder<'a> {
             None => primary_key::required(&latest.snapshot).map(|_| latest.primary_key())?,
         };
         // A fault in a condition is found before the source is used up.
-        let columns = latest.schema().clone();
-        let source = clauses.fit(&latest.snapshot, &fit::schema_with_types_of(&columns, schema)?, &on)?;
-        let batches = batches.map(|batch| fit::with_types_of(&columns, batch?));
+        let columns = latest.snapshot.schema.clone();
+        let fitted = |batch| fit::for_merge(&columns, &on, batch);
+        let source = clauses.fit(&latest.snapshot, fitted(RecordBatch::new_empty(schema))?.schema_ref(), &on)?;
+        let batches = batches.map(|batch| fitted(batch?));
         let batches = dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
         let source = Source::spool(source, batches).await?;
         let mut merge = Merge { clauses, source };

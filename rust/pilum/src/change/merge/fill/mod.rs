@@ -66,7 +66,8 @@ impl FillBuilder<'_> {
         let mut latest = self.dataset.clone();
         latest.checkout_latest().await?;
         let given = self.with_dataset_names(&schema, &latest.snapshot.schema)?;
-        let given = fit::schema_with_types_of(latest.schema(), given)?;
+        let fitted = |batch| fit::for_merge(&latest.snapshot.schema, &self.on, batch);
+        let given = fitted(RecordBatch::new_empty(given))?.schema();
         let columns = SourceColumns::new(&latest.snapshot, &given, &self.on)?;
         let filled = filled_columns(&columns, &latest.snapshot)?;
 
@@ -74,7 +75,7 @@ impl FillBuilder<'_> {
         let rename = |batch: Result<RecordBatch>| {
             let batch = batch?;
             let named = self.with_dataset_names(batch.schema_ref(), &latest.snapshot.schema)?;
-            let batch = fit::with_types_of(latest.schema(), RecordBatch::try_new(named, batch.into_parts().1)?)?;
+            let batch = fitted(RecordBatch::try_new(named, batch.into_parts().1)?)?;
             categories.record_batch(&batch).map(|()| batch)
         };
         let batches = self.dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
