@@ -129,7 +129,10 @@ BAD = {
     "short stream": (lambda ds: ds.add_columns({"y": [1, 2, 3]}), "fewer rows"),
     "long stream": (lambda ds: ds.add_columns({"y": [1] * 5}), "more rows"),
     "short function": (lambda ds: ds.add_columns(lambda _: {"y": [1]}), "1 rows for 2"),
-    "changing function": (lambda ds: ds.add_columns(lambda b: {"y": ["a", "b"] if len(b) == 2 else [1] * 4}), '"y"'),
+    "changing function": (
+        lambda ds: ds.add_columns(lambda b: {"y": ["a", "b"] if b["id"][0] == NESTED["id"][0] else [1, 2]}),
+        '"y"',
+    ),
     "no columns": (lambda ds: ds.add_columns(pa.schema([])), "at least one column"),
     "rename to a taken name": (lambda ds: ds.alter_columns({"path": "s", "name": "id"}), '"id"'),
     "narrower": (lambda ds: ds.alter_columns({"path": "id", "data_type": pa.int8()}), "not wider"),

@@ -99,13 +99,17 @@ def test_the_list_describes_each_dataset(server):
     assert [column["name"] for column in listed["columns"]] == items(0, 1).column_names
 
 
-def test_every_route_of_the_openapi_document_answers(server):
-    paths = server.ask("/openapi.json")["paths"]
+def test_every_route_of_the_openapi_document_answers(tmp_path):
+    dataset = pilum.write_dataset(items(0, 5), tmp_path / "items", primary_key="id")
+    dataset.create_scalar_index("name", "INVERTED")
     bodies = {"query": {}, "count": {}, "take": {"positions": [0]}, "nearest": {"column": "v", "q": [0, 0]}}
-    assert {path.rsplit("/", 1)[1] for path in paths} == {*bodies, "health", "metrics", "openapi.json", "datasets"}
-    for path, methods in paths.items():
-        body = bodies[path.rsplit("/", 1)[1]] if "post" in methods else None
-        assert server.send(path.replace("{name}", "items"), body).status == 200
+    bodies |= {"get": {"keys": [1]}, "changes": {"since": 0}, "search": {"query": "item"}}
+    with serving(dataset.uri) as server:
+        paths = server.ask("/openapi.json")["paths"]
+        assert {path.rsplit("/", 1)[1] for path in paths} == {*bodies, "health", "metrics", "openapi.json", "datasets"}
+        for path, methods in paths.items():
+            body = bodies[path.rsplit("/", 1)[1]] if "post" in methods else None
+            assert server.send(path.replace("{name}", "items"), body).status == 200
 
 
 @pytest.mark.parametrize(

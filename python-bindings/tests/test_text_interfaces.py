@@ -87,7 +87,7 @@ def test_contains_tokens_is_a_filter_and_a_value_in_sql(ds):
     ("call", "message"),
     [
         ("text_search('items', 'name')", "not 2 arguments"),
-        ("text_search('shops', 'town', 'ely')", "no dataset 'shops'"),
+        ("text_search('shops', 'town', 'ely')", "'shops' is not one of"),
         ("text_search('items', 'name', 7)", "must be text"),
         ("text_search('items', 'name', 'hinge', -1)", "number of rows"),
         ("text_search('items', 'shop', 'hinge')", "needs strings"),

@@ -76,7 +76,7 @@ def _as_keys(keys: Any, dataset: _pilum.Dataset) -> list[Any] | pa.Table:
         key = dataset.primary_key()
         return [tuple(_value_in(each, name, key) for name in key) for each in keys]
     if isinstance(keys, Mapping | pa.RecordBatchReader) or hasattr(keys, "columns"):
-        return _key_columns(keys, dataset.primary_key())
+        return _key_columns(keys, dataset)
     if getattr(keys, "ndim", 1) != 1 or not hasattr(keys, "__array__"):
         return _arguments.several("keys", keys)
 
@@ -84,9 +84,7 @@ def _as_keys(keys: Any, dataset: _pilum.Dataset) -> list[Any] | pa.Table:
 
     values = pa.table({"": to_column("keys", keys, None)})
     return (
-        _key_columns(pa.Table.from_struct_array(values[0]), dataset.primary_key())
-        if pa.types.is_struct(values[0].type)
-        else values
+        _key_columns(pa.Table.from_struct_array(values[0]), dataset) if pa.types.is_struct(values[0].type) else values
     )
 
 
@@ -100,8 +98,9 @@ def _value_in(row: object, name: str, key: list[str]) -> object:
     raise InvalidInputError(f"keys must have the primary key's columns {key}, but lacks {name!r}")
 
 
-def _key_columns(data: Any, key: list[str]) -> pa.Table:
-    with streaming(data) as reader:
+def _key_columns(data: Any, dataset: _pilum.Dataset) -> pa.Table:
+    key = dataset.primary_key()
+    with streaming(data, None, lambda: pa.schema(dataset.schema())) as reader:
         table = reader.read_all()
     if len(key) == table.num_columns == 1:
         return table

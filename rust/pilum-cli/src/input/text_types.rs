@@ -53,6 +53,7 @@ pub(super) struct Evidence {
     samples: BTreeMap<Look, String>,
     /// Whether any time is finer than a microsecond.
     has_nanoseconds: bool,
+    has_point_or_comma: bool,
     /// Whether the file is of a kind that those write who group thousands with a point.
     points_may_group: bool,
 }
@@ -71,6 +72,7 @@ impl Evidence {
             self.has_nanoseconds |= text.rsplit_once('.').is_some_and(|(_, fraction)| {
                 fraction.bytes().take_while(u8::is_ascii_digit).skip(6).any(|digit| digit != b'0')
             });
+            self.has_point_or_comma |= text.contains(['.', ',']);
             let look = if doubts_points && is_grouped(text, &['.']) { Look::PointOrGroup } else { input.look(text) };
             self.samples.entry(look).or_insert_with(|| text.into());
         }
@@ -85,6 +87,11 @@ impl Evidence {
         // Digits with spaces may as well be a code, unless plain numbers are among them.
         let has_spaced = self.has(Look::NumberWithSpace) && (self.has(Look::Integer) || self.has(Look::Float));
         !self.has(Look::Text) && (self.has(Look::NumberWithComma) || self.has(Look::OtherDate) || has_spaced)
+    }
+
+    /// Whether its numbers are the same whichever mark is their point.
+    pub fn has_only_whole_numbers(&self) -> bool {
+        self.has(Look::Integer) && !self.has_point_or_comma
     }
 
     /// Whether all its values were read as something other than text.
