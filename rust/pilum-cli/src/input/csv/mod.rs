@@ -139,7 +139,9 @@ impl Csv {
         for (position, evidence) in trials {
             let fitting =
                 Vec::from_iter(evidence.into_iter().zip(&spellings).filter(|(evidence, _)| evidence.is_read()));
-            if let [(evidence, spelling), others @ ..] = &fitting[..] && (others.is_empty() || evidence.has_only_whole_numbers()) {
+            if let [(evidence, spelling), others @ ..] = &fitting[..]
+                && (others.is_empty() || evidence.has_only_whole_numbers())
+            {
                 columns[position].evidence = evidence.clone();
                 columns[position].spelling = Arc::clone(spelling);
             }
