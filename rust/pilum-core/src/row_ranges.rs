@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
-use arrow::util::bit_iterator::{BitIndexIterator, BitSliceIterator};
+use arrow::util::bit_iterator::BitSliceIterator;
 
 use crate::{Error, Result};
 
@@ -101,18 +101,18 @@ impl RowRanges {
         }
     }
 
-    /// The first row of the set from `row` on.
+    /// The first run of the set's rows from `row` on.
     #[doc(hidden)]
-    pub fn first_from(&self, row: u64) -> Option<u64> {
+    pub fn run_from(&self, row: u64) -> Option<Range<u64>> {
         match &self.rows {
             Rows::Bits { start, bits } => {
                 let passed = row.saturating_sub(*start).min(bits.len() as u64) as usize;
-                let mut rest = BitIndexIterator::new(bits.values(), bits.offset() + passed, bits.len() - passed);
-                rest.next().map(|offset| start + (passed + offset) as u64)
+                let mut rest = BitSliceIterator::new(bits.values(), bits.offset() + passed, bits.len() - passed);
+                rest.next().map(|(from, to)| start + (passed + from) as u64..start + (passed + to) as u64)
             }
             _ => {
                 let runs = self.runs();
-                runs.get(runs.partition_point(|run| run.end <= row)).map(|run| run.start.max(row))
+                runs.get(runs.partition_point(|run| run.end <= row)).map(|run| run.start.max(row)..run.end)
             }
         }
     }

@@ -2,19 +2,21 @@
 //!
 //! It goes through a span in windows. In each, the scorers with the lowest bounds cannot lift a row among the best by
 //! themselves. So only the others, the *essential* ones, propose rows, and a window with none is passed over.
+//! They score a *stretch* of allowed rows at a time, one scorer after another.
 
 use std::ops::Range;
 
 use pilum_core::{Budget, Result};
 
 use super::scorers::Boxed;
+use super::tally::Tally;
 use crate::top::Top;
 
 /// A shorter window would cost more in bounds than it saves.
 const LEAST_WINDOW: u32 = 2048;
 
-/// Gives the first row that may be returned from the one given on, if there is one.
-pub(super) type NextAllowed<'a> = &'a dyn Fn(u64) -> Option<u64>;
+/// Gives the first run of rows that may be returned from the row given on, if there is one.
+pub(super) type NextAllowed<'a> = &'a dyn Fn(u64) -> Option<Range<u64>>;
 
 struct Addend<'a> {
     scorer: Boxed<'a>,
@@ -41,18 +43,21 @@ pub(super) struct MaxScore<'a> {
     essential: usize,
     span: Range<u64>,
     next_allowed: NextAllowed<'a>,
+    /// The last run that it gave, counted from the start of the span.
+    allowed: Range<u32>,
+    tally: &'a mut Tally,
 }
 
 impl<'a> MaxScore<'a> {
-    pub fn new(scorers: Vec<Boxed<'a>>, span: Range<u64>, next_allowed: NextAllowed<'a>) -> Self {
+    pub fn new(scorers: Vec<Boxed<'a>>, span: Range<u64>, next_allowed: NextAllowed<'a>, tally: &'a mut Tally) -> Self {
         let addends = scorers.into_iter().map(|scorer| Addend { scorer, bound: 0.0, bound_so_far: 0.0, row: None });
-        Self { addends: addends.collect(), essential: 0, span, next_allowed }
+        Self { addends: addends.collect(), essential: 0, span, next_allowed, allowed: 0..0, tally }
     }
 
     /// Offers `best` every row that could get in, by its negated score.
     pub fn run(mut self, best: &mut Top, budget: &Budget) -> Result<()> {
         let len = (self.span.end - self.span.start) as u32;
-        let mut start = self.allowed_from(0);
+        let mut start = self.allowed_from(0).start;
         while start < len && !self.addends.is_empty() {
             budget.admit(0)?;
             let proposing = self.addends.get(self.essential..).filter(|rest| !rest.is_empty()).unwrap_or(&self.addends);
@@ -61,14 +66,19 @@ impl<'a> MaxScore<'a> {
 
             self.order_by_bounds(&window);
             self.search(&window, best);
-            start = self.allowed_from(window.end);
+            start = self.allowed_from(window.end).start;
         }
         Ok(())
     }
 
-    fn allowed_from(&self, row: u32) -> u32 {
-        let allowed = (self.next_allowed)(self.span.start + u64::from(row));
-        (allowed.unwrap_or(u64::MAX).min(self.span.end) - self.span.start) as u32
+    /// The first run of allowed rows from `row` on, which is never less than before. Past the last, it is empty.
+    fn allowed_from(&mut self, row: u32) -> Range<u32> {
+        if row >= self.allowed.end {
+            let run = (self.next_allowed)(self.span.start + u64::from(row)).unwrap_or(u64::MAX..u64::MAX);
+            let in_span = |row: u64| (row.min(self.span.end) - self.span.start) as u32;
+            self.allowed = in_span(run.start)..in_span(run.end);
+        }
+        self.allowed.start.max(row)..self.allowed.end
     }
 
     fn order_by_bounds(&mut self, window: &Range<u32>) {
@@ -81,46 +91,55 @@ impl<'a> MaxScore<'a> {
         }
     }
 
-    /// The score that a row must pass. Rows come in order, and of two that score alike the earlier wins.
-    fn raise_bar(&mut self, best: &Top) -> f64 {
-        let bar = best.worst().map_or(f64::NEG_INFINITY, |negated| -f64::from(negated));
-        self.essential = self.addends.partition_point(|addend| addend.bound_so_far <= bar);
-        bar
-    }
-
     fn search(&mut self, window: &Range<u32>, best: &mut Top) {
-        let (mut bar, mut next) = (self.raise_bar(best), window.start);
+        let mut next = window.start;
         while next < window.end {
-            let (lesser, essential) = self.addends.split_at_mut(self.essential);
-            let first = essential.iter_mut().map(|addend| addend.seek(next)).min();
-            let Some(row) = first.filter(|&row| row < window.end) else { return };
-            next = row + 1;
+            let bar = bar(best);
+            self.essential = self.addends.partition_point(|addend| addend.bound_so_far <= bar);
+            let first = self.addends[self.essential..].iter_mut().map(|addend| addend.seek(next)).min();
+            let Some(first) = first.filter(|&row| row < window.end) else { return };
 
-            let matching = essential.iter_mut().filter(|addend| addend.row == Some(row));
-            let score: f64 = matching.map(|addend| addend.scorer.score()).sum();
-            if score + lesser.last().map_or(0.0, |addend| addend.bound_so_far) <= bar {
-                continue;
+            let allowed = self.allowed_from(first);
+            next = allowed.start;
+            if allowed.start == first {
+                next = allowed.end.min(window.end).min(first.saturating_add(Tally::ROWS));
+                self.score_stretch(first..next, best);
             }
-            let allowed = self.allowed_from(row);
-            if allowed > row {
-                next = allowed;
-            } else if let Some(score) = self.complete(row, score, bar) {
+        }
+    }
+
+    fn score_stretch(&mut self, rows: Range<u32>, best: &mut Top) {
+        let (lesser, essential) = self.addends.split_at_mut(self.essential);
+        for addend in essential.iter_mut().filter(|addend| addend.row < Some(rows.end)) {
+            addend.row = Some(addend.scorer.score_all(rows.clone(), self.tally));
+        }
+
+        let mut to_pass = bar(best);
+        self.tally.drain(rows.len(), |offset, score| {
+            let row = rows.start + offset;
+            if let Some(score) = complete(lesser, row, score, to_pass) {
                 best.offer(-(score as f32), self.span.start + u64::from(row));
-                bar = self.raise_bar(best);
+                to_pass = bar(best);
             }
-        }
+        });
     }
+}
 
-    /// Adds the lesser scorers to the `score` of the essential ones, for as long as the sum can pass `bar`.
-    fn complete(&mut self, row: u32, mut score: f64, bar: f64) -> Option<f64> {
-        for addend in self.addends[..self.essential].iter_mut().rev() {
-            if score + addend.bound_so_far <= bar {
-                return None;
-            }
-            if addend.seek(row) == row {
-                score += addend.scorer.score();
-            }
+/// The score that a row must pass. Rows come in order, and of two that score alike the earlier wins.
+fn bar(best: &Top) -> f64 {
+    best.worst().map_or(f64::NEG_INFINITY, |negated| -f64::from(negated))
+}
+
+/// Adds the `lesser` scorers to the `score` of the essential ones, for as long as the sum can pass `bar`.
+#[inline]
+fn complete(lesser: &mut [Addend], row: u32, mut score: f64, bar: f64) -> Option<f64> {
+    for addend in lesser.iter_mut().rev() {
+        if score + addend.bound_so_far <= bar {
+            return None;
         }
-        (score > bar).then_some(score)
+        if addend.seek(row) == row {
+            score += addend.scorer.score();
+        }
     }
+    (score > bar).then_some(score)
 }

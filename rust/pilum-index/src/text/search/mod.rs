@@ -5,6 +5,7 @@ mod clause;
 mod corpus;
 mod max_score;
 mod scorers;
+mod tally;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,6 +21,7 @@ pub use self::corpus::{Corpus, Part, Span};
 use self::corpus::{Expansion, PartLengths, TermPostings};
 use self::max_score::MaxScore;
 use self::scorers::{All, Amended, Amendment, Any, Boxed, InOrder, Term};
+use self::tally::Tally;
 use super::bm25::{self, Totals};
 use super::stored::Cursor;
 use crate::top::Top;
@@ -128,14 +130,16 @@ impl TextSearch {
 
     /// The scores and the numbers of the best `k` rows, best first. Of two that score alike, the earlier comes first.
     ///
-    /// `next_allowed` gives the first row that may be returned, from the one that it is given on.
-    pub fn best(&self, k: usize, next_allowed: &dyn Fn(u64) -> Option<u64>) -> Result<Vec<(f32, u64)>> {
+    /// `next_allowed` gives the first run of rows that may be returned, from the row that it is given on.
+    pub fn best(&self, k: usize, next_allowed: &dyn Fn(u64) -> Option<Range<u64>>) -> Result<Vec<(f32, u64)>> {
         let (mut best, mut start) = (Top::new(k), next_allowed(0).filter(|_| k > 0));
-        while let Some(first) = start
+        let mut tally = Tally::default();
+        while let Some(Range { start: first, .. }) = start
             && let Some(end) = self.columns.iter().filter_map(|column| Some(column.span_of(first)?.rows.end)).min()
         {
             let rows = first..end;
-            MaxScore::new(self.addends(&self.clause, &rows), rows, next_allowed).run(&mut best, &self.budget)?;
+            MaxScore::new(self.addends(&self.clause, &rows), rows, next_allowed, &mut tally)
+                .run(&mut best, &self.budget)?;
             self.budget.admit(best.len() * size_of::<(f32, u64)>())?;
             start = next_allowed(end);
         }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pilum_core::Budget;
 
+use super::tally::Tally;
 use crate::text::bm25;
 use crate::text::stored::{Cursor, END, Lengths, next_in_all};
 
@@ -15,6 +16,18 @@ pub(super) trait Scorer {
 
     /// The score of the current match.
     fn score(&mut self) -> f64;
+
+    /// Adds the score of each match among `rows` to `tally`, and returns the match after those.
+    ///
+    /// In one loop of its own, a scorer's reads of memory overlap, which they cannot while scorers take turns.
+    fn score_all(&mut self, rows: Range<u32>, tally: &mut Tally) -> u32 {
+        let mut row = self.seek(rows.start);
+        while row < rows.end {
+            tally.add(row - rows.start, self.score());
+            row = self.seek(row + 1);
+        }
+        row
+    }
 
     /// At most what a match among `rows` scores. It is never negative.
     fn bound(&self, rows: Range<u32>) -> f64;

@@ -2,6 +2,7 @@
 //! offset in the low. So places are in dataset order.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use pilum_core::RowRanges;
@@ -88,11 +89,11 @@ impl<'a> Numbered<'a> {
         self.starts.partition_point(|&start| start <= number).saturating_sub(1)
     }
 
-    /// The first candidate from `number` on.
-    pub fn first_from(&self, number: u64) -> Option<u64> {
+    /// The first run of candidates from `number` on. It ends with its fragment, if not before.
+    pub fn run_from(&self, number: u64) -> Option<Range<u64>> {
         (self.slot_of(number)..self.starts.len()).find_map(|slot| {
             let (start, offsets) = (self.starts[slot], &self.candidates.0[slot].1);
-            Some(start + offsets.first_from(number.saturating_sub(start))?)
+            offsets.run_from(number.saturating_sub(start)).map(|run| start + run.start..start + run.end)
         })
     }
 
