@@ -104,14 +104,13 @@ impl<'a> Node<'a> {
         self.key_ends.len
     }
 
-    /// How many of the node's keys are below `key`.
-    pub fn position(&self, key: &[u8]) -> usize {
+    /// How many of the node's keys are below `key`. It tries `guess` first.
+    pub fn position(&self, key: &[u8], guess: Option<usize>) -> usize {
+        let Some(rest) = key.strip_prefix(self.prefix) else { return if key < self.prefix { 0 } else { self.len() } };
         let suffix = |index| self.suffixes.get(self.key_ends.before(index) as usize..self.key_ends.get(index) as usize);
-        match key.strip_prefix(self.prefix) {
-            Some(rest) => partition(self.len(), |index| suffix(index) < Some(rest)),
-            None if key < self.prefix => 0,
-            None => self.len(),
-        }
+        let is_below = |index| suffix(index) < Some(rest);
+        let is_right = |&at: &usize| at < self.len() && !is_below(at) && (at == 0 || is_below(at - 1));
+        guess.filter(is_right).unwrap_or_else(|| partition(self.len(), is_below))
     }
 
     /// Puts the key at `position` in `key`.

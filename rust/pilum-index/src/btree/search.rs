@@ -69,23 +69,20 @@ impl<'a> Tree<'a> {
 
     /// For each of `keys`, which are in order, how many entries are below it.
     async fn entries_below(&self, keys: &[&[u8]]) -> Result<Vec<u64>> {
-        // A key above all of a branch has its rank already, and gets an empty place.
-        let step = |node: &Node<'_>, key: &[u8], first: u64| {
-            let position = node.position(key);
-            let place = if position < node.len() { node.child(position) } else { 0..0 };
-            Visit { place, first: first.saturating_add(node.entries_before(position)) }
-        };
-        let root = self.node(&self.footer.root)?;
-        let mut visits: Vec<_> = keys.iter().map(|key| step(&root, key, 0)).collect();
+        let mut visits = vec![Visit { place: 0..0, first: 0 }; keys.len()];
+        descend(&self.node(&self.footer.root)?, keys, &mut visits);
         for _ in 0..self.footer.height {
-            let mut places: Vec<_> =
-                visits.iter().map(|visit| visit.place.clone()).filter(|place| !place.is_empty()).collect();
+            let mut places = Vec::from_iter(visits.iter().map(|visit| visit.place.clone()));
             places.dedup();
+            places.retain(|place| !place.is_empty());
             let pages = self.segment.pages::<Raw>(&places, self.counters).await?;
-            let mut page = 0;
-            for (visit, key) in visits.iter_mut().zip(keys).filter(|(visit, _)| !visit.place.is_empty()) {
-                page += usize::from(places[page] != visit.place);
-                *visit = step(&self.node(&pages[page].0)?, key, visit.first);
+            let mut start = 0;
+            for (place, page) in places.iter().zip(&pages) {
+                start += visits[start..].iter().take_while(|visit| visit.place.is_empty()).count();
+                let is_here = |visit: &&Visit| visit.place == *place;
+                let end = start + visits[start..].iter().take_while(is_here).count();
+                descend(&self.node(&page.0)?, &keys[start..end], &mut visits[start..end]);
+                start = end;
             }
         }
         Ok(visits.into_iter().map(|visit| visit.first).collect())
@@ -140,6 +137,19 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(flow)
+    }
+}
+
+/// Takes the visit of each of `keys` from `node` to its child. A key above all of a branch has its rank already, and gets
+/// an empty place.
+fn descend(node: &Node<'_>, keys: &[&[u8]], visits: &mut [Visit]) {
+    // The two edges of a single value nearly always go the same way.
+    let mut previous = None;
+    for (key, visit) in keys.iter().zip(visits) {
+        let position = node.position(key, previous);
+        previous = Some(position);
+        let place = if position < node.len() { node.child(position) } else { 0..0 };
+        *visit = Visit { place, first: visit.first.saturating_add(node.entries_before(position)) };
     }
 }
 
