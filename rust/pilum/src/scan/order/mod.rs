@@ -29,6 +29,8 @@ use super::{BatchStream, Plan, Scan, search};
 const MOST_FETCHED: u64 = 64 << 10;
 /// How many of those are read first, which shows how large they are.
 const FIRST_FETCHED: usize = 256;
+/// Starting that second read costs about as much as reading this many rows.
+const FETCH_COST_IN_ROWS: u64 = 16;
 
 /// One column of [`Scanner::order_by`](super::Scanner::order_by). A name converts to an ascending one.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -194,9 +196,13 @@ impl Run {
 
         let decision = search::decide(&part).await?;
         let candidates = decision.estimated_rows.unwrap_or(part.input.rows);
-        let drops_most = wanted.is_some_and(|wanted| wanted <= MOST_FETCHED && candidates > 2 * wanted + 16);
         let others = &self.columns[self.sorted_by..];
-        let part = if drops_most && !order.is_empty() && !others.is_empty() && !decision.gives(others) {
+        // Fetching afterwards spares the other columns of the rows that are dropped, but reads the sort columns again.
+        let fetching_pays = wanted.filter(|&wanted| wanted <= MOST_FETCHED).is_some_and(|wanted| {
+            let spared = candidates.saturating_sub(wanted + FETCH_COST_IN_ROWS).saturating_mul(others.len() as u64);
+            spared > wanted * self.sorted_by as u64
+        });
+        let part = if fetching_pays && !order.is_empty() && !decision.gives(others) {
             part.output = Arc::new(Output::plain(part.snapshot.schema.fields(), &self.columns[..self.sorted_by], true));
             part.search().await?
         } else {
