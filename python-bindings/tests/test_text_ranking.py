@@ -261,3 +261,17 @@ def test_a_build_past_the_memory_limit_spills_and_gives_the_same_answers(tmp_pat
     oracle.assert_answers(ds, oracle.plain(" ".join(rare + WORDS[:3])))
     assert found(ds, MatchQuery(rare[-1][:-1] + "z", "body", fuzziness=1)) == [5500]
     assert ds.validate() == []
+
+
+@pytest.mark.parametrize("kept", [1, 50, 99, 100])
+def test_the_best_of_many_rows_are_found_under_a_filter_of_any_density(uri, kept):
+    rng = random.Random(kept)
+    rows = [{"id": n, "share": rng.randrange(100), "body": text(rng, 12)} for n in range(9000)]
+    ds = indexed(pilum.write_dataset(rows, uri, max_rows_per_file=5000), ["body"])
+    query = " ".join(WORDS[:8])
+    scored = ds.to_table(["id", "share"], full_text_query=query).to_pylist()
+    want = [row for row in scored if row["share"] < kept][:10]
+    found = ds.to_table(["id", "share"], f"share < {kept}", full_text_query=query, limit=10).to_pylist()
+    assert len(want) == 10
+    assert [row["_score"] for row in found] == pytest.approx([row["_score"] for row in want])
+    assert all(row["share"] < kept for row in found)

@@ -107,8 +107,8 @@ impl RowRanges {
         match &self.rows {
             Rows::Bits { start, bits } => {
                 let passed = row.saturating_sub(*start).min(bits.len() as u64) as usize;
-                let mut rest = BitSliceIterator::new(bits.values(), bits.offset() + passed, bits.len() - passed);
-                rest.next().map(|(from, to)| start + (passed + from) as u64..start + (passed + to) as u64)
+                let from = next_bit(bits, passed, true);
+                (from < bits.len()).then(|| start + from as u64..start + next_bit(bits, from, false) as u64)
             }
             _ => {
                 let runs = self.runs();
@@ -441,4 +441,23 @@ impl RowRangesBuilder {
             _ => self.runs.push(run),
         }
     }
+}
+
+/// The first place from `at` on where `bits` has `wanted`, or else their length. Arrow's iterators take longer to set up
+/// than a near one takes to find.
+fn next_bit(bits: &BooleanBuffer, mut at: usize, wanted: bool) -> usize {
+    while at < bits.len() {
+        let (byte, shift) = ((bits.offset() + at) / 8, (bits.offset() + at) % 8);
+        let (word, len) = match bits.values()[byte..].first_chunk() {
+            Some(eight) => (u64::from_le_bytes(*eight), 64),
+            None => (u64::from(bits.values()[byte]), 8),
+        };
+        let hits = if wanted { word } else { !word };
+        let found = (hits >> shift).trailing_zeros() as usize;
+        if found < len - shift {
+            return (at + found).min(bits.len());
+        }
+        at += len - shift;
+    }
+    bits.len()
 }

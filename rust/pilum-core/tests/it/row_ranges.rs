@@ -39,6 +39,13 @@ proptest! {
     }
 
     #[test]
+    fn the_run_from_a_row_agrees_with_a_plain_set(a in rows(), cut in 0..100u64, row in 0..2100u64) {
+        let first = a.range(row.max(cut)..).next();
+        let want = first.map(|&first| first..(first..).find(|row| !a.contains(row)).unwrap());
+        prop_assert_eq!(build(&a).within(cut..u64::MAX).run_from(row), want);
+    }
+
+    #[test]
     fn bridging_joins_runs_across_short_gaps_only(a in rows(), hole in 0..2000u64, len in 120..136u64) {
         let a: BTreeSet<_> = a.into_iter().filter(|row| !(hole..hole + len).contains(row)).collect();
         let rows = Vec::from_iter(a.iter().copied());

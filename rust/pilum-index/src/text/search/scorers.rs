@@ -59,13 +59,13 @@ impl Term<'_> {
 }
 
 impl Scorer for Term<'_> {
-    #[inline]
+    #[inline(always)]
     fn seek(&mut self, target: u32) -> u32 {
         self.row = self.cursor.seek(self.in_part(target));
         if self.row < self.span.end { self.row - self.span.start } else { END }
     }
 
-    #[inline]
+    #[inline(always)]
     fn score(&mut self) -> f64 {
         self.weight * bm25::saturation(self.cursor.count(), self.lengths.of(self.row), self.mean_length)
     }

@@ -32,15 +32,25 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the first row from `target` on, and returns it. It never moves back.
-    #[inline]
+    #[inline(always)]
     pub fn seek(&mut self, target: u32) -> u32 {
         if target >= self.end && !self.enter_block(target) {
             return END;
         }
-        while self.rows[self.at] < target {
+        if self.rows[self.at] < target {
             self.at += 1;
+            if self.rows[self.at] < target {
+                self.at = self.place_of(target);
+            }
         }
-        self.rows[self.at]
+        // A damaged block's rows may be out of order.
+        self.rows[self.at].max(target)
+    }
+
+    /// The place in the block of the first row from `target` on. The last row is one such.
+    fn place_of(&self, target: u32) -> usize {
+        let last = usize::from(self.list.blocks[self.next_block - 1].gaps);
+        self.at + self.rows[self.at..last].partition_point(|&row| row < target)
     }
 
     fn enter_block(&mut self, target: u32) -> bool {
