@@ -182,7 +182,7 @@ def test_a_fresh_frame_sees_files_that_were_not_synced(uri, lake):
 def test_a_wrong_option_is_named(uri):
     pilum.write_dataset(orders(1), uri)
     with pytest.raises(Exception, match="no option 'versoin'"):
-        load(uri, versoin=1).collect()
+        load(uri, versoin=1)
 
 
 def test_a_frame_refuses_a_dataset_that_took_the_place_of_its_own(uri):

@@ -7,6 +7,8 @@ from ..errors import InvalidInputError
 
 _STORAGE = "storage."
 _SPARKS_OWN = {"path", "checkpointlocation", "queryname"}
+READ_OPTIONS = ("columns", "filter", "version", "asof", "fresh", "split_size")
+STREAM_OPTIONS = ("columns", "since", "readchangefeed", "split_size")
 
 
 class Options:

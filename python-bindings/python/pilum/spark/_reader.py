@@ -11,7 +11,7 @@ from .._dataset import Dataset, dataset
 from .._engines import SPLIT_BYTES, Split, SplitScan
 from ..errors import InvalidInputError, NotFoundError
 from ._filters import to_sql
-from ._options import Options
+from ._options import READ_OPTIONS, Options
 from ._types import arrow_schema, for_spark
 
 BATCH_ROWS = 64 << 10
@@ -25,7 +25,7 @@ def plan(scan: SplitScan, dataset: Dataset, split_size: int) -> list[Split]:
     return scan.plan(dataset, _FEW_TASKS, split_size, _LEAST_SPLIT_BYTES)
 
 
-class Version:
+class ChosenVersion:
     """The version that some options choose. A fresh one is its source as that is whenever it is opened."""
 
     def __init__(self, options: Options) -> None:
@@ -50,8 +50,8 @@ class Version:
 
 
 class Reader(DataSourceReader):
-    def __init__(self, options: Options, version: Version, schema: StructType) -> None:
-        options.allow("a read", "columns", "filter", "version", "asof", "fresh", "split_size")
+    def __init__(self, options: Options, version: ChosenVersion, schema: StructType) -> None:
+        options.allow("a read", *READ_OPTIONS)
         self._version, self._schema = version, arrow_schema(schema)
         self._split_size = options.count("split_size") or SPLIT_BYTES
         self._dataset: Dataset | None = version.open()

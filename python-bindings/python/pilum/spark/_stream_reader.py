@@ -10,8 +10,8 @@ from pyspark.sql.types import StructType
 
 from .._engines import SPLIT_BYTES, Split, SplitScan
 from ..errors import InvalidInputError, NotFoundError
-from ._options import Options
-from ._reader import BATCH_ROWS, Version, plan
+from ._options import STREAM_OPTIONS, Options
+from ._reader import BATCH_ROWS, ChosenVersion, plan
 from ._types import arrow_schema, for_spark
 
 _COMMIT_VERSION, _CHANGE_TYPE = "_commit_version", "_change_type"
@@ -37,8 +37,8 @@ class _Changes(InputPartition):
 
 
 class StreamReader(DataSourceStreamReader):
-    def __init__(self, options: Options, version: Version, schema: StructType) -> None:
-        options.allow("a stream", "columns", "since", "readchangefeed", "split_size")
+    def __init__(self, options: Options, version: ChosenVersion, schema: StructType) -> None:
+        options.allow("a stream", *STREAM_OPTIONS)
         self._version, self._schema, self._since = version, arrow_schema(schema), options.count("since")
         self._columns = [name for name in self._schema.names if name not in (_COMMIT_VERSION, _CHANGE_TYPE)]
         self._split_size = options.count("split_size") or SPLIT_BYTES
