@@ -265,3 +265,20 @@ def test_a_truncated_data_file_is_named(ds, uri, tmp_path):
     run = subprocess.run([sys.executable, "-c", READ_EACH, copy], capture_output=True, text=True, check=True)
     assert run.stdout.startswith("CorruptDataError")
     assert file.name in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("filter", "message"),
+    [
+        ("amont = 1", 'no column "amont"; did you mean "amount"?'),
+        ("di = 1", 'no column "di"; did you mean "id"?'),
+        ("zebra = 1", 'no column "zebra"'),
+        ("abss(id) = 1", 'no function "abss"; did you mean "abs"?'),
+        ("ST_X(id) = 1", 'no function "st_x"'),
+    ],
+)
+def test_a_name_is_suggested_only_if_it_is_close(uri, filter, message):
+    ds = pilum.write_dataset({"id": [1], "amount": [2]}, uri)
+    with pytest.raises(pilum.InvalidInputError) as raised:
+        ds.to_table(filter=filter)
+    assert str(raised.value) == message

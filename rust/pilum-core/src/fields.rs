@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
+use crate::spelling::typos;
 use crate::types::plain_field;
 use crate::{Error, Result};
 
@@ -110,7 +111,7 @@ impl FieldTree {
         self.named(&self.path(parent, name))
     }
 
-    /// Resolves one part of a name below `parent`. An unknown name gives an error that suggests the nearest.
+    /// Resolves one part of a name below `parent`. An unknown name gives an error that suggests one that is close.
     pub fn resolve(&self, parent: Option<usize>, part: NamePart<'_>) -> Result<usize> {
         if let Some(exact) = self.child(parent, part.text) {
             return Ok(exact);
@@ -126,9 +127,8 @@ impl FieldTree {
                 self.nodes[first].name, self.nodes[second].name
             ))),
             [] => {
-                let start: String = wanted.chars().take(64).collect();
-                let nearest = siblings.min_by_key(|&node| strsim::osa_distance(&lowered(node), &start));
-                let hint = nearest.map(|node| format!("; did you mean {:?}?", self.nodes[node].name));
+                let nearest = siblings.filter_map(|node| Some((typos(&wanted, &lowered(node))?, node))).min();
+                let hint = nearest.map(|(_, node)| format!("; did you mean {:?}?", self.nodes[node].name));
                 Err(Error::invalid(format!("no column {path:?}{}", hint.unwrap_or_default())))
             }
         }

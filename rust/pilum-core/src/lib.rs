@@ -14,6 +14,7 @@ mod predicate;
 mod row_ranges;
 pub mod size;
 pub mod sort;
+pub mod spelling;
 pub mod store;
 pub mod types;
 pub mod units;

@@ -1,6 +1,7 @@
 //! DataFusion's errors in plain words.
 
 use datafusion_common::DataFusionError;
+use pilum_core::spelling::typos;
 
 const PREFIXES: [&str; 4] = ["Error during planning: ", "Execution error: ", "Internal error: ", "Arrow error: "];
 const SUBQUERIES: [&str; 5] = ["Exists(", "InSubquery(", "ScalarSubquery(", "SetComparison(", "OuterReferenceColumn("];
@@ -18,7 +19,15 @@ pub fn plain_message(error: &DataFusionError) -> String {
         return "this aggregate cannot be used over a window frame whose start moves".into();
     }
     let message = PREFIXES.iter().fold(message, |message, prefix| message.replace(prefix, ""));
-    without_dump(&message).into()
+    unknown_function(&message).unwrap_or_else(|| without_dump(&message).into())
+}
+
+/// DataFusion suggests some function for any name, however far it is.
+fn unknown_function(message: &str) -> Option<String> {
+    let (name, rest) = message.strip_prefix("Invalid function '")?.split_once("'.\nDid you mean '")?;
+    let (nearest, _) = rest.split_once('\'')?;
+    let hint = typos(name, nearest).map(|_| format!("; did you mean {nearest:?}?"));
+    Some(format!("no function {name:?}{}", hint.unwrap_or_default()))
 }
 
 /// What the parser says, which for a word that it does not expect is a dump of its token.
