@@ -99,3 +99,8 @@ pub use self::scan::{
 pub use self::staged::Staged;
 pub use self::transaction::{CommitOptions, Warning, WriteMode};
 pub use self::write::WriteBuilder;
+
+/// Runs the program of the manual's Rust guide as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct RustGuide;
