@@ -29,8 +29,8 @@ class Metadata(Handle):
             compression: "auto", the default; "zstd", "snappy" or "none".
             geoparquet: "1.1", the default, or "2.0".
             cluster_by: The columns in whose order new rows are put.
-            auto_optimize: False turns off upkeep for every writer.
-            retention: How long upkeep keeps a version after the next one, such as "7d"; for ever by default.
+            auto_optimize: False turns off automatic maintenance for every writer.
+            retention: How long maintenance keeps a version after the next one, such as "7d"; for ever by default.
         """
         with self._change() as change:
             changed = change.update_config(_config_updates("values", values), bool(replace))
