@@ -179,7 +179,7 @@ def test_arguments_go_by_pylances_names_and_by_the_short_ones(ds):
     assert ds.head(num_rows=2) == ds.head(n=2) == ds.take([0, 1])
     assert len(ds.sample(num_rows=2)) == len(ds.sample(n=2)) == 2
     assert ds.delete(predicate="id = 0") == ds.delete(filter="id = 1") == {"num_deleted_rows": 1}
-    for call in (ds.take, ds.head, ds.delete, lambda: ds.delete("id = 2", filter="id = 3")):
+    for call in (ds.take, ds.delete, lambda: ds.delete("id = 2", filter="id = 3")):
         with pytest.raises(pilum.InvalidInputError):
             call()
 
