@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Mode = Literal["create", "append", "overwrite"]
+ROWS_PER_FILE = 1 << 20
 
 
 def write_dataset(
@@ -28,7 +29,7 @@ def write_dataset(
     uri: PathLike | Dataset,
     schema: pa.Schema | None = None,
     mode: Mode = "create",
-    max_rows_per_file: int = 1 << 20,
+    max_rows_per_file: int = ROWS_PER_FILE,
     page_size: int | None = None,
     cluster_by: str | Sequence[str] | None = None,
     auto_optimize: bool = True,
@@ -99,7 +100,7 @@ def write_fragments(
     uri: PathLike | Dataset,
     schema: pa.Schema | None = None,
     mode: Mode = "append",
-    max_rows_per_file: int = 1 << 20,
+    max_rows_per_file: int = ROWS_PER_FILE,
     page_size: int | None = None,
     cluster_by: str | Sequence[str] | None = None,
     *,
@@ -137,7 +138,7 @@ def commit_fragments(
     """
     place, auto_optimize = _place(uri, storage_options), _upkeep(uri, auto_optimize)
     settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
-    write = _write(place, mode, 1 << 20, None, None, auto_optimize).with_commit(settings, commit)
+    write = _write(place, mode, ROWS_PER_FILE, None, None, auto_optimize).with_commit(settings, commit)
     return _handle(uri, write.with_primary_key(_key(primary_key)).commit(_arguments.parts(parts)), place, auto_optimize)
 
 

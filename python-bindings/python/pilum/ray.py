@@ -28,7 +28,7 @@ from ._engines import Split, SplitScan
 from ._maintenance import Compaction, CompactionMetrics
 from ._metadata import Config
 from ._scanner import Columns, Filter
-from ._write import Mode, _existing, _handle, _place, _upkeep, commit_fragments, write_fragments
+from ._write import ROWS_PER_FILE, Mode, _existing, _handle, _place, _upkeep, commit_fragments, write_fragments
 from .errors import InvalidInputError
 from .indices import IndexConfig
 
@@ -74,7 +74,7 @@ def write_pilum(
     uri: PathLike | Dataset,
     schema: pa.Schema | None = None,
     mode: Mode = "create",
-    max_rows_per_file: int = 1 << 20,
+    max_rows_per_file: int = ROWS_PER_FILE,
     page_size: int | None = None,
     *,
     config: Config = None,

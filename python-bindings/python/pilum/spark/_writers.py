@@ -14,7 +14,7 @@ from pyspark.sql.datasource import DataSourceArrowWriter, DataSourceStreamArrowW
 from pyspark.sql.types import StructType
 
 from .._commits import TransactionId
-from .._write import Mode, commit_fragments, write_fragments
+from .._write import ROWS_PER_FILE, Mode, commit_fragments, write_fragments
 from ..errors import InvalidInputError
 from ._options import Options
 from ._types import arrow_schema, for_spark, spark_schema
@@ -35,14 +35,17 @@ class _Stager:
         self._options = options
         self._mode: Mode = "overwrite" if overwrite else "append"
         self._schema = arrow_schema(spark_schema(arrow_schema(schema)))
-        self._sizes = options.count("max_rows_per_file") or 1 << 20, options.count("page_size")
+        self._rows_per_file = options.count("max_rows_per_file") or ROWS_PER_FILE
+        self._page_size = options.count("page_size")
         # Columns that do not fit are refused before any task starts.
         self._stage(iter([]))
 
     def _stage(self, batches: Iterator[pa.RecordBatch]) -> bytes:
         reader = pa.RecordBatchReader.from_batches(self._schema, (for_spark(each, self._schema) for each in batches))
         uri, storage = self._options.uri, self._options.storage
-        return write_fragments(reader, uri, None, self._mode, *self._sizes, storage_options=storage)
+        return write_fragments(
+            reader, uri, None, self._mode, self._rows_per_file, self._page_size, storage_options=storage
+        )
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Staged:
         first, task = next(iterator, None), TaskContext.get()
