@@ -27,7 +27,7 @@ SUITES = (
     "spark",
 )
 
-_DOCS = Path(__file__).resolve().parents[1] / "docs"
+_REPOSITORY = Path(__file__).resolve().parents[1]
 _DESCRIPTION = """Run Pilum beside its peers, check the answers, and print each figure against its target.
 The report goes to standard output and progress to standard error. A missed target is reported;
 a wrong answer fails the run."""
@@ -37,8 +37,7 @@ def main() -> None:
     args = _arguments()
     names = [name for name in SUITES if not args.suites or name in args.suites]
     if args.publish:
-        write = publish.publish if len(names) == len(SUITES) else publish.publish_some
-        for path in write(results.load(args.dir, names), _DOCS):
+        for path in publish.publish(results.load(args.dir, names), SUITES, _REPOSITORY):
             print(f"wrote {path}")
     elif args.report:
         stored = [name for name in names if results.path(args.dir, name).exists()]
@@ -105,7 +104,7 @@ def _arguments() -> argparse.Namespace:
     stored.add_argument(
         "--publish",
         action="store_true",
-        help=f"run nothing, and write the stored results to docs/{publish.PAGE}; with all suites, draw {publish.CHART}",
+        help=f"run nothing, and write the stored results to {publish.DATA}, {publish.PAGE} and {publish.CHART}",
     )
 
     args = parser.parse_intermixed_args()

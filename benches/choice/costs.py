@@ -1,6 +1,7 @@
 """The time for each unit of work, from which the planner's cost constants come."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,13 +33,14 @@ class Costs(Workload[Copies]):
     name = "cost constants"
 
     def run(self, copies: Copies, budget: float) -> list[Row]:
-        rows: list[Row] = []
+        rows: list[Figure] = []
         for origin in ORIGINS:
             probe = _Probe(copies.dataset(origin), origin, copies.keys, budget * _BUDGET_SHARE)
             for measure in (probe.scanned, probe.scattered):
                 rows += [measure(Column("shuffled", kind)) for kind in KINDS]
         written = _Probe(copies.dataset("written"), "written", copies.keys, budget * _BUDGET_SHARE)
-        return rows + [written.matching(Column("shuffled", kind)) for kind in KINDS]
+        rows += [written.matching(Column("shuffled", kind)) for kind in KINDS]
+        return [replace(row, minor=True) for row in rows]
 
 
 class _Probe:

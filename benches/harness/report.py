@@ -1,6 +1,5 @@
-"""Lays the results of suites out as Markdown."""
+"""The report that a run prints, as Markdown."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -30,11 +29,6 @@ class _Setting:
         versions = {package: version for package, version in pairs if packages.count(package) == 1}
         return cls(versions, suites[0].hardware if len({results.hardware for results in suites}) == 1 else "")
 
-    @classmethod
-    def stated_in(cls, head: str) -> "_Setting":
-        items = dict(re.findall(r"^- (Versions|Hardware): (.*)$", head, re.MULTILINE))
-        return cls(dict(re.findall(r"([^ ,]+) ([^ ,]+)", items.get("Versions", ""))), items.get("Hardware", ""))
-
     def __str__(self) -> str:
         versions = ", ".join(f"{package} {version}" for package, version in self.versions.items())
         items = {"Versions": versions, "Hardware": self.hardware}
@@ -44,45 +38,20 @@ class _Setting:
 def printed(suites: Sequence[Results], failed: Sequence[str] = ()) -> str:
     """For a terminal, where the end is what stays in view."""
     setting = _Setting.shared_by(suites)
-    sections = [_section(results, setting, fold=False) for results in suites]
-    parts = [str(setting), _KEY, *sections, "## Targets", verdict(suites)] if suites else []
+    sections = [_section(results, setting) for results in suites]
+    parts = [str(setting), _KEY, *sections, "## Targets", _verdict(suites)] if suites else []
     if failed:
         parts.append(f"**FAILED, and not counted: {', '.join(failed)}.** The reasons are on standard error.")
     return "\n\n".join(filter(None, parts))
-
-
-def published(suites: Sequence[Results]) -> str:
-    """For the manual, where the start is."""
-    setting = _Setting.shared_by(suites)
-    sections = [_section(results, setting, fold=True) for results in suites]
-    return "\n\n".join(filter(None, [str(setting), _KEY, verdict(suites), *sections]))
-
-
-def republished(earlier: str, suites: Sequence[Results]) -> str:
-    """A `published` report in which `suites` have new sections, and the targets are counted again."""
-    head, *texts = re.split(r"^(?=## )", earlier, flags=re.MULTILINE)
-    setting = _Setting.stated_in(head)
-    sections = {text.partition("\n")[0].removeprefix("## "): text.strip() for text in texts}
-    sections |= {results.title: _section(results, setting, fold=True) for results in suites}
-
-    missed = {title: re.findall(f"^- {re.escape(title)}, .*$", head, re.MULTILINE) for title in sections}
-    missed |= {results.title: _missed(results) for results in suites}
-    body = "\n\n".join(sections.values())
-    met = len(re.findall(rf"\| {_VERDICTS[True]} +\|$", body, re.MULTILINE))
-    counted = _verdict(met, [line for lines in missed.values() for line in lines])
-    return "\n\n".join(filter(None, [str(setting), _KEY, counted, body]))
-
-
-def verdict(suites: Sequence[Results]) -> str:
-    met = sum(bool(row.met) for results in suites for row in results.rows)
-    return _verdict(met, [line for results in suites for line in _missed(results)])
 
 
 def line(row: Row) -> str:
     return " | ".join(_outcome_cells(row) if isinstance(row, Outcome) else _figure_cells(row))
 
 
-def _verdict(met: int, missed: Sequence[str]) -> str:
+def _verdict(suites: Sequence[Results]) -> str:
+    met = sum(bool(row.met) for results in suites for row in results.rows)
+    missed = [line for results in suites for line in _missed(results)]
     count = f"{met} of {met + len(missed)} targets are met."
     return "\n".join([f"{count} Missed:", "", *missed]) if missed else count
 
@@ -92,10 +61,8 @@ def _missed(results: Results) -> list[str]:
     return [f"- {results.title}, {row.work}: {_shortfall(row)}" for row in judged if not row.met]
 
 
-def _section(results: Results, setting: _Setting, *, fold: bool) -> str:
+def _section(results: Results, setting: _Setting) -> str:
     details = "\n\n".join(row.details for row in results.rows if row.details)
-    if details and fold:
-        details = f"<details><summary>Details</summary>\n\n{details}\n\n</details>"
     parts = [f"## {results.title}", _conditions(results, setting), *_tables(results.rows), details]
     return "\n\n".join(filter(None, parts))
 
@@ -151,11 +118,7 @@ def _judged_ratio(outcome: Outcome) -> str:
 
 def _figure_cells(figure: Figure) -> list[str]:
     value = "not measured" if figure.value is None else f"{number(figure.value)}{figure.unit}"
-    return [figure.work, value, figure.basis, _limit(figure), _VERDICTS[figure.met]]
-
-
-def _limit(figure: Figure) -> str:
-    return "" if figure.most is None else f"at most {number(figure.most)}{figure.unit}"
+    return [figure.work, value, figure.basis, figure.limit, _VERDICTS[figure.met]]
 
 
 def _spread_cells(row: Row) -> list[str] | None:
@@ -177,4 +140,4 @@ def _spread_cells(row: Row) -> list[str] | None:
 def _shortfall(row: Row) -> str:
     if isinstance(row, Outcome):
         return f"{_judged_ratio(row)}, for a target of {row.target}"
-    return f"{number(row.value)}{row.unit}, for a target of {_limit(row)}"
+    return f"{number(row.value)}{row.unit}, for a target of {row.limit}"

@@ -85,6 +85,12 @@ class Figure:
     details: str = ""
     # The times behind the value. The report gives the spread of the first.
     measurement: Measurement | None = None
+    # Of little use to a user, so that without a target it is published only in the data file.
+    minor: bool = False
+
+    @property
+    def limit(self) -> str:
+        return "" if self.most is None else f"at most {number(self.most)}{self.unit}"
 
     @property
     def met(self) -> bool | None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benches.events.queries import Queries
 from benches.harness.agreement import difference, expect
@@ -39,7 +39,7 @@ class Lookup(Workload[Copies]):
                 other.append(_trial(copies, reader, self.draw(queries)))
         return [
             rounds_figure(f"{self.name}, from a new process, opening included", cold, self.most_cold),
-            rounds_figure(f"{self.name}, second query of a process", other, None),
+            replace(rounds_figure(f"{self.name}, second query of a process", other, None), minor=True),
             rounds_figure(f"{self.name}, index and page maps cached", cached, self.most_cached),
         ]
 

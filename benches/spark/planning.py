@@ -45,10 +45,11 @@ class ScanPlanning(Workload[Copies]):
         large = copies.small.large
         plans = _in_turns([large, copies.small.tenth], _plan_scan, _SCAN_PROCESSES)
         peaks, sizes = _peaks(plans), [len(split.stored) for split in plans[large.name][0].splits]
+        splits = f"of {len(sizes):,}, at {large.name}"
         return [
             growth(f"{self.name}: time at ten times the files", _times(plans), _MOST_SCAN_GROWTH),
             Figure(f"{self.name}: peak resident", peaks.figures[large.name], " MiB", _MOST_SCAN_MIB, listed(peaks)),
-            Figure(f"{self.name}: largest split", max(sizes) / 1e3, " KB", basis=f"of {len(sizes):,}, at {large.name}"),
+            Figure(f"{self.name}: largest split", max(sizes) / 1e3, " KB", basis=splits, minor=True),
         ]
 
 

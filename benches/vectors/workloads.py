@@ -55,7 +55,8 @@ class Search(Workload[Copies]):
             work = f"{self.name}: neighbours missed, {'tuned' if name == ours.name else 'all defaults'}"
             return Figure(work, 100 * (1 - recalls[name]), "%", 100 * (1 - least), basis)
 
-        outcome = Outcome(self.name, _TARGET, measurement, variants=[_DEFAULTS], details=details)
+        note = f"recall {recalls[ours.name]:.3f}"
+        outcome = Outcome(self.name, _TARGET, measurement, [_DEFAULTS], details, note)
         return [outcome, *([misses(ours.name, recall)] if self.narrow else []), misses(_DEFAULTS, recall)]
 
 

@@ -1,6 +1,8 @@
 """The benchmark's summaries, verdicts, stored results and report. No test depends on how long anything takes."""
 
 import mmap
+import re
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -13,13 +15,15 @@ import pyarrow as pa
 import pytest
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
+from benches.__main__ import SUITES
 from benches.events.table import generate
 from benches.files.worker import Worker
-from benches.harness import publish, report, results
+from benches.harness import page, publish, records, report, results
 from benches.harness.agreement import DisagreementError, expect
 from benches.harness.markdown import TIMES, span, table
 from benches.harness.measurement import Measurement, Spread, summarise, total
 from benches.harness.memory import PeakWatch
+from benches.harness.records import Record
 from benches.harness.results import Results, ResultsError
 from benches.harness.rows import Figure, Outcome, Target
 from benches.harness.suite import Options, Suite, Workload
@@ -122,10 +126,10 @@ def test_the_report_ends_with_the_missed_targets():
 
 
 def test_what_suites_share_is_stated_once_and_the_rest_with_each():
-    text = report.published([suite(), suite("joins", versions={"pilum": "1.0", "duckdb": "2.1"})])
+    text = report.printed([suite(), suite("joins", versions={"pilum": "1.0", "duckdb": "2.1"})])
     assert text.startswith("- Versions: pilum 1.0\n- Hardware: Abacus\n")
     assert [text.count(fact) for fact in ("pilum 1.0", "Abacus", "duckdb 2.0", "duckdb 2.1")] == [1, 1, 1, 1]
-    assert "Slate" in report.published([suite(), suite("joins", hardware="Slate")]).partition("## Joins")[2]
+    assert "Slate" in report.printed([suite(), suite("joins", hardware="Slate")]).partition("## Joins")[2]
 
 
 def test_saving_a_suite_replaces_only_its_results(tmp_path):
@@ -261,55 +265,106 @@ def test_the_keys_suite_checks_and_reports_all_its_work(tmp_path, no_real_settin
     ]
 
 
-def test_publishing_some_suites_keeps_the_others_and_counts_all_targets(tmp_path):
-    events, joins, lake = suite(), suite("joins", [MET]), suite("lake", [MISSED, Figure("sync", 1, "", 2)])
-    page = tmp_path / publish.PAGE
-    page.write_text(publish.with_results(PAGE, report.published([events, suite("joins")])), encoding="utf-8")
-    assert publish.publish_some([joins, lake], tmp_path) == [page]
-    assert page.read_text(encoding="utf-8") == publish.with_results(PAGE, report.published([events, joins, lake]))
-    with pytest.raises(ResultsError, match="lake ran with --reuse"):
-        publish.publish_some([replace(lake, departures=["--reuse"])], tmp_path)
-
-
-def test_a_suite_that_is_published_later_states_what_differs():
-    later = suite("lake", versions={"pilum": "1.0", "duckdb": "2.1", "deltalake": "1.7"}, hardware="Slate")
-    head, _, section = report.republished(report.published([suite()]), [later]).partition("## Lake")
-    assert head.startswith("- Versions: pilum 1.0, duckdb 2.0\n- Hardware: Abacus\n")
-    assert "at the start; duckdb 2.1; deltalake 1.7; Slate." in section
-
-
-def test_publishing_no_suite_leaves_the_manual_as_it_is(tmp_path):
-    text = (ROOT / "docs" / publish.PAGE).read_text(encoding="utf-8")
-    (tmp_path / publish.PAGE).write_text(text, encoding="utf-8")
-    publish.publish_some([], tmp_path)
-    assert (tmp_path / publish.PAGE).read_text(encoding="utf-8") == text
-
-
-def test_publishing_replaces_the_results_and_keeps_the_method():
-    page = publish.with_results(PAGE, "new figures")
-    assert "old" not in page
-    assert page.endswith("\n\nnew figures\n\n## Method\n\nHow.\n")
-    assert publish.with_results(page, "new figures") == page
-    assert publish.with_results((ROOT / "docs" / publish.PAGE).read_text(encoding="utf-8"), "")
-    with pytest.raises(ResultsError, match="no heading"):
-        publish.with_results("# Performance\n", "new figures")
-
-
-def test_partial_results_are_not_published(tmp_path):
+@pytest.fixture
+def repository(tmp_path):
+    (tmp_path / publish.DATA).mkdir(parents=True)
+    (tmp_path / publish.PAGE).parent.mkdir()
     (tmp_path / publish.PAGE).write_text(PAGE)
-    with pytest.raises(ResultsError, match="joins ran with --rows 10\nrun `python -m benches joins`"):
-        publish.publish([suite(), suite("joins", departures=["--rows 10"])], tmp_path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == [PAGE]
+    return tmp_path
 
 
-def test_the_same_results_draw_the_same_chart():
+def contents(folder):
+    return {file.relative_to(folder): file.read_text(encoding="utf-8") for file in folder.rglob("*.*")}
+
+
+def shown(*rows):
+    """The body of the page's table."""
+    return cells(page.with_results(PAGE, [Record.of(suite(rows=rows))]), "")[2:]
+
+
+def published():
+    files = [records.path(ROOT / publish.DATA, name) for name in SUITES]
+    return [records.read(file) for file in files if file.exists()]
+
+
+def test_publishing_a_suite_keeps_the_others_and_counts_all_targets(repository):
+    order = ["keys", "lake", "text"]
+    publish.publish([suite("lake"), suite("text")], order, repository)
+    before = contents(repository)
+
+    written = publish.publish([suite("keys", [MET], hardware="Slate"), suite("text", [MET])], order, repository)
+    after, lake = contents(repository), records.path(publish.DATA, "lake")
+    assert [file.name for file in written] == ["keys.json", "text.json", "performance.md"]
+    assert after[lake] == before[lake]
+
+    text = after[publish.PAGE]
+    assert re.findall("^## (.*)", text, re.MULTILINE) == ["Keys", "Lake", "Text", "Method"]
+    assert "3 of 4 targets are met" in text
+    assert "- Machine A: Slate\n- Machine B: Abacus\n" in text
+    assert re.findall("on machine (.)", text) == ["A", "B", "B"]
+    assert "old" not in text
+    assert text.endswith("\n\n## Method\n\nHow.\n")
+
+
+def test_a_data_file_has_each_engine_on_a_line_and_reads_back(tmp_path):
+    rows = [MET, MISSED, Figure("wrong", np.float32(0), "", 0, measurement=TIMED), Figure("absent", None, " ms", 1)]
+    record = Record.of(suite(rows=rows))
+    text = records.dumps(record)
+    duckdb = '"name": "DuckDB", "value": 6, "unit": "ms", "lower": 5.5, "upper": 6.5, "p99": 7, "peak_mib": 40'
+    assert f'\n        {{{duckdb}, "ratio": 3}}\n' in text
+    (tmp_path / "file").write_text(text, encoding="utf-8")
+    assert records.read(tmp_path / "file") == record
+    assert [entry.met for entry in record.entries] == [True, False, True, None]
+
+
+def test_the_page_marks_a_miss_that_rounding_would_hide():
+    close = Outcome("size", Target(1), Measurement({"Pilum": 1000.1, "Lance": 1000}, "MiB", 1))
+    assert shown(close) == [["1,000 MiB", "Lance 1,000", f"1{TIMES}", f"1{TIMES} **missed**"]]
+
+
+def test_the_page_shows_a_peer_that_beats_pilum_once_even_without_a_target():
+    lost = Outcome("scan", Target(1, "Lance"), Measurement({"Pilum": 2, "Lance": 4, "Vortex": 1}, "ms", 1))
+    assert shown(lost) == [["2 ms", "Lance 4", f"2{TIMES}", f"1{TIMES}"], ["", "Vortex 1", f"0.5{TIMES}", ""]]
+    both = shown(lost, replace(lost, target=Target(1, "Vortex")))
+    assert both[1:] == [["", "Vortex 1", f"0.5{TIMES}", f"1{TIMES} **missed**"]]
+
+
+def test_the_page_leaves_out_a_minor_figure_unless_it_has_a_target():
+    rows = Figure("a", 1, " ns", minor=True), Figure("b", 2, "%", 5, minor=True), Figure("c", 3, " KB")
+    assert shown(*rows) == [["2%", "\N{LESS-THAN OR EQUAL TO}5%"], ["3 KB", ""]]
+
+
+def test_the_manual_shows_what_the_data_files_hold():
+    text = (ROOT / publish.PAGE).read_text(encoding="utf-8")
+    assert page.with_results(text, published()) == text
+
+
+def test_a_refusal_to_publish_writes_nothing(repository):
+    def refused(message, *suites):
+        before = contents(repository)
+        with pytest.raises(ResultsError, match=message):
+            publish.publish(suites, SUITES, repository)
+        assert contents(repository) == before
+
+    partial = suite("joins", departures=["--rows 10"])
+    refused("joins ran with --rows 10\nrun `python -m benches joins`", suite("lake"), partial)
+    refused("the chart shows .* which events lacks", suite("events"))
+    (repository / publish.PAGE).write_text("# Performance\n")
+    refused("no heading", suite("lake"))
+    records.path(repository / publish.DATA, "keys").write_text("{")
+    refused("keys.json cannot be read", suite("lake"))
+
+
+def test_publishing_a_suite_of_the_chart_draws_it_from_all_data_files(repository):
     pytest.importorskip("matplotlib")
-    from benches.harness import chart
+    shutil.copytree(ROOT / publish.DATA, repository / publish.DATA, dirs_exist_ok=True)
+    joins = suite("joins", [replace(MET, work=work) for name, work, _ in publish.HEADLINES if name == "joins"])
+    publish.publish([joins], SUITES, repository)
+    chart = contents(repository)[publish.CHART]
+    assert all(label in chart for label in ("Lance 10", "Vortex", "faiss"))
 
-    suites = [suite(name, [replace(MET, work=work)]) for name, work, _ in chart.HEADLINES]
-    assert chart.svg(suites) == chart.svg(suites)
-    with pytest.raises(ResultsError, match="full scan"):
-        chart.svg(suites[:-1])
+    publish.publish([joins], SUITES, repository)
+    assert contents(repository)[publish.CHART] == chart
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the suite reads its memory from /proc")
