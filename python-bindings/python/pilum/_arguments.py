@@ -82,6 +82,11 @@ def several(name: str, value: Any) -> list[Any]:
     return list(value)
 
 
+def positions(name: str, value: Any) -> list[Any]:
+    as_list = getattr(value, "to_pylist", None) or getattr(value, "tolist", None)
+    return several(name, as_list() if as_list else value)
+
+
 def parts(value: Any) -> list[bytes]:
     given = [value] if isinstance(value, bytes) else several("parts", value)
     if not all(isinstance(each, bytes) for each in given):

@@ -1,11 +1,11 @@
 """Changes to a dataset's rows and columns."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import pyarrow as pa
 
-from . import _arguments, _commits, _params
+from . import _arguments, _commits, _params, _tuning
 from ._arguments import PathLike
 from ._commits import Properties, TransactionId
 from ._handle import Handle
@@ -15,6 +15,12 @@ from ._progress import ProgressOption
 from ._scanner import Filter, as_sql
 from ._udf import BatchUDF
 from .errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_LANCE_KEY = b"lance-schema:unenforced-primary-key"
+_WHEN_MATCHED = ("update", "delete", "fail")
 
 
 class Alteration(TypedDict, total=False):
@@ -69,11 +75,13 @@ class Changes(Handle):
         commit_message: str | None = None,
         transaction_properties: Properties = None,
         progress: ProgressOption = None,
+        **tuning: "Unpack[_tuning.UpdateTuning]",
     ) -> dict[str, int]:
         """Sets columns to SQL expressions, in the rows that pass `where`. Returns `num_rows_updated`.
 
         The expressions see each row as it was. The rows move to the end of the dataset.
         """
+        _tuning.check("update", tuning, _tuning.UpdateTuning)
         text, values = self._condition(where, params)
         expressions, values = _params.fit_assigned(_arguments.expressions("updates", updates), values, self._native)
         commit = _commits.options(transaction, commit_message, transaction_properties)
@@ -85,9 +93,9 @@ class Changes(Handle):
     def merge_insert(self, on: str | Sequence[str] | None = None) -> "MergeInsertBuilder":
         """Starts a merge of rows from a source, which match the dataset's where all the columns `on` are equal.
 
-        By default, those are the primary key.
+        By default, those are the primary key, or else the columns whose metadata marks them as Lance's.
         """
-        return MergeInsertBuilder(self, None if on is None else _arguments.names("on", on))
+        return MergeInsertBuilder(self, self._lance_key() if on is None else _arguments.names("on", on))
 
     def merge(
         self,
@@ -176,7 +184,10 @@ class Changes(Handle):
         self._advance(changed)
 
     def alter_columns(self, *alterations: Alteration) -> None:
-        """Renames columns or struct fields, widens their types, or changes whether they may be null. Indexes follow."""
+        """Renames columns or struct fields, casts them, or changes whether they may be null. Indexes follow.
+
+        A wider type changes only metadata. Any other rewrites the column, and is refused unless it holds every value.
+        """
         with self._change() as change:
             self._advance(change.alter_columns([_altered(each) for each in alterations]))
 
@@ -184,6 +195,13 @@ class Changes(Handle):
         """Removes columns or struct fields, and their indexes. The bytes go with a compaction and a cleanup."""
         with self._change() as change:
             self._advance(change.drop_columns(_arguments.names("columns", columns)))
+
+    def _lance_key(self) -> list[str] | None:
+        """The key that a dataset copied from Lance has in its fields' metadata, unless it has a primary key."""
+        if self._native.primary_key():
+            return None
+        marks = {field.name: (field.metadata or {}).get(_LANCE_KEY, b"") for field in self.schema}
+        return [name for name, mark in marks.items() if mark.lower() in (b"true", b"1", b"yes")] or None
 
     def _condition(self, where: Filter, params: Mapping[str, Any] | None) -> tuple[str | None, dict[str, Any]]:
         if not isinstance(params, Mapping | None):
@@ -207,7 +225,8 @@ class MergeInsertBuilder:
     def when_matched_delete(self, condition: str | None = None) -> "MergeInsertBuilder":
         """Deletes each matched row. The SQL `condition` names `source.x` and `target.x`.
 
-        With `when_matched_update_all` too, a row gets the first that was given of those whose conditions hold.
+        With `when_matched_update_all` too, a row gets the first that was given of those whose conditions hold. A
+        `when_matched` clause with no condition is replaced by any later one, as in pylance.
         """
         return self._with("delete", condition)
 
@@ -222,6 +241,10 @@ class MergeInsertBuilder:
     def when_not_matched_by_source_delete(self, expr: str | None = None) -> "MergeInsertBuilder":
         """Deletes each row of the dataset that the source does not have. The SQL condition `expr` is on that row."""
         return self._with("delete_missing", expr)
+
+    def use_index(self, use_index: bool) -> "MergeInsertBuilder":
+        """Accepted as in pylance, and ignored: a merge gives the same rows with an index and without."""
+        return self
 
     def execute(
         self,
@@ -251,6 +274,13 @@ class MergeInsertBuilder:
         return dict(zip(("num_inserted_rows", "num_updated_rows", "num_deleted_rows"), counts, strict=True))
 
     def _with(self, clause: str, condition: str | None) -> "MergeInsertBuilder":
+        if clause in _WHEN_MATCHED:
+            # An earlier one with no condition would leave this one no rows.
+            self._clauses = {
+                earlier: text
+                for earlier, text in self._clauses.items()
+                if earlier not in _WHEN_MATCHED or text is not None
+            }
         self._clauses[clause] = _arguments.optional_text("the condition", condition)
         return self
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from ._arguments import PathLike, StorageOptions
 from ._changes import Changes
 from ._commits import Properties, Transaction, TransactionId
 from ._facts import DatasetStats
-from ._fragment import Fragment
+from ._fragment import Fragment, Positions
 from ._indexing import Indexing
 from ._keys import Keys
 from ._maintenance import CleanupStats, Optimizer
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._sql import SqlQueryBuilder
-
-Positions: TypeAlias = "Sequence[int] | pa.Array | None"
 
 
 class Version(TypedDict):
@@ -70,7 +68,7 @@ def dataset(
     options = _arguments.storage_options(storage_options)
     place, at = (_arguments.path("uri", uri), options), _at(version, asof)
     if not fresh:
-        return Dataset(_pilum.Dataset.open(place, at), options, auto_optimize)
+        return Dataset._on(_pilum.Dataset.open(place, at), options, auto_optimize)
     if at is not None:
         raise InvalidInputError("a fresh handle is on the latest version; give no version or time")
     return _opened_fresh(_pilum.Dataset.open_fresh(place), options)
@@ -78,7 +76,7 @@ def dataset(
 
 def _opened_fresh(native: _pilum.Dataset, options: dict[str, str]) -> "Dataset":
     _commits.warn_of(native)
-    return Dataset(native, options, False)
+    return Dataset._on(native, options, False)
 
 
 def _at(version: int | str | None, asof: datetime | str | None) -> int | str | tuple[int] | None:
@@ -105,6 +103,11 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
     It stays on its version whatever other writers do. A change made through it is applied to the latest version, and
     moves it to the result. It can be pickled, used after a fork, and shared by threads.
     """
+
+    def __init__(self, uri: PathLike, version: int | str | None = None, **options: Any) -> None:
+        """Opens a dataset. The arguments are those of `dataset`."""
+        opened = dataset(uri, version, **options)
+        super().__init__(opened._native, opened._storage_options, opened._auto_optimize)
 
     def __repr__(self) -> str:
         return f"Dataset(uri={self.uri!r}, version={self.version})"
@@ -230,6 +233,7 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
         *,
         delete_unverified: bool = False,
         dry_run: bool = False,
+        **tuning: "Unpack[_tuning.CleanupTuning]",
     ) -> CleanupStats:
         """Removes old versions, and the files that only they need. The latest, tagged ones and adopted files stay.
 
@@ -240,7 +244,9 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
             delete_unverified: Also remove files under a week old that no version names. This is safe only while no
                 one writes.
             dry_run: Only count what would go.
+            tuning: pylance's `delete_concurrency`, which is ignored.
         """
+        _tuning.check("cleanup_old_versions", tuning, _tuning.CleanupTuning)
         age = timedelta(days=14 if retain_versions is None else 0) if older_than is None else older_than
         if not isinstance(age, timedelta) or age < timedelta(0):
             raise InvalidInputError(f"older_than must be a timedelta that is not negative, not {older_than!r}")
@@ -259,6 +265,11 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
         """The fragments, in dataset order."""
         pinned = self._pinned()
         return [Fragment(pinned, *facts) for facts in pinned._native.fragments()]
+
+    def get_fragment(self, fragment_id: int) -> Fragment | None:
+        """The fragment with this id, or None if this version has none."""
+        wanted, pinned = _arguments.count("fragment_id", fragment_id), self._pinned()
+        return next((Fragment(pinned, *facts) for facts in pinned._native.fragments() if facts[0] == wanted), None)
 
     def data_files(self) -> list[str]:
         """The paths of this version's Parquet files, for another engine.
@@ -281,6 +292,7 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
             row_ranges: Read only the rows at these positions, counted before the filter.
             fragments: Read only these fragments, or those with these ids.
             batch_size: The most rows in a batch.
+            strict_batch_size: Give every batch but the last exactly `batch_size` rows, which may copy them.
             with_row_id: Add the column `_rowid`, which is the row's address too.
             with_row_address: Add the column `_rowaddr`.
             nearest: A vector search: the `column`, the query `q` or several, and perhaps `k`, `metric`,
@@ -391,14 +403,21 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
         part = _arguments.count("shard", shard), _arguments.count("num_shards", num_shards)
         return Results(columns).batches(scanner.shuffled(_arguments.count("batch_size", batch_size), *order, part))
 
-    def take(self, indices: Positions = None, columns: Columns = None, *, positions: Positions = None) -> pa.Table:
+    def take(
+        self,
+        indices: Positions = None,
+        columns: Columns = None,
+        *,
+        positions: Positions = None,
+        **tuning: "Unpack[_tuning.TakeTuning]",
+    ) -> pa.Table:
         """The rows at these `indices`, or `positions`, in that order and with repeats.
 
         One past the end is an `IndexError`.
         """
-        given = _arguments.either("indices", indices, "positions", positions)
-        as_list = getattr(given, "to_pylist", None) or getattr(given, "tolist", None)
-        listed = _arguments.several("indices", as_list() if as_list else given)
+        if tuning:
+            _tuning.check("take", tuning, _tuning.TakeTuning)
+        listed = _arguments.positions("indices", _arguments.either("indices", indices, "positions", positions))
         return Results(columns).table(_pilum.Scanner(self._native, columns=columns).take(listed))
 
 

@@ -20,6 +20,13 @@ class Handle:
         self._storage_options = storage_options
         self._auto_optimize = bool(auto_optimize)
 
+    @classmethod
+    def _on(cls: type[_Handle], native: _pilum.Dataset, options: dict[str, str], auto_optimize: bool) -> _Handle:
+        """A handle on a version that is already open, whereas `Dataset(uri)` opens one."""
+        handle = cls.__new__(cls)
+        Handle.__init__(handle, native, options, auto_optimize)
+        return handle
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self._native.is_fresh():
             return _reopen_fresh, (type(self), self.uri, self._native.to_fresh_bytes(), self._storage_options)
@@ -28,7 +35,7 @@ class Handle:
 
     def _pinned(self: _Handle) -> _Handle:
         """A handle that stays on this version when this one moves."""
-        return type(self)(self._native, self._storage_options, self._auto_optimize)
+        return self._on(self._native, self._storage_options, self._auto_optimize)
 
     __copy__ = _pinned
 
@@ -69,8 +76,8 @@ def _reopen(
     native = _pilum.Dataset.open((uri, options), version)
     if native.uuid() != uuid:
         raise NotFoundError(f"the dataset that was pickled is gone: another has taken its place at {uri}")
-    return kind(native, options, auto_optimize)
+    return kind._on(native, options, auto_optimize)
 
 
 def _reopen_fresh(kind: type[_Handle], uri: str, snapshot: bytes, options: dict[str, str]) -> _Handle:
-    return kind(_pilum.Dataset.from_fresh_bytes((uri, options), snapshot), options, False)
+    return kind._on(_pilum.Dataset.from_fresh_bytes((uri, options), snapshot), options, False)

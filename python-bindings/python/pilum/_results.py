@@ -63,6 +63,28 @@ class Results:
         return len(fragments) <= 1 or _has_only_own_files(self.in_order_of)
 
 
+def in_batches_of(size: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows, with exactly `size` in each batch but the last."""
+    pieces: list[pa.RecordBatch] = []
+    missing = size
+    for batch in batches:
+        start = 0
+        while start < batch.num_rows:
+            length = min(missing, batch.num_rows - start)
+            pieces.append(batch.slice(start, length))
+            start += length
+            missing -= length
+            if missing == 0:
+                yield _joined(pieces)
+                pieces, missing = [], size
+    if pieces:
+        yield _joined(pieces)
+
+
+def _joined(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+
+
 def _has_only_own_files(dataset: _pilum.Dataset) -> bool:
     try:
         return all(file.startswith(os.path.join(dataset.uri(), "data", "")) for file in dataset.data_files())

@@ -1,22 +1,26 @@
 """Queries."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedDict
 
 import pyarrow as pa
 
-from . import _nearest, _ordering, _pilum, _tuning, query
+from . import _arguments, _nearest, _ordering, _pilum, _tuning, query
 from ._handle import Handle
-from ._results import Results
+from ._results import Results, in_batches_of
 from .errors import InvalidInputError
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow.compute as pc
 
 Columns: TypeAlias = Sequence[str] | dict[str, str] | None
 Filter: TypeAlias = "str | pc.Expression | None"
 
-_NOT_NATIVE = frozenset({"nearest", "full_text_query", "fusion", "order_by", *_tuning.ScanTuning.__annotations__})
+_NOT_NATIVE = frozenset(
+    {"nearest", "full_text_query", "fusion", "order_by", "strict_batch_size", *_tuning.ScanTuning.__annotations__}
+)
 
 
 class ScanOptions(_tuning.ScanTuning, total=False):
@@ -29,6 +33,7 @@ class ScanOptions(_tuning.ScanTuning, total=False):
     row_ranges: _pilum.RowRanges | None
     fragments: Sequence[SupportsIndex] | None
     batch_size: int | None
+    strict_batch_size: bool | None
     with_row_id: bool
     with_row_address: bool
     nearest: _nearest.Nearest | None
@@ -88,6 +93,8 @@ def native_scanner(
 
 def _native_options(given: Mapping[str, Any]) -> dict[str, Any]:
     options = _tuning.without(given, _tuning.ScanTuning)
+    if options.pop("strict_batch_size", None) and options.get("batch_size") is None:
+        raise InvalidInputError("strict_batch_size needs a batch_size")
     if options.get("nearest") is not None:
         options["nearest"] = _nearest.to_native(options["nearest"], options.get("limit"), options.get("offset"))
     if options.get("full_text_query") is not None:
@@ -123,9 +130,15 @@ class Scanner:
         self._native = native_scanner(pinned._native, columns, filter, options)
         self._schema = self._native.schema()
         self._results = scan_results(pinned._native, columns, options)
+        self._exact_batch_size = options["batch_size"] if options.get("strict_batch_size") else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scanner, self._arguments
+
+    @property
+    def dataset_schema(self) -> pa.Schema:
+        """The columns of the dataset."""
+        return self._arguments[0].schema
 
     @property
     def projected_schema(self) -> pa.Schema:
@@ -136,9 +149,19 @@ class Scanner:
         """Reads the result into memory."""
         return self._results.table(self._native.to_table())
 
+    def to_pandas(self) -> "pd.DataFrame":
+        """Reads the result into a pandas frame."""
+        return self.to_table().to_pandas()
+
+    def head(self, num_rows: int = 10) -> pa.Table:
+        """The first rows of the result. It stops reading once it has them."""
+        batches = in_batches_of(_arguments.count("num_rows", num_rows), self.to_batches())
+        return pa.Table.from_batches(islice(batches, 1 if num_rows else 0), self.projected_schema)
+
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """Streams the result, reading a little ahead."""
-        return self._results.batches(self._native.to_batches())
+        batches = self._results.batches(self._native.to_batches())
+        return batches if self._exact_batch_size is None else in_batches_of(self._exact_batch_size, batches)
 
     def to_reader(self) -> pa.RecordBatchReader:
         """Streams the result as a PyArrow reader."""

@@ -220,7 +220,7 @@ def _handle(uri: PathLike | Dataset, written: _pilum.Dataset, place: _Place, aut
     if isinstance(uri, Dataset):
         uri._move_to(written)
     _commits.warn_of(written)
-    return Dataset(written, place[1], auto_optimize)
+    return Dataset._on(written, place[1], auto_optimize)
 
 
 def _existing(place: _Place) -> _pilum.Dataset | None:

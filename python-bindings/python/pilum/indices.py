@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-from . import _arguments
+from . import _arguments, _tuning
 from .errors import InvalidInputError
 
 __all__ = ["IndexConfig"]
@@ -43,6 +43,7 @@ class IndexConfig:
         if kind.lower() in ("inverted", "fts"):
             return kind, _text_parameters(given)
 
+        given = {name: value for name, value in given.items() if name not in _tuning.INDEX_SIZES.get(kind.lower(), ())}
         wanted = {"path", "target_index_type"} if kind.lower() == "json" else set()
         if set(given) != wanted or not all(isinstance(value, str) for value in given.values()):
             takes = "the texts path and target_index_type" if wanted else "no parameters"
