@@ -16,6 +16,7 @@ SUITES = (
     "joins",
     "choice",
     "vectors",
+    "embeddings",
     "shapes",
     "growth",
     "serve",

@@ -28,16 +28,15 @@ class Copies(CachedCopies):
         path = self._ours("pilum", lambda path: self._write_indexed(Pilum, path))
         return warmed(Pilum(path))
 
-    @cached_property
-    def adopted(self) -> Engine:
-        """Pilum over PyArrow's file, with a btree on `trace`."""
+    def adopted(self, column: str) -> Engine:
+        """Pilum over PyArrow's file, with an index on that column."""
         source = self._parquet
 
         def build(path: Path) -> None:
             Pilum.adopt(source, path)
-            Pilum(path).create_indexes({"trace": INDEXES["trace"]})
+            Pilum(path).create_indexes({column: INDEXES[column]})
 
-        name = f"pilum-adopted-{version('pyarrow')}"
+        name = f"pilum-adopted-{column}-{version('pyarrow')}"
         return warmed(Pilum(self._ours(name, build)))
 
     @cached_property

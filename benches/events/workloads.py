@@ -6,13 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import pilum
 import pyarrow as pa
 
 from benches.engines import Engine, Lance, Pilum, PyArrow, Select, warmed
 from benches.events.copies import INDEXES, Copies
 from benches.events.queries import TWO_COLUMNS, Queries
+from benches.harness.agreement import difference, expect
 from benches.harness.measurement import Measurement
-from benches.harness.rows import Outcome, Target
+from benches.harness.rows import Outcome, Row, Target
 from benches.harness.suite import Workload
 from benches.harness.timing import BUILD, LOOKUP, SCAN, Call, Pace, race
 
@@ -28,11 +30,14 @@ class Work(Workload[Copies]):
     name: str
     target: Target
     measure: Measure
+    # A second target for the same runs, against another peer.
+    also: Target | None = None
 
-    def run(self, copies: Copies, budget: float) -> Outcome:
+    def run(self, copies: Copies, budget: float) -> list[Row]:
         # Seeded by name, so that a workload draws the same keys alone as in a full run.
         queries = Queries(copies.table, seed=zlib.crc32(self.name.encode()))
-        return Outcome(self.name, self.target, self.measure(copies, queries, budget))
+        measurement = self.measure(copies, queries, budget)
+        return [Outcome(self.name, target, measurement) for target in (self.target, self.also) if target]
 
 
 def _select(lineup: Lineup, draw: Callable[[Queries], Select], pace: Pace = LOOKUP) -> Measure:
@@ -99,7 +104,18 @@ def _upsert(copies: Copies, queries: Queries, budget: float) -> Measurement:
 
 
 def _size(copies: Copies, _queries: Queries, _budget: float) -> Measurement:
-    sizes = {engine.name: sum(file.stat().st_size for file in engine.data_files()) for engine in _formats(copies)}
+    return _sizes(_formats(copies))
+
+
+def _zstd_size(copies: Copies, _queries: Queries, _budget: float) -> Measurement:
+    path = copies.workdir.scratch("zstd")
+    written = pilum.write_dataset(copies.table, path, config={"compression": "zstd"})
+    expect("the difference from the rows written", difference(written.to_table(), copies.table), None)
+    return _sizes([Pilum(path), copies.vortex])
+
+
+def _sizes(engines: list[Engine]) -> Measurement:
+    sizes = {engine.name: sum(file.stat().st_size for file in engine.data_files()) for engine in engines}
     return Measurement({name: size / (1 << 20) for name, size in sizes.items()}, "MiB", repeats=1)
 
 
@@ -107,8 +123,8 @@ def _indexed(copies: Copies) -> list[Engine]:
     return [copies.pilum, copies.lance, copies.duckdb]
 
 
-def _same_file(copies: Copies) -> list[Engine]:
-    return [copies.adopted, copies.duckdb_parquet]
+def _same_file(indexed: str) -> Lineup:
+    return lambda copies: [copies.adopted(indexed), copies.duckdb_parquet]
 
 
 def _filtering(copies: Copies) -> list[Engine]:
@@ -120,15 +136,22 @@ def _formats(copies: Copies) -> list[Engine]:
 
 
 WORKLOADS = (
-    Work("`trace = ?`, 1 row", Target(3), _select(_indexed, Queries.trace)),
+    Work("`trace = ?`, 1 row", Target(3), _select(_indexed, Queries.trace), also=Target(10, "Lance")),
     Work("`user_id = ?`, 10 rows", Target(2), _select(_indexed, Queries.user)),
-    Work("`user_id IN` 100 keys", Target(1.5), _select(_indexed, lambda queries: queries.user_list(100))),
+    Work("`user_id IN` 100 keys", Target(3), _select(_indexed, lambda queries: queries.user_list(100))),
     Work("`user_id BETWEEN`, 1,000 rows", Target(3), _select(_indexed, lambda queries: queries.user_range(1000))),
     Work("`ts` within a second", Target(2), _select(_indexed, Queries.one_second)),
     Work("`session = ?`", Target(3), _select(_indexed, Queries.session)),
-    Work("`trace = ?`, adopted PyArrow file", Target(30, "DuckDB/Parquet"), _select(_same_file, Queries.trace)),
-    Work("`take` 1 row", Target(3), _take(1)),
-    Work("`take` 100 rows", Target(2), _take(100)),
+    Work(
+        "`trace = ?`, adopted PyArrow file", Target(250, "DuckDB/Parquet"), _select(_same_file("trace"), Queries.trace)
+    ),
+    Work(
+        "`user_id IN` 100 keys, adopted PyArrow file",
+        Target(5, "DuckDB/Parquet"),
+        _select(_same_file("user_id"), lambda queries: queries.user_list(100)),
+    ),
+    Work("`take` 1 row", Target(8), _take(1)),
+    Work("`take` 100 rows", Target(8), _take(100)),
     Work("`take` 10,000 rows", Target(1.5, "Lance"), _take(10_000, SCAN)),
     Work("count of a 10% `user_id` range", Target(10), _count),
     Work(
@@ -141,9 +164,10 @@ WORKLOADS = (
         Target(1, "DuckDB/Parquet"),
         _select(_filtering, Queries.half_of_users, SCAN),
     ),
-    Work("full scan", Target(0.9, "PyArrow"), _select(_formats, Queries.everything, SCAN)),
-    Work("write", Target(1, "PyArrow"), _write),
+    Work("full scan", Target(0.9, "PyArrow"), _select(_formats, Queries.everything, SCAN), also=Target(1, "Vortex")),
+    Work("write", Target(1, "PyArrow"), _write, also=Target(1, "Lance")),
     Work("build the four indexes", Target(1.5, "Lance"), _build_indexes),
     Work("upsert 1,000 rows, half of them new", Target(2, "Lance"), _upsert),
     Work("size of the data", Target(1, "Lance", strict=True), _size),
+    Work('size with `compression="zstd"`', Target(0.85, "Vortex"), _zstd_size),
 )

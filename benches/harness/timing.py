@@ -45,6 +45,8 @@ class Pace:
 LOOKUP = Pace(max_warm_ups=200, queries_per_turn=10, min_turns=4)
 SCAN = Pace(max_warm_ups=1, queries_per_turn=1, min_turns=3)
 BUILD = Pace(max_warm_ups=0, queries_per_turn=1, min_turns=3)
+# For builds that are too long to repeat.
+ONCE = Pace(max_warm_ups=0, queries_per_turn=1, min_turns=1)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from benches.harness.machine import version
 from benches.harness.workdir import CachedCopies
-from benches.joins.databases import DataFusion, DuckDb, DuckDbParquet, Pilum, parquet_files
+from benches.joins.databases import DataFusion, DuckDb, DuckDbOlderFormat, DuckDbParquet, Pilum, parquet_files
 
 # About as many as `lineitem` has at scale factor 1.
 ROWS_PER_SCALE = 6_000_000
@@ -31,6 +31,11 @@ class Copies(CachedCopies):
     @cached_property
     def duckdb(self) -> DuckDb:
         return DuckDb(self._peer("duckdb", lambda path: DuckDb.write(self._parquet, path)))
+
+    @cached_property
+    def duckdb_older_format(self) -> DuckDb:
+        path = self._peer("duckdb", lambda path: DuckDbOlderFormat.write(self._parquet, path), "-format-1.2")
+        return DuckDbOlderFormat(path)
 
     @cached_property
     def duckdb_parquet(self) -> DuckDbParquet:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 
 import datafusion
 import duckdb
@@ -58,7 +59,10 @@ class _DuckDb(Database):
 
 
 class DuckDb(_DuckDb):
+    """Its own file, checkpointed and warm."""
+
     name = "DuckDB"
+    _write_settings: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, path: Path) -> None:
         self._connection = duckdb.connect(path, read_only=True)
@@ -66,12 +70,22 @@ class DuckDb(_DuckDb):
         for table in TABLES:
             self._connection.execute(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
 
-    @staticmethod
-    def write(source: Path, path: Path) -> None:
-        with duckdb.connect(path) as connection:
+    @classmethod
+    def write(cls, source: Path, path: Path) -> None:
+        with duckdb.connect(path, config=dict(cls._write_settings)) as connection:
             for table, file in parquet_files(source).items():
                 connection.read_parquet(str(file)).create(table)
             connection.execute("CHECKPOINT")
+
+
+class DuckDbOlderFormat(DuckDb):
+    """The same engine on a file in its format 1.2, which has no `DICT_FSST`.
+
+    That encoding, the default for `l_comment`, makes DuckDB several times slower at the selective joins.
+    """
+
+    name = "DuckDB/1.2"
+    _write_settings = MappingProxyType({"storage_compatibility_version": "v1.2.0"})
 
 
 class DuckDbParquet(_DuckDb):

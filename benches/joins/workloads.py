@@ -11,7 +11,7 @@ import numpy as np
 
 from benches.harness.agreement import DisagreementError, difference
 from benches.harness.measurement import Measurement, total
-from benches.harness.rows import Figure, Outcome, Target, breakdown, listed
+from benches.harness.rows import Figure, Outcome, Row, Target, breakdown, listed
 from benches.harness.suite import Workload
 from benches.harness.timing import SCAN, Pace, race
 from benches.joins import tpch
@@ -67,7 +67,13 @@ class Join(Workload[Copies]):
 
     def run(self, copies: Copies, budget: float) -> Outcome:
         on, off = copies.pilum, copies.filters_off
-        peers = (copies.duckdb, copies.duckdb_parquet, copies.datafusion, copies.datafusion_pushdown)
+        peers = (
+            copies.duckdb,
+            copies.duckdb_older_format,
+            copies.duckdb_parquet,
+            copies.datafusion,
+            copies.datafusion_pushdown,
+        )
         # Seeded by name, so that a workload draws the same keys alone as in a full run.
         draw = self.queries(copies, np.random.default_rng(zlib.crc32(self.name.encode())))
         drawn: list[str] = []
@@ -112,17 +118,20 @@ def _race_query(name: str, text: str, databases: Sequence[Database], pace: Pace,
 @cache
 def _measure_queries(copies: Copies, budget: float) -> dict[str, Measurement]:
     """Cached, since two rows of the report come from it."""
-    databases = (copies.pilum, copies.filters_off, copies.duckdb, copies.datafusion)
+    databases = (copies.pilum, copies.filters_off, copies.duckdb, copies.duckdb_older_format, copies.datafusion)
     return {name: _race_query(name, text, databases, SCAN, budget) for name, text in tpch.queries(copies.scale).items()}
 
 
 class Total(Workload[Copies]):
     name = "the 22 queries, in total"
 
-    def run(self, copies: Copies, budget: float) -> Outcome:
+    def run(self, copies: Copies, budget: float) -> list[Row]:
         each = _measure_queries(copies, budget)
-        target, details = Target(1, copies.datafusion.name), breakdown("Query", each)
-        return Outcome(self.name, target, total(list(each.values())), [copies.filters_off.name], details)
+        summed, variants = total(list(each.values())), [copies.filters_off.name]
+        return [
+            Outcome(self.name, Target(1, copies.datafusion.name), summed, variants, breakdown("Query", each)),
+            Outcome(self.name, Target(0.8), summed, variants),
+        ]
 
 
 class WorstForFilters(Workload[Copies]):
@@ -143,8 +152,8 @@ class WorstForFilters(Workload[Copies]):
 
 
 WORKLOADS = (
-    Join("`lineitem` join `part`, 4 parts", Target(2), partial(_parts, 4)),
-    Join("`lineitem` join `orders` join `customer`, one name", Target(2), _customer),
+    Join("`lineitem` join `part`, 4 parts", Target(5), partial(_parts, 4)),
+    Join("`lineitem` join `orders` join `customer`, one name", Target(3), _customer),
     Join("`lineitem` join `part`, 200 parts", Target(2, "DuckDB/Parquet"), partial(_parts, 200)),
     Join("`lineitem` join `part`, 8,000 parts", Target(1, "DuckDB/Parquet"), partial(_parts, 8000)),
     Unindexed(),

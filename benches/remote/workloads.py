@@ -54,5 +54,5 @@ def _trial(copies: Copies, reader: Reader, query: Query) -> Trial:
 WORKLOADS = [
     Lookup("`trace = ?`, 1 row", lambda queries: queries.trace().where, most_cold=6, most_cached=1),
     Lookup("`user_id = ?`, 10 rows", lambda queries: queries.user().where),
-    Lookup("`take` 100 rows", lambda queries: queries.positions(100)),
+    Lookup("`take` 100 rows", lambda queries: queries.positions(100), most_cached=2),
 ]

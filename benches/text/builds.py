@@ -14,14 +14,12 @@ from benches.harness.agreement import expect, unchecked
 from benches.harness.measurement import Measurement
 from benches.harness.rows import Figure, Outcome, Row, Target, growth, listed
 from benches.harness.suite import Workload
-from benches.harness.timing import Call, Pace, race
+from benches.harness.timing import ONCE, Call, race
 from benches.text import steps
 from benches.text.copies import Copies
 from benches.text.corpus import Match, Search
 from benches.text.searchers import Lance, Pilum, Searcher, Tantivy
 
-# The peers' builds are too long to repeat.
-_ONCE = Pace(max_warm_ups=0, queries_per_turn=1, min_turns=1)
 _GROWTH = 10
 _SEED = 29
 
@@ -49,7 +47,7 @@ class Build(Workload[Copies]):
             copies.check(searcher, search, call.answer(call.run()))
 
         engines = {kind.name: partial(build, kind) for kind in (Pilum, Lance, Tantivy)}
-        timed = race(engines, lambda: _phrase(copies), _ONCE, 0, unchecked)
+        timed = race(engines, lambda: _phrase(copies), ONCE, 0, unchecked)
         return Outcome(self.name, Target(1, Tantivy.name), timed)
 
 

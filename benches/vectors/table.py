@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 # Part of the cache's name. Raise it whenever the generated rows change.
 REVISION = 1
 
-DIMENSIONS = 128
 NEIGHBOURS = 10
 SHOPS = 1_000
 
@@ -42,18 +41,19 @@ class Query:
 
 
 class Vectors:
-    """The same for the same number of rows. A row's shop has nothing to do with its vector or its position."""
+    """The same for the same shape. A row's shop has nothing to do with its vector or its position."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int, dimensions: int) -> None:
+        self.dimensions = dimensions
         rng = np.random.default_rng(_SEED)
         self._centres = rng.standard_normal((_CLUSTERS, _DIRECTIONS), np.float32)
-        self._basis = rng.standard_normal((_DIRECTIONS, DIMENSIONS), np.float32) / _DIRECTIONS**0.5
+        self._basis = rng.standard_normal((_DIRECTIONS, dimensions), np.float32) / _DIRECTIONS**0.5
         self.values = self._draw(rows, rng)
         self._shops = rng.permutation(rows) % SHOPS
         self._squares = np.einsum("ij,ij->i", self.values, self.values)
 
     def table(self) -> pa.Table:
-        vectors = pa.FixedSizeListArray.from_arrays(self.values.ravel(), DIMENSIONS)
+        vectors = pa.FixedSizeListArray.from_arrays(self.values.ravel(), self.dimensions)
         return pa.table({"id": np.arange(len(self.values)), "shop": self._shops, "v": vectors})
 
     def query(self, shops: int, rng: np.random.Generator) -> Query:
@@ -83,4 +83,4 @@ class Vectors:
     def _draw(self, n: int, rng: np.random.Generator) -> Floats:
         points = self._centres[rng.integers(_CLUSTERS, size=n)]
         points += _SPREAD * rng.standard_normal(points.shape, np.float32)
-        return points @ self._basis + _NOISE * rng.standard_normal((n, DIMENSIONS), np.float32)
+        return points @ self._basis + _NOISE * rng.standard_normal((n, self.dimensions), np.float32)

@@ -230,9 +230,9 @@ def test_a_build_that_reads_other_rows_is_not_timed(tmp_path, query):
             worker.read([query])
 
 
-def run_small(name, rows, folder):
+def run_small(name, rows, folder, *options):
     command = [sys.executable, "-X", "utf8", "-m", "benches", name, "--rows", str(rows), "--budget", "0"]
-    done = subprocess.run([*command, "--dir", folder], cwd=ROOT, capture_output=True, encoding="utf-8")
+    done = subprocess.run([*command, "--dir", folder, *options], cwd=ROOT, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     return results.load(folder, [name])[0].rows
 
@@ -374,3 +374,36 @@ def test_the_text_suite_checks_and_reports_all_its_work(tmp_path, no_real_settin
     searches = [target for ratio in ratios for target in (Target(5, "Lance"), Target(ratio, "tantivy"))]
     assert [row.target for row in rows[:-2]] == [*searches, Target(1, "Lance"), Target(1, "tantivy")]
     assert all(row.value > 0 for row in rows[-2:])
+
+
+def test_the_events_suite_holds_some_work_to_two_targets(tmp_path, no_real_settings):
+    pytest.importorskip("vortex")
+    rows = run_small("events", 10_000, tmp_path, "--only", "trace = ?", "--only", "adopted", "--only", "zstd")
+    assert [(row.work, row.target) for row in rows] == [
+        ("`trace = ?`, 1 row", Target(3)),
+        ("`trace = ?`, 1 row", Target(10, "Lance")),
+        ("`trace = ?`, adopted PyArrow file", Target(250, "DuckDB/Parquet")),
+        ("`user_id IN` 100 keys, adopted PyArrow file", Target(5, "DuckDB/Parquet")),
+        ('size with `compression="zstd"`', Target(0.85, "Vortex")),
+    ]
+    assert rows[0].measurement == rows[1].measurement
+
+
+def test_tuning_finds_the_fewest_probes_for_all_the_queries_and_not_only_its_sample():
+    for package in ("faiss", "vortex"):
+        pytest.importorskip(package)
+    from benches.vectors.searchers import Searcher, Setting
+    from benches.vectors.tuning import Tuner
+
+    class Needy(Searcher):
+        """A query is the number of probes that finds its neighbours. With fewer it finds none."""
+
+        name, refines = "needy", (2,)
+
+        def search(self, setting, query):
+            return Call(lambda: np.arange(10 if setting.probes >= query else 0))
+
+    tuner = Tuner([8] * 100 + [11] * 375 + [40] * 25, [np.arange(10)] * 500, lists=64)
+    assert tuner.fastest(Needy(), 0.95, try_exact=False) == Setting(probes=11, refine=2)
+    with pytest.raises(DisagreementError, match="needy does not reach recall"):
+        Tuner([65], [np.arange(10)], lists=64).fastest(Needy(), 0.95, try_exact=False)
