@@ -53,7 +53,7 @@ install: wheel
 # SOURCE and COLUMN reach the shell through the environment, so that no character in them is special.
 export SOURCE COLUMN
 # The demo has no SQL, so it leaves the DataFusion engine out.
-demo: FEATURES = --no-default-features
+demo: FEATURES = --no-default-features --config .cargo/demo.toml
 demo: install $(VENV)/examples/requirements.txt
 	$(BIN)/python examples/lookup.py $${COLUMN:+--column="$$COLUMN"} $(ARGS) $${SOURCE:+-- "$$SOURCE"}
 
