@@ -232,10 +232,9 @@ impl Change {
 
     fn alter_columns(&self, py: Python<'_>, changes: Vec<Altered>) -> PyResult<Dataset> {
         let alteration = |(column, name, data_type, nullable): Altered| {
-            let alteration = name.iter().fold(Alteration::new(&column), |alteration, name| alteration.rename(name));
-            nullable
-                .into_iter()
-                .fold(data_type.map(Into::into).into_iter().fold(alteration, Alteration::widen), Alteration::nullable)
+            let renamed = name.iter().fold(Alteration::new(&column), |alteration, name| alteration.rename(name));
+            let cast = data_type.map(Into::into).into_iter().fold(renamed, Alteration::cast);
+            nullable.into_iter().fold(cast, Alteration::nullable)
         };
         let mut dataset = self.dataset.clone();
         self.run(py, dataset.alter_columns(Vec::from_iter(changes.into_iter().map(alteration))))

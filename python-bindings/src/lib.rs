@@ -16,6 +16,7 @@ mod scanner;
 mod write;
 
 use pyo3::prelude::*;
+use pyo3_arrow::{PyArray, PyField};
 
 /// A lookup makes hundreds of small allocations, and a scan frees its buffers on other threads than made them.
 #[global_allocator]
@@ -26,6 +27,13 @@ fn configure(memory_limit: Option<usize>, cache_size: Option<usize>) -> PyResult
     memory_limit.map(pilum::set_memory_limit).transpose().map_err(errors::to_python)?;
     cache_size.into_iter().for_each(pilum::set_cache_size);
     Ok(())
+}
+
+#[pyfunction]
+fn cast_without_loss(py: Python<'_>, array: PyArray, wanted: PyField) -> PyResult<PyArray> {
+    let (array, wanted) = (array.array().clone(), wanted.into_inner());
+    let cast = py.detach(|| pilum::cast_without_loss(&array, wanted.data_type())).map_err(errors::to_python)?;
+    Ok(PyArray::new(cast, wanted))
 }
 
 #[cfg(feature = "sql")]
@@ -39,6 +47,7 @@ mod _pilum {
     #[pymodule_export]
     use super::{
         box2d::Box2D,
+        cast_without_loss,
         change::Change,
         configure,
         dataset::Dataset,

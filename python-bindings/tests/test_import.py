@@ -57,6 +57,10 @@ ORDINARY = {
     "a line of spaces": SALES.replace("\n", "\n  \n"),
     "a separator that ends each line": SALES.replace("\n", ",\n"),
     "a line that names the separator": "sep=;\r\n" + SALES.replace(",", ";").replace("1.5", "1,5"),
+    "semicolons": SALES.replace(",", ";"),
+    "semicolons and a decimal comma": SALES.replace(",", ";").replace("1.5", "1,5"),
+    "tabs": SALES.replace(",", "\t"),
+    "bars": SALES.replace(",", "|"),
     "year first": with_days("2024/02/01", "2024/12/31"),
     "dotted dates": with_days("1.2.2024", "31.12.2024"),
     "a day that can only be first": with_days("01/02/2024", "31/12/2024"),
@@ -66,14 +70,11 @@ ORDINARY = {
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in SALES.splitlines()),
 }
 MENDED = {
-    "semicolons": (SALES.replace(",", ";"), ["--delimiter", ";"]),
-    "tabs": (SALES.replace(",", "\t"), ["--delimiter", "tab"]),
-    "bars": (SALES.replace(",", "|"), ["--delimiter", "|"]),
     "windows-1252": (SALES.encode("cp1252"), ["--encoding", "windows-1252"]),
     "utf-16 with no mark": (SALES.encode("utf-16le"), ["--encoding", "utf-16le"]),
     "a title": ("Sales\r\n\r\n" + SALES, ["--header-row", "3"]),
     "a spreadsheet's title": ("Sales,,,\n" + SALES, ["--header-row", "2"]),
-    "a title and semicolons": ("Sales\n" + SALES.replace(",", ";"), ["--header-row", "2", "--delimiter", ";"]),
+    "a title and semicolons": ("Sales\n" + SALES.replace(",", ";"), ["--header-row", "2"]),
     "month first": (with_days("2/1/24", "12/31/24"), ["--date-format", "%m/%d/%y"]),
     "a word for null": (SALES.replace(",,", ",NA,"), ["--null", "NA"]),
 }
@@ -89,6 +90,11 @@ def test_a_refusal_names_the_option_that_mends_it(importer, form):
     content, options = MENDED[form]
     assert options[0] in importer.refusal(content)
     assert importer.table(content, *options) == ROWS
+
+
+def test_a_separator_is_not_guessed_where_two_make_a_table(importer):
+    assert "--delimiter" in importer.refusal("a;b,c;d\n1;2,3;4\n")
+    assert importer.table("a;b,c;d\nx;y,z;w\n", "--delimiter", ";").column_names == ["a", "b,c", "d"]
 
 
 def test_the_extension_gives_the_format_in_any_letter_case(importer):

@@ -161,7 +161,7 @@ fn column_names(given: Vec<String>, dataset: &Dataset) -> Vec<String> {
     given.into_iter().flat_map(split).collect()
 }
 
-pub(crate) async fn alter(context: &Context, Alter { dataset, add, rename, widen, drop }: Alter) -> Result<()> {
+pub(crate) async fn alter(context: &Context, Alter { dataset, add, rename, widen, cast, drop }: Alter) -> Result<()> {
     let (mut dataset, mut changes) = (context.open(&dataset).await?, std::collections::BTreeMap::new());
     for (column, name) in &rename {
         changes.insert(column, Alteration::new(column).rename(name));
@@ -169,6 +169,10 @@ pub(crate) async fn alter(context: &Context, Alter { dataset, add, rename, widen
     for (column, data_type) in &widen {
         let change = changes.remove(column).unwrap_or_else(|| Alteration::new(column));
         changes.insert(column, change.widen(data_type.clone()));
+    }
+    for (column, data_type) in &cast {
+        let change = changes.remove(column).unwrap_or_else(|| Alteration::new(column));
+        changes.insert(column, change.cast(data_type.clone()));
     }
     if !add.is_empty() {
         dataset.add_columns(NewColumns::sql(add.iter().map(|(name, sql)| (name.trim(), sql)))).await?;

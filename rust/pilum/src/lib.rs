@@ -81,6 +81,8 @@ pub use self::dataset::Dataset;
 pub use self::facts::{FragmentInfo, IndexInfo, VersionInfo};
 pub use self::feed::ChangesBuilder;
 pub use self::fit::SchemaMode;
+#[doc(hidden)]
+pub use self::fit::cast_without_loss;
 pub use self::history::{At, CleanupBuilder};
 pub use self::index::IndexBuilder;
 pub use self::limits::{set_cache_size, set_memory_limit};

@@ -182,7 +182,7 @@ pub(crate) struct Index {
     /// For a btree: further columns to store in it, so that queries on them read no data file
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub include: Vec<String>,
-    /// btree, bitmap, bloomfilter, zonemap, label_list, ngram, inverted, rtree, ivf_sq or ivf_flat
+    /// btree, bitmap, bloomfilter, zonemap, label_list, ngram, inverted, rtree, ivf_sq, ivf_rq, ivf_pq or ivf_flat
     #[arg(long, short, default_value = "btree")]
     pub kind: String,
     /// The index's name [default: COLUMN_idx]
@@ -197,7 +197,7 @@ pub(crate) struct Index {
     /// For vectors: the most partitions [default: the square root of the rows]
     #[arg(long, value_name = "COUNT")]
     pub partitions: Option<u32>,
-    /// For text: a setting, such as with_position=true or language=German
+    /// A setting, such as with_position=true for text or num_sub_vectors=16 for ivf_pq
     #[arg(long = "option", value_name = "NAME=VALUE", value_parser = pair)]
     pub options: Vec<(String, String)>,
 }
@@ -284,12 +284,12 @@ pub(crate) struct PrimaryKey {
 }
 
 #[derive(Args)]
-#[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args(["add", "rename", "widen", "drop"]))]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args(["add", "rename", "widen", "cast", "drop"]))]
 pub(crate) struct Alter {
     /// The dataset's path or URL
     pub dataset: String,
     /// A new column and its value
-    #[arg(long, value_name = "COLUMN=SQL", value_parser = pair, conflicts_with_all = ["rename", "widen", "drop"])]
+    #[arg(long, value_name = "COLUMN=SQL", value_parser = pair, conflicts_with_all = ["rename", "widen", "cast", "drop"])]
     pub add: Vec<(String, String)>,
     /// A column and its new name
     #[arg(long, value_name = "COLUMN=NAME", value_parser = pair)]
@@ -297,8 +297,11 @@ pub(crate) struct Alter {
     /// A column and a wider type
     #[arg(long, value_name = "COLUMN=TYPE", value_parser = typed)]
     pub widen: Vec<(String, DataType)>,
+    /// A column and a type that holds its values; a narrower type rewrites the column
+    #[arg(long, value_name = "COLUMN=TYPE", value_parser = typed)]
+    pub cast: Vec<(String, DataType)>,
     /// A column to remove
-    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["rename", "widen"])]
+    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["rename", "widen", "cast"])]
     pub drop: Vec<String>,
 }
 

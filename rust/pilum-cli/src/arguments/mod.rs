@@ -159,7 +159,7 @@ pub(crate) enum Verb {
     /// Add or replace columns by key, from some files, without rewriting other columns
     #[command(after_help = "Example:\n  pilum fill scores.parquet items.pilum --on id")]
     Fill(Fill),
-    /// Add, rename, widen or drop columns, without rewriting data
+    /// Add, rename, cast or drop columns
     #[command(
         after_help = "Examples:\n  pilum alter items.pilum --add 'total=price * count'\n  pilum alter items.pilum --rename cost=price --widen count=int64"
     )]

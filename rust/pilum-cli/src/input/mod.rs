@@ -14,8 +14,8 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ipc::reader::{FileReader, StreamReader};
 use clap::ValueEnum;
 use futures::StreamExt;
-use pilum::{AdoptBuilder, Error, Result};
-use pilum_core::types::{conform, plain_type, widens, with_type};
+use pilum::{AdoptBuilder, Error, Result, cast_without_loss};
+use pilum_core::types::plain_type;
 
 use crate::arguments::{Input, InputFormat};
 use crate::context::Context;
@@ -83,37 +83,23 @@ impl Input {
         )))
     }
 
-    /// Rows that have types of their own, widened to those of `--type`.
+    /// Rows that have types of their own, cast to those of `--type`.
     fn retyped(&self, rows: Rows) -> Result<Rows> {
-        let schema = self.with_given_types(&rows.schema, None)?;
-        let mut changes = rows.schema.fields().iter().zip(schema.fields()).filter(|(own, wanted)| own != wanted);
-        if let Some((own, wanted)) = changes.find(|(own, wanted)| !widens(own.data_type(), wanted.data_type())) {
-            return Err(Error::invalid(format!(
-                "column {:?} is {}, and {} is not wider",
-                own.name(),
-                own.data_type(),
-                wanted.data_type()
-            )));
+        if self.types.is_empty() {
+            return Ok(rows);
         }
-        let wanted = schema.clone();
+        let (input, schema) = (self.clone(), self.with_given_types(&rows.schema, None)?);
         // Each file has its own order of columns, which the writer matches by name.
         let convert = move |batch: RecordBatch| {
-            let own = batch.schema();
-            let widened = |(field, array): (&Arc<Field>, &ArrayRef)| match wanted.fields.find(field.name()) {
-                Some((_, given)) if widens(field.data_type(), given.data_type()) => {
-                    Ok((with_type(field, given.data_type().clone()), conform(array, given.data_type())?))
-                }
-                _ => Ok((Field::clone(field), array.clone())),
+            let wanted = input.with_given_types(batch.schema_ref(), None)?;
+            let cast = |(array, field): (&ArrayRef, &Arc<Field>)| {
+                cast_without_loss(array, field.data_type())
+                    .map_err(|cause| Error::invalid(format!("cannot write column {:?}: {cause}", field.name())))
             };
-            let (fields, columns): (Vec<_>, _) =
-                own.fields().iter().zip(batch.columns()).map(widened).collect::<Result<_>>()?;
-            Ok(RecordBatch::try_new(Arc::new(Schema::new_with_metadata(fields, own.metadata().clone())), columns)?)
+            let columns = batch.columns().iter().zip(wanted.fields()).map(cast).collect::<Result<_>>()?;
+            Ok(RecordBatch::try_new(wanted, columns)?)
         };
-        Ok(if self.types.is_empty() {
-            rows
-        } else {
-            Rows { schema, batches: rows.batches.map(move |batch| convert(batch?)).boxed(), total: rows.total }
-        })
+        Ok(Rows { schema, batches: rows.batches.map(move |batch| convert(batch?)).boxed(), total: rows.total })
     }
 
     /// The text of a file as UTF-8.

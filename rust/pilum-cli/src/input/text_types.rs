@@ -10,8 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
-use pilum::{Error, Result};
-use pilum_core::types::conform;
+use pilum::{Error, Result, cast_without_loss};
 
 use crate::arguments::Input;
 
@@ -245,23 +244,18 @@ impl Input {
 
     /// A value that is not of `data_type` is an error that shows it.
     pub(super) fn convert(&self, texts: &StringArray, data_type: &DataType) -> Result<ArrayRef, String> {
-        let respell = |text: &str| {
-            match data_type {
-            DataType::Decimal128(_, scale) if self.number(text).is_some_and(|number| fraction_digits(&number) > *scale as usize) => {
-                Err(format!("{text:?} has more than {scale} digits after its point"))
+        let respell = |text: &str| match data_type {
+            _ if data_type.is_numeric() => {
+                let no_number = || format!("{text:?} is no number; see --decimal-comma and --thousands");
+                let number = self.number(text).ok_or_else(no_number)?;
+                let whole = number.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+                Ok(whole.filter(|_| data_type.is_integer()).map_or(&number[..], |(whole, _)| whole).to_owned())
             }
-            _ if data_type.is_integer() && let Some(whole) = self.number(text).filter(|number| fraction_digits(number) == 0 && !number.contains(['e', 'E'])) => {
-                Ok(whole.split('.').next().unwrap_or_default().into())
+            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => {
+                let remedy = "give its spelling with --date-format, or --null if it stands for null";
+                self.instant(text).map(|(iso, _)| iso).ok_or_else(|| format!("{text:?} is no date or time; {remedy}"))
             }
-            _ if data_type.is_numeric() => self.number(text).ok_or_else(|| format!("{text:?} is no number; see --decimal-comma and --thousands")),
-            DataType::Date32 | DataType::Date64 if self.instant(text).is_some_and(|(iso, _)| iso.len() > 10 && !iso.ends_with("T00:00:00")) => {
-                Err(format!("{text:?} has a time of day, which a date would lose"))
-            }
-            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => self.instant(text).map(|(iso, _)| iso).ok_or_else(|| {
-                format!("{text:?} is no date or time; give its spelling with --date-format, or --null if it stands for null")
-            }),
             _ => Ok(text.into()),
-        }
         };
         let mut spelled = texts.clone();
         if !data_type.is_string() && !data_type.is_binary() {
@@ -270,7 +264,7 @@ impl Input {
                 .map(|text| text.map(str::trim).filter(|text| !text.is_empty()).map(respell).transpose())
                 .collect::<Result<_, _>>()?;
         }
-        conform(&(Arc::new(spelled) as ArrayRef), data_type)
+        cast_without_loss(&(Arc::new(spelled) as ArrayRef), data_type)
             .map_err(|cause| format!("{cause}; see --type, --null and --decimal-comma"))
     }
 }
@@ -299,11 +293,4 @@ fn looks_like_date(lower: &str) -> bool {
     let day_and_month =
         |a, b| up_to(a, 31) && (up_to(b, 12) || is_month(b)) || up_to(b, 31) && (up_to(a, 12) || is_month(a));
     matches!(&parts[..], [a, b, c] if is_year(c) && day_and_month(a, b) || is_year(a) && day_and_month(b, c))
-}
-
-fn fraction_digits(number: &str) -> usize {
-    number
-        .split_once('.')
-        .filter(|_| !number.contains(['e', 'E']))
-        .map_or(0, |(_, fraction)| fraction.trim_end_matches('0').len())
 }

@@ -1,16 +1,14 @@
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
-use arrow::compute::{can_cast_types, take};
-use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Field;
 use futures::TryStreamExt;
-use pilum_core::types::{Lists, conform, item_type, plain_type};
-use pilum_core::value::{Key, for_each_key};
+use pilum_core::types::{conform, plain_type};
 use pilum_core::{Error, Result};
-use pilum_planner::sql::cast;
 use pilum_planner::{Param, Params};
 use pilum_table::Schema;
 
 use super::{Editor, Edits, RowChange, Target};
 use crate::files::{FileOptions, FileSizes, OrderedFiles, new_rows};
+use crate::fit::{Purpose, fit_values, may_assign};
 use crate::scan::{Requested, Scan, row_count};
 use crate::transaction::Transaction;
 use crate::{CommitOptions, Dataset};
@@ -131,77 +129,9 @@ fn cannot_set(column: &Field, cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("cannot set column {:?}, which is {}: {cause}", column.name(), column.data_type()))
 }
 
-/// Text may be read as anything. Other values stay what they are, such as numbers or times.
-fn may_assign(given: &DataType, wanted: &DataType) -> bool {
-    use DataType::*;
-    let family = |data_type: &DataType| {
-        let instant = matches!(data_type, Date32 | Date64 | Timestamp(..));
-        let binary = data_type.is_binary();
-        [data_type.is_numeric(), instant, data_type.is_temporal(), data_type.is_string(), binary, *data_type == Boolean]
-    };
-    match (given, wanted) {
-        (Null, _) => true,
-        (_, FixedSizeBinary(16)) if given.is_string() => true,
-        (Interval(_), Duration(_)) => true,
-        (Struct(given), Struct(wanted)) => {
-            let fits = |wanted: &Field| {
-                given.find(wanted.name()).is_some_and(|(_, given)| may_assign(given.data_type(), wanted.data_type()))
-            };
-            given.len() == wanted.len() && wanted.iter().all(|wanted| fits(wanted))
-        }
-        _ if let Some((given, wanted)) = item_type(given).zip(item_type(wanted)) => may_assign(given, wanted),
-        _ => {
-            can_cast_types(given, wanted)
-                && given.is_nested() == wanted.is_nested()
-                && (given.is_string() || family(given) == family(wanted))
-        }
-    }
-}
-
-/// `array` with the plain type of `column`. A decimal, a float or a time is rounded, but no fraction is cut off for an integer.
+/// `array` with the plain type of `column`.
 fn assign(array: &ArrayRef, column: &Field) -> Result<ArrayRef> {
-    let converted = cast(array, &plain_type(column.data_type())).map_err(|cause| cannot_set(column, cause))?;
-    loss(array, &converted)?.map_or(Ok(converted), |loss| Err(cannot_set(column, loss)))
-}
-
-/// What was lost, at any depth, when `given` was converted to `stored`.
-fn loss(given: &ArrayRef, stored: &ArrayRef) -> Result<Option<&'static str>> {
-    let infinities = |array: &ArrayRef| {
-        let doubles = conform(array, &DataType::Float64)?;
-        Ok::<_, Error>(
-            doubles.as_primitive::<Float64Type>().iter().flatten().filter(|value| value.is_infinite()).count(),
-        )
-    };
-    Ok(match (given.data_type(), stored.data_type()) {
-        (from, to) if from == to => None,
-        (DataType::Struct(fields), DataType::Struct(_)) => {
-            let pairs = fields
-                .iter()
-                .zip(given.as_struct().columns())
-                .filter_map(|(field, given)| Some((given, stored.as_struct().column_by_name(field.name())?)));
-            pairs.map(|(given, stored)| loss(given, stored)).collect::<Result<Vec<_>>>()?.into_iter().flatten().next()
-        }
-        (from, to) if item_type(from).and(item_type(to)).is_some() => {
-            let (given, stored) = (Lists::of(given)?, Lists::of(stored)?);
-            let rows = (0..given.len()).map(|row| (given.span(row), stored.span(row)));
-            let (of_given, of_stored): (Vec<_>, Vec<_>) =
-                rows.flat_map(|(given, stored)| given.zip(stored)).map(|(a, b)| (a as u64, b as u64)).unzip();
-            loss(
-                &take(&given.items, &UInt64Array::from(of_given), None)?,
-                &take(&stored.items, &UInt64Array::from(of_stored), None)?,
-            )?
-        }
-        (from, to) if to.is_integer() && (from.is_floating() || from.is_decimal()) => {
-            (keys(given)? != keys(&conform(stored, from)?)?).then_some("a value has a fraction; round it first")
-        }
-        (from, to) if to.is_floating() && (from.is_numeric() || from.is_string()) => {
-            (infinities(stored)? > infinities(given)?).then_some("a value is too large for it")
-        }
-        _ => None,
-    })
-}
-
-fn keys(array: &ArrayRef) -> Result<Vec<Key>> {
-    let mut keys = Vec::with_capacity(array.len());
-    for_each_key(array, |key| keys.extend(key.map(Key::from))).map(|()| keys)
+    let wanted = plain_type(column.data_type());
+    let fitted = fit_values(array, &wanted, Purpose::Update).and_then(|fitted| Ok(conform(&fitted, &wanted)?));
+    fitted.map_err(|cause| cannot_set(column, cause))
 }

@@ -1,4 +1,4 @@
-//! Renames, widens and drops columns and struct fields.
+//! Renames, casts and drops columns and struct fields.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +9,8 @@ use pilum_core::types::{plain_type, widens};
 use pilum_core::{Error, FieldNode, Result};
 use pilum_table::{Draft, FieldId, Index, NewSegments, Schema};
 
+use super::recast::recast;
+use super::written::WrittenColumns;
 use crate::config::follow_renames;
 use crate::files::new_schema;
 use crate::scan::Scan;
@@ -26,6 +28,8 @@ pub struct Alteration {
     column: String,
     name: Option<String>,
     data_type: Option<DataType>,
+    /// Whether `data_type` may be narrower, so that the column is written again.
+    may_narrow: bool,
     nullable: Option<bool>,
     dropped: bool,
 }
@@ -43,7 +47,14 @@ impl Alteration {
 
     /// Gives it a type that holds every value of the one it has, such as a wider integer.
     pub fn widen(self, data_type: DataType) -> Self {
-        Self { data_type: Some(data_type), ..self }
+        Self { data_type: Some(data_type), may_narrow: false, ..self }
+    }
+
+    /// Gives it any type of the same kind, such as a narrower integer, if that holds the values that it has.
+    ///
+    /// Unless the type is [wider](Self::widen), the column is written again and its indexes are rebuilt. Floats round.
+    pub fn cast(self, data_type: DataType) -> Self {
+        Self { data_type: Some(data_type), may_narrow: true, ..self }
     }
 
     /// Says whether it may hold nulls. Forbidding them fails if it has any.
@@ -53,17 +64,16 @@ impl Alteration {
 }
 
 impl Dataset {
-    /// Renames or widens columns. Their indexes follow.
+    /// Renames columns, or changes their types. Their indexes follow.
     pub async fn alter_columns(&mut self, alterations: impl IntoIterator<Item = Alteration>) -> Result<()> {
-        self.commit(&mut Alter { name: "alter_columns", alterations: Vec::from_iter(alterations), rebuilt: Vec::new() })
-            .await
+        self.commit(&mut Alter::new("alter_columns", alterations)).await
     }
 
     /// Removes columns or struct fields, and their indexes. Their bytes stay on disk until a compaction and a cleanup.
     pub async fn drop_columns(&mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         let alterations =
             columns.into_iter().map(|name| Alteration { dropped: true, ..Alteration::new(name.as_ref()) });
-        self.commit(&mut Alter { name: "drop_columns", alterations: alterations.collect(), rebuilt: Vec::new() }).await
+        self.commit(&mut Alter::new("drop_columns", alterations)).await
     }
 }
 
@@ -72,6 +82,8 @@ struct Alter {
     alterations: Vec<Alteration>,
     /// Segments for the indexes whose keys change with their column's type.
     rebuilt: Vec<NewSegments>,
+    /// The files of the columns that are narrowed.
+    written: Option<WrittenColumns>,
 }
 
 impl Change for Alter {
@@ -91,8 +103,15 @@ impl Change for Alter {
         }
 
         let mut draft = latest.next(self.name);
-        geometry::set_schema(&mut draft, altered(old, &by_node)?).await?;
-        follow_renames(&mut draft, old);
+        let narrowed = narrowed(old, &by_node)?;
+        if !narrowed.is_empty() {
+            // A rival's commit may have changed values that these have.
+            self.rebuilt.clear();
+            recast(transaction, latest, &narrowed, &mut self.written, &mut draft).await?;
+        }
+        let before = draft.schema.clone();
+        geometry::set_schema(&mut draft, altered(&before, &by_node)?).await?;
+        follow_renames(&mut draft, &before);
         // An index whose keys have changed is a new one, with no segments.
         let is_new = |index: &&Index| latest.indices.iter().all(|old| old.id != index.id);
         for index in Vec::from_iter(draft.indices.iter().filter(is_new).cloned()) {
@@ -103,6 +122,10 @@ impl Change for Alter {
 }
 
 impl Alter {
+    fn new(name: &'static str, alterations: impl IntoIterator<Item = Alteration>) -> Self {
+        Self { name, alterations: Vec::from_iter(alterations), rebuilt: Vec::new(), written: None }
+    }
+
     /// Gives `index` a segment over all rows, or drops it if it no longer fits its column.
     async fn rebuild(&mut self, transaction: &Transaction, draft: &mut Draft, index: &Index) -> Result<()> {
         let Some(kind) = known_kind(index) else { return Ok(()) };
@@ -116,6 +139,30 @@ impl Alter {
         }
         draft.add_segments(&self.rebuilt[position]).await
     }
+}
+
+/// The nodes that are cast to a type that is not wider, each with that type.
+fn narrowed<'a>(schema: &Schema, by_node: &HashMap<usize, &'a Alteration>) -> Result<HashMap<usize, &'a DataType>> {
+    let mut types = HashMap::new();
+    for (&number, alteration) in by_node {
+        let node = &schema.fields()[number];
+        let Some(wanted) = alteration.data_type.as_ref().filter(|_| alteration.may_narrow) else { continue };
+        if widens(node.plain.data_type(), &plain_type(wanted)) {
+            continue;
+        }
+        check_not_extension(node)?;
+        if !node.children.is_empty() || matches!(plain_type(wanted), DataType::Struct(_)) {
+            return Err(Error::invalid(format!("cannot cast {:?} as a whole struct; cast each field", node.name)));
+        }
+        types.insert(number, wanted);
+    }
+    Ok(types)
+}
+
+fn check_not_extension(node: &FieldNode) -> Result<()> {
+    let Some(extension) = node.declared.extension_type_name() else { return Ok(()) };
+    let name = &node.name;
+    Err(Error::invalid(format!("column {name:?} is the extension type {extension}, whose storage cannot change")))
 }
 
 async fn check_no_nulls(snapshot: &Arc<OpenSnapshot>, column: usize) -> Result<()> {
@@ -217,17 +264,11 @@ impl Alteration {
             if !widens(node.plain.data_type(), &plain_type(wanted)) {
                 let (name, is) = (&node.name, node.declared.data_type());
                 return Err(Error::invalid(format!(
-                    "column {name:?} is {is}, and {wanted} is not wider; add a column with the cast, and drop this one"
+                    "column {name:?} is {is}, and {wanted} is not wider; cast it instead"
                 )));
             }
-            if let Some(extension) = field
-                .extension_type_name()
-                .filter(|_| !matches!(node.plain.data_type(), DataType::Utf8 | DataType::Binary))
-            {
-                return Err(Error::invalid(format!(
-                    "column {:?} is the extension type {extension}, whose storage cannot change",
-                    node.name
-                )));
+            if !matches!(node.plain.data_type(), DataType::Utf8 | DataType::Binary) {
+                check_not_extension(node)?;
             }
             field.set_data_type(wanted.clone());
             new_schema(Arc::new(ArrowSchema::new(vec![field.clone()])), 0)?;

@@ -105,7 +105,7 @@ fn has_no_rows_of_its_own(draft: &Draft) -> bool {
     !draft.changes().replaced && draft.changes().added.is_empty()
 }
 
-/// The fields of `draft` that are the key of `latest`. An overwrite or a restore may have them under other ids.
+/// The fields of `draft` that are the key of `latest`. An overwrite, a restore or a cast may have them under other ids.
 fn kept_fields(latest: &Snapshot, draft: &Draft) -> Result<Vec<FieldId>> {
     let fields = fields_of(latest);
     let names = field_names(&latest.schema, fields.iter().copied());
@@ -123,6 +123,7 @@ fn kept_fields(latest: &Snapshot, draft: &Draft) -> Result<Vec<FieldId>> {
         (false, true) if names.iter().all(|name| draft.schema.fields().named(name).is_some()) => {
             resolve(&draft.schema, &names)
         }
+        (false, false) if fields_of(draft).len() == fields.len() => Ok(fields_of(draft)),
         (false, _) => Err(refusal("a column")),
     }
 }

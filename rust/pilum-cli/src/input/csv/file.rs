@@ -7,19 +7,19 @@ use arrow::array::{ArrayRef, RecordBatch, StringBuilder};
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 use pilum::{Error, Result};
 
+use super::delimiter::{USUAL_DELIMITERS, declared_delimiter, sniffed_delimiter};
 use crate::arguments::{Input, InputFormat};
 use crate::input::{Batches, unreadable};
 
 const BATCH_ROWS: usize = 8192;
 /// A quote that is never closed runs to the end of the text, and then takes in this last line of our own.
 const END: &str = "\0end";
-pub(super) const USUAL_DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 pub(super) struct CsvFile {
     path: String,
     input: Arc<Input>,
     pub delimiter: u8,
-    /// Whether the delimiter was named, by an option or by the file.
+    /// Whether the delimiter was named, by an option or by the file, or is the only one possible.
     pub is_delimiter_known: bool,
     /// How many lines lie above the first record.
     lines_above: usize,
@@ -38,6 +38,11 @@ impl CsvFile {
             lines_above: input.header_row.unwrap_or(1).saturating_sub(1).max(declared.is_some().into()),
             names: Vec::new(),
         };
+        if !file.is_delimiter_known
+            && let Some(sniffed) = sniffed_delimiter(file.below_title()?, file.delimiter)
+        {
+            (file.delimiter, file.is_delimiter_known) = (sniffed, true);
+        }
         file.names = file.header()?;
         Ok(file)
     }
@@ -215,14 +220,4 @@ impl CsvFile {
             ),
         )
     }
-}
-
-/// The delimiter that a first line such as `sep=;` names, as spreadsheets write it.
-fn declared_delimiter(input: &Input, path: &str) -> Result<Option<u8>> {
-    let mut start = Vec::new();
-    input.text(path)?.take(6).read_to_end(&mut start).map_err(|cause| unreadable(path, cause))?;
-    Ok(match start.to_ascii_lowercase()[..] {
-        [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n'] if delimiter.is_ascii() => Some(delimiter),
-        _ => None,
-    })
 }

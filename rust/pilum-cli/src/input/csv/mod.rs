@@ -1,6 +1,7 @@
 //! CSV is read as text twice: once to see what each column's values are, and once to convert them. A column whose numbers
 //! or dates are not in the usual spelling is read once more, to try the other [`spellings`].
 
+mod delimiter;
 mod file;
 mod spellings;
 
@@ -10,7 +11,8 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pilum::Result;
 
-use self::file::{CsvFile, USUAL_DELIMITERS};
+use self::delimiter::USUAL_DELIMITERS;
+use self::file::CsvFile;
 use super::text_types::Evidence;
 use super::{Batches, each, unreadable};
 use crate::arguments::{Input, InputFormat};
