@@ -43,7 +43,7 @@ pub enum Error {
         /// The store's own error.
         source: Arc<dyn std::error::Error + Send + Sync>,
     },
-    /// A newer format, or a type that Parquet cannot hold.
+    /// A newer format or feature, a kind of store or file that Pilum cannot use, or a type that Parquet cannot hold.
     #[error("{0}")]
     Unsupported(String),
 }

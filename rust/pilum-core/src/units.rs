@@ -39,3 +39,8 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .ok_or("give a number with ms, s, m, h, d or w")
 }
+
+/// Such as `1 row` or `2 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -82,8 +82,8 @@ impl Dataset {
     /// | `compression` | `auto`, the default; `zstd`, `snappy` or `none` |
     /// | `geoparquet` | `1.1`, the default, or `2.0` |
     /// | `cluster_by` | The columns whose order new rows are put in, with commas between them |
-    /// | `auto_optimize` | `true`, the default, or `false` for no [upkeep](Self::auto_optimize) |
-    /// | `retention` | How long upkeep keeps a version after the next, such as `7d`; for ever by default |
+    /// | `auto_optimize` | `true`, the default, or `false` for no [automatic maintenance](Self::auto_optimize) |
+    /// | `retention` | How long maintenance keeps a version after the next, such as `7d`; for ever by default |
     ///
     /// A key with a dot in it is the user's own.
     pub async fn update_config(&mut self, update: MapUpdate) -> Result<()> {

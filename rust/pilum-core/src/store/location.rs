@@ -41,7 +41,8 @@ impl Location {
 
     pub(super) fn with_options(uri: &str, options: Arc<StorageOptions>) -> Result<Self> {
         let bad = |cause: &dyn fmt::Display| Error::invalid(format!("cannot use the path {uri:?}: {cause}"));
-        let is_scheme = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let is_of_scheme = |byte: u8| byte.is_ascii_alphanumeric() || b"+-".contains(&byte);
+        let is_scheme = |text: &str| !text.is_empty() && text.bytes().all(is_of_scheme);
         let path = match uri.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
             Some(("file", _)) => url::Url::parse(uri)
                 .map_err(|cause| bad(&cause))?

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use pilum_core::FieldTree;
+use pilum_core::units::counted;
 
 use super::candidates::{Candidate, Status};
 use super::{Choice, Probe};
@@ -47,9 +48,9 @@ impl Choice<'_> {
                     Vec::from_iter(self.stored_columns(probe).into_iter().map(|column| &fields[column].name[..]));
                 let gives =
                     if stored.is_empty() { String::new() } else { format!(", and gives {}", stored.join(", ")) };
-                format!("chosen ({rows} rows, {:.0} µs){gives}", cost / 1e3)
+                format!("chosen ({}){gives}", estimate(rows, cost))
             }
-            Status::Estimated { rows, cost, .. } => format!("passed over, {rival} ({rows} rows, {:.0} µs)", cost / 1e3),
+            Status::Estimated { rows, cost, .. } => format!("passed over, {rival} ({})", estimate(rows, cost)),
         }
     }
 
@@ -69,4 +70,8 @@ impl Choice<'_> {
             format!("passed over, needs an equality or a short IN on each earlier column of {key}")
         }
     }
+}
+
+fn estimate(rows: u64, nanoseconds: f64) -> String {
+    format!("estimated {}, {:.0} µs", counted(rows, "row"), nanoseconds / 1e3)
 }

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use datafusion_common::{DFSchema, Result};
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion_common::{DFSchema, Result, plan_err};
 use datafusion_expr::expr::ScalarFunction;
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr, TypePlanner};
 use datafusion_expr::{Expr, ExprSchemable, Operator, binary_expr};
@@ -89,9 +90,25 @@ impl ExprPlanner for PlannerHooks {
 }
 
 impl TypePlanner for PlannerHooks {
-    fn plan_type_field(&self, sql_type: &SqlType) -> Result<Option<arrow::datatypes::FieldRef>> {
+    fn plan_type_field(&self, sql_type: &SqlType) -> Result<Option<FieldRef>> {
+        if let SqlType::Datetime(digits) = sql_type {
+            return Ok(Some(datetime(*digits)?));
+        }
         let SqlType::Timestamp(None, zone) = sql_type else { return Ok(None) };
         let has_zone = matches!(zone, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone);
         Ok(Some(timestamp_of_any_precision(has_zone.then(|| UTC.into()))))
     }
+}
+
+/// `DATETIME`, which Lance and MySQL have for `TIMESTAMP`.
+fn datetime(digits: Option<u64>) -> Result<FieldRef> {
+    let unit = match digits {
+        None => return Ok(timestamp_of_any_precision(None)),
+        Some(0) => TimeUnit::Second,
+        Some(3) => TimeUnit::Millisecond,
+        Some(6) => TimeUnit::Microsecond,
+        Some(9) => TimeUnit::Nanosecond,
+        Some(other) => return plan_err!("DATETIME has 0, 3, 6 or 9 digits after the point, not {other}"),
+    };
+    Ok(Arc::new(Field::new("", DataType::Timestamp(unit, None), true)))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use pilum_core::Result;
 use pilum_core::store::Counters;
+use pilum_core::{Result, units};
 use pilum_table::{DataFile, Snapshot};
 
 use super::{Output, Plan, Scan, order, search};
@@ -102,7 +102,8 @@ pub(super) async fn explain(scan: &Scan) -> Result<String> {
         Some(rank) => rank.explain(&plan).await?,
         None => String::new(),
     };
-    _ = writeln!(text, "Scan {} rows in {fragments} fragments of version {}", plan.input.rows, plan.snapshot.version());
+    let (rows, fragments) = (units::counted(plan.input.rows, "row"), units::counted(fragments, "fragment"));
+    _ = writeln!(text, "Source: {rows} in {fragments} of version {}", plan.snapshot.version());
 
     let columns = Vec::from_iter(plan.schema().fields().iter().map(|field| &field.name()[..]));
     if !columns.is_empty() {
@@ -119,8 +120,8 @@ pub(super) async fn explain(scan: &Scan) -> Result<String> {
         _ = writeln!(text, "{label}: {}", filtered.filter.describe(fields));
         text += &search::choose(filtered).await?.0.explain(fields, use_stats && use_spatial_stats);
         let statistics = match (use_stats, use_spatial_stats) {
-            (true, true) => "prune what no index settles",
-            (true, false) => "prune what no index settles, but not for box predicates",
+            (true, true) => "skip the files and pages that cannot match",
+            (true, false) => "skip the files and pages that cannot match, but not by box predicates",
             (false, _) => "off",
         };
         _ = writeln!(text, "Statistics: {statistics}");

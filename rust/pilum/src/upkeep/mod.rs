@@ -43,7 +43,7 @@ impl Upkeep {
         match done.applied_to(draft.clone()).boxed().await {
             Ok(tidied) => tidied,
             Err(cause) => {
-                transaction.warn("its upkeep", &cause);
+                transaction.warn("its automatic maintenance", &cause);
                 draft
             }
         }
@@ -105,7 +105,7 @@ async fn cover(
 }
 
 fn warn_of(transaction: &Transaction, index: &Index, cause: &Error) {
-    transaction.warn(&format!("the upkeep of the index {:?}", index.name), cause);
+    transaction.warn(&format!("the maintenance of the index {:?}", index.name), cause);
 }
 
 /// One segment for several that `index` had in `latest`, if enough have gathered.
