@@ -29,6 +29,13 @@ pub trait Cached: Any + Send + Sync {
     fn weight(&self) -> usize;
 }
 
+/// `None` records that there is nothing to keep.
+impl<T: Cached> Cached for Option<T> {
+    fn weight(&self) -> usize {
+        self.as_ref().map_or(0, T::weight)
+    }
+}
+
 #[derive(Clone)]
 struct Entry(Arc<dyn Any + Send + Sync>, u64);
 

@@ -5,12 +5,14 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
@@ -44,6 +46,55 @@ fn runtime() -> &'static Handle {
 /// Starts `work` on the pool. Dropping the task stops the work at its next `await`.
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
     Task(runtime().spawn(work))
+}
+
+/// `work` of each of `items`, in order. One item is done on the calling thread, and more on the pool.
+pub async fn map<T: Send + 'static, U: Send + 'static>(
+    items: Vec<T>,
+    work: impl Fn(T) -> U + Send + Sync + 'static,
+) -> Vec<U> {
+    if items.len() <= 1 {
+        return items.into_iter().map(work).collect();
+    }
+    // Several tasks for each thread even out items that differ in cost.
+    let (per_task, work) = (items.len().div_ceil(4 * threads()), Arc::new(work));
+    let (mut items, mut tasks) = (items.into_iter(), Vec::new());
+    while items.len() > 0 {
+        let (some, work) = (Vec::from_iter(items.by_ref().take(per_task)), work.clone());
+        tasks.push(spawn(async move { Vec::from_iter(some.into_iter().map(&*work)) }));
+    }
+    futures::future::join_all(tasks).await.into_iter().flatten().collect()
+}
+
+/// `work` of each number below `count`, in order. The caller starts on them at once, and threads of the pool take what
+/// is left when they wake. So work that turns out to be small never waits for another thread.
+pub async fn share<T: Send + 'static, F: Future<Output = T> + Send>(
+    count: usize,
+    work: impl Fn(usize) -> F + Send + Sync + 'static,
+) -> Vec<T> {
+    let shared = Arc::new((work, AtomicUsize::new(0)));
+    let take_turns = || {
+        let shared = shared.clone();
+        async move {
+            let ((work, next), mut done) = (&*shared, Vec::new());
+            while let number = next.fetch_add(1, Ordering::Relaxed)
+                && number < count
+            {
+                done.push((number, work(number).await));
+            }
+            done
+        }
+    };
+
+    let mut helpers = FuturesUnordered::from_iter((1..threads().min(count)).map(|_| spawn(take_turns())));
+    let mut done = take_turns().await;
+    while done.len() < count
+        && let Some(more) = helpers.next().await
+    {
+        done.extend(more);
+    }
+    done.sort_unstable_by_key(|(number, _)| *number);
+    done.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Runs `work`, which waits for tasks of the pool, on a thread of its own within the pool's runtime.

@@ -1,6 +1,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 use bytes::Bytes;
 use futures::future::join;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -11,7 +13,7 @@ use pilum_core::{Result, checksum};
 use crate::Reader;
 use crate::damage::{Damage, Decoded};
 use crate::page::{Kind, PageMap, RawPage, StoredMaps, from_offset_index, verify, walk};
-use crate::sparse::Dictionary;
+use crate::sparse::{Dictionary, Values};
 
 /// One leaf column of one row group: fetches, and caches, what both paths need of it.
 pub(crate) struct Chunk<'a> {
@@ -106,6 +108,26 @@ impl<'a> Chunk<'a> {
         let load =
             || async { self.decoded(decode(self.read(&[self.dictionary_bytes(map)], counters).await?.remove(0))) };
         cache::get_or_load(self.file().id(), self.part(), load).await
+    }
+
+    /// The dictionary as an array of `data_type`, if there is one of at `most` so many values.
+    pub async fn dictionary_values(
+        &self,
+        data_type: &DataType,
+        most: usize,
+        counters: &Counters,
+    ) -> Result<Option<ArrayRef>> {
+        let map = self.page_map(counters).await?;
+        if self.dictionary_bytes(&map).is_empty() {
+            return Ok(None);
+        }
+        let (dictionary, mut values) =
+            (self.dictionary(&map, counters).await?, Values::new(self.metadata.column_descr()));
+        if dictionary.len > most {
+            return Ok(None);
+        }
+        self.decoded(dictionary.gather_all(&mut values))?;
+        self.decoded(values.into_array(data_type)).map(Some)
     }
 
     /// Fetches `entries` of the map, and the dictionary if one of them needs it.

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
-use arrow::compute::{concat, filter};
+use arrow::compute::{FilterBuilder, FilterPredicate, concat};
+use arrow::error::ArrowError;
 use futures::future::try_join_all;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
@@ -24,8 +25,8 @@ use crate::page::PageMap;
 
 /// The rows to read of one row group, as long runs and a mask over the rows of those runs.
 pub(crate) struct Selection {
-    runs: Vec<Range<usize>>,
-    mask: Option<BooleanArray>,
+    pub runs: Vec<Range<usize>>,
+    mask: Option<FilterPredicate>,
 }
 
 impl Selection {
@@ -36,9 +37,18 @@ impl Selection {
         let mask = (len as u64 != rows.row_count()).then(|| {
             let mut mask = arrow::array::BooleanBufferBuilder::new(len);
             runs.iter().for_each(|run| mask.append_buffer(&rows.to_mask(run.start as u64..run.end as u64)));
-            BooleanArray::new(mask.finish(), None)
+            FilterBuilder::new(&BooleanArray::new(mask.finish(), None)).optimize().build()
         });
         Self { runs, mask }
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.mask.as_ref().map_or_else(|| self.runs.iter().map(Range::len).sum(), FilterPredicate::count)
+    }
+
+    /// The selected rows of `array`, which has all those of the runs.
+    pub fn narrow(&self, array: ArrayRef) -> Result<ArrayRef, ArrowError> {
+        self.mask.as_ref().map_or(Ok(array.clone()), |mask| mask.filter(&array))
     }
 }
 
@@ -91,10 +101,7 @@ fn decode(source: &Source<'_>, column: usize, selection: &Selection) -> Decoded<
     }
     // Of each struct above the column, only the field on the way to it was read.
     array = field_at(&array, &vec![0; footer.fields[column].depth])?;
-    if let Some(mask) = &selection.mask {
-        array = filter(&array, mask)?;
-    }
-    Ok(conform(&array, footer.fields[column].plain.data_type())?)
+    Ok(conform(&selection.narrow(array)?, footer.fields[column].plain.data_type())?)
 }
 
 fn levels(footer: &Footer, column: usize) -> Decoded<&FieldLevels> {

@@ -5,6 +5,7 @@
 
 mod annotation;
 mod bloom;
+mod bulk;
 mod chunk;
 mod damage;
 mod dense;
@@ -23,6 +24,7 @@ mod thrift;
 mod write;
 
 pub use annotation::{as_variant, is_annotated, with_annotations_of};
+pub use bulk::DictionaryRows;
 pub use morsels::Morsel;
 pub use reader::{ReadPath, Reader, Recorded};
 pub use statistics::RunBounds;

@@ -60,6 +60,11 @@ impl Reader {
         Ok(morsels)
     }
 
+    /// About how many bytes a row of `column` takes, judged by the first row group that has rows.
+    pub fn row_bytes(&self, column: usize) -> u64 {
+        self.row_groups().position(|rows| !rows.is_empty()).map_or(0, |group| self.mean_row_bytes(group, &[column]))
+    }
+
     fn leaves(&self, columns: &[usize]) -> impl Iterator<Item = usize> {
         columns.iter().flat_map(|&column| self.footer.columns[column].leaves.clone())
     }

@@ -12,8 +12,8 @@ use pilum_core::{Error, FieldTree, Result, RowRanges, cache, checksum};
 use crate::chunk::{Chunk, stored_maps};
 use crate::footer::Footer;
 use crate::page::{PageMap, from_offset_index, walk};
-use crate::sparse::Values;
-use crate::{dense, file_schema, proto, sparse};
+use crate::sparse::Reading;
+use crate::{DictionaryRows, bulk, dense, file_schema, proto, sparse};
 
 /// Up to this many rows of a row group take the sparse path, however they lie.
 const SPARSE_ROWS: u64 = 2048;
@@ -29,6 +29,8 @@ pub enum ReadPath {
     Best,
     /// Sparse for every type and encoding that it knows.
     Sparse,
+    /// As for many rows, however few they are.
+    Bulk,
     /// Always the stock reader.
     Dense,
 }
@@ -183,6 +185,34 @@ impl Reader {
         columns.iter().enumerate().map(join).collect()
     }
 
+    /// Whether these rows of a row group take the sparse path.
+    fn are_few(&self, rows: &RowRanges) -> bool {
+        let (count, span) = (rows.row_count(), rows.span());
+        match self.path {
+            ReadPath::Best => count <= SPARSE_ROWS || count * SPARSE_SHARE < span.end - span.start,
+            ReadPath::Sparse => true,
+            ReadPath::Bulk | ReadPath::Dense => false,
+        }
+    }
+
+    /// Many `rows` of one row group as indices into the dictionary of `column`; `None` if it is better [read](Self::read).
+    pub async fn read_indices(
+        &self,
+        rows: &RowRanges,
+        column: usize,
+        counters: &Counters,
+    ) -> Result<Option<DictionaryRows>> {
+        let groups = Vec::from_iter(self.by_group(rows)?);
+        let [(group, rows)] = &groups[..] else { return Ok(None) };
+        if self.are_few(rows) {
+            return Ok(None);
+        }
+        counters.add_row_group(self.file.id(), *group);
+        let outcome = bulk::read_indices(self, *group, column, &dense::Selection::new(rows), counters).await;
+        self.file.check_unchanged().await?;
+        outcome
+    }
+
     async fn read_group(
         &self,
         group: usize,
@@ -190,11 +220,7 @@ impl Reader {
         columns: &[usize],
         counters: &Counters,
     ) -> Result<Vec<ArrayRef>> {
-        let (count, span) = (rows.row_count(), rows.span());
-        let few = match self.path {
-            ReadPath::Best => count <= SPARSE_ROWS || count * SPARSE_SHARE < span.end - span.start,
-            path => path == ReadPath::Sparse,
-        };
+        let few = self.are_few(rows);
         counters.add_row_group(self.file.id(), group);
         let runs = if few { runs_of(rows) } else { Vec::new() };
         let selection = std::sync::OnceLock::new();
@@ -202,14 +228,29 @@ impl Reader {
         let read = |column: usize| async move {
             if few
                 && self.footer.columns[column].sparse
-                && let Some(array) = sparse::read(self, group, column, runs, counters).await?
+                && let Some(array) = sparse::read(self, group, column, runs, Reading::Few, counters).await?
             {
                 return Ok(array);
             }
-            Box::pin(dense::read(self, group, column, selection.get_or_init(|| dense::Selection::new(rows)), counters))
-                .await
+            let selection = selection.get_or_init(|| dense::Selection::new(rows));
+            Box::pin(self.read_many(group, column, selection, counters)).await
         };
         self.file.each(columns.iter().copied().map(read)).await
+    }
+
+    async fn read_many(
+        &self,
+        group: usize,
+        column: usize,
+        selection: &dense::Selection,
+        counters: &Counters,
+    ) -> Result<ArrayRef> {
+        if self.path != ReadPath::Dense
+            && let Some(array) = bulk::read(self, group, column, selection, counters).await?
+        {
+            return Ok(array);
+        }
+        dense::read(self, group, column, selection, counters).await
     }
 
     /// The bytes of the dictionary and data pages that hold `rows` of `columns`, in order and with neighbours joined.
@@ -238,18 +279,13 @@ impl Reader {
         if self.row_groups().next().is_none_or(|rows| rows.is_empty())
             || !self.footer.columns[column].sparse
             || node.plain.data_type().is_nested()
+            || node.plain.data_type().is_null()
         {
             return Ok(None);
         }
-        let chunk = Chunk::new(self, 0, self.first_leaf(column));
-        let map = chunk.page_map(counters).await?;
-        if chunk.dictionary_bytes(&map).is_empty() || node.plain.data_type().is_null() {
-            return Ok(None);
-        }
-        let (dictionary, mut values) =
-            (chunk.dictionary(&map, counters).await?, Values::new(chunk.metadata.column_descr()));
-        chunk.decoded(dictionary.gather(&Vec::from_iter(0..dictionary.len as u32), &mut values))?;
-        chunk.decoded(values.into_array(node.plain.data_type())).map(Some)
+        Chunk::new(self, 0, self.first_leaf(column))
+            .dictionary_values(node.plain.data_type(), usize::MAX, counters)
+            .await
     }
 
     /// Walks the chunks that have no sound offset index, and returns their maps to be stored; `None` if all have one.

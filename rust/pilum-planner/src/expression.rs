@@ -53,6 +53,10 @@ pub struct Expression {
 }
 
 impl Expression {
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.logical.is_volatile()
+    }
+
     pub(crate) fn new(planner: &Planner, expr: Expr) -> Result<Self> {
         let logical = sql::simplify(expr, &planner.schema).map_err(invalid)?;
         let mut columns: Vec<_> =

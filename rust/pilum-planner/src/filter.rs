@@ -199,6 +199,15 @@ impl Filter {
         }
     }
 
+    /// Whether it may judge two rows with the same values differently, as with `random()`.
+    pub fn is_volatile(&self) -> bool {
+        match self {
+            Self::Constant(_) | Self::Leaf(_) => false,
+            Self::Residual(expression) => expression.is_volatile(),
+            Self::And(parts) | Self::Or(parts) => parts.iter().any(Self::is_volatile),
+        }
+    }
+
     /// Which rows of `columns` pass.
     pub fn evaluate(&self, columns: &Columns) -> Result<BooleanBuffer> {
         self.evaluate_among(columns, &BooleanBuffer::new_set(columns.rows))

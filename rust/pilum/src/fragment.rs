@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use pilum_core::store::{Counters, FileKind};
 use pilum_core::types::{conform, field_at, with_names_of};
 use pilum_core::{Error, Result, RowRanges};
-use pilum_parquet::{Morsel, Reader, Recorded};
+use pilum_parquet::{DictionaryRows, Morsel, Reader, Recorded};
 use pilum_table::{DataFile, DatasetFiles, Fragment};
 
 use crate::snapshot::OpenSnapshot;
@@ -92,6 +92,11 @@ impl OpenFragment {
         })
     }
 
+    /// About how many bytes a row of `column` takes, if its file is open.
+    pub fn row_bytes(&self, column: usize) -> u64 {
+        self.locate(column).map_or(0, |(reader, number)| reader.row_bytes(number))
+    }
+
     /// For each open file that holds any of `columns`: their positions in `columns`, and their numbers in the file.
     fn by_file(&self, columns: &[usize]) -> Vec<(&Reader, Vec<usize>, Vec<usize>)> {
         let mut files: Vec<(&Reader, Vec<usize>, Vec<usize>)> = Vec::new();
@@ -163,6 +168,21 @@ impl OpenFragment {
             Some(value) => arrow::compute::take(&conform(value, data_type)?, &UInt32Array::from(vec![0; len]), None),
             None => Ok(new_null_array(data_type, len)),
         }
+    }
+
+    /// Many `rows` of a scalar as indices into a dictionary of its plain type, if that is how they are stored.
+    pub async fn read_indices(
+        &self,
+        rows: &RowRanges,
+        column: usize,
+        counters: &Counters,
+    ) -> Result<Option<DictionaryRows>> {
+        let Some((reader, number)) = self.locate(column) else { return Ok(None) };
+        let Some(DictionaryRows { values, indices }) = reader.read_indices(rows, number, counters).await? else {
+            return Ok(None);
+        };
+        let values = self.as_declared(&values, column).map_err(|cause| Error::damaged(reader.file(), cause))?;
+        Ok(Some(DictionaryRows { values, indices }))
     }
 
     /// An array of `rows`, of the plain type that the dataset has, for each of `columns`. Their files must be open.

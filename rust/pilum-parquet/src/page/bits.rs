@@ -56,6 +56,22 @@ pub(crate) fn unpack(packed: &[u8], index: usize, width: usize) -> u64 {
     word & (u64::MAX >> (64 - width))
 }
 
+/// Appends the values at `part` of those that [`unpack`] reads to `out`. `width` is 1 to 32.
+#[inline]
+pub(crate) fn unpack_into(packed: &[u8], mut part: Range<usize>, width: usize, out: &mut Vec<u32>) {
+    // Any eighth value starts at a whole byte.
+    while part.len() >= LEAST_OF_GROUP
+        && let (first, start) = (part.start / 8 * 8, part.start % 8)
+        && let Some(bytes) = packed.get(first * width / 8..(first + GROUP) * width / 8)
+    {
+        let (mut values, end) = ([0; GROUP], GROUP.min(part.end - first));
+        BitPacker1x::new().decompress(bytes, &mut values, width as u8);
+        out.extend_from_slice(&values[start..end]);
+        part.start = first + end;
+    }
+    out.extend(part.map(|index| unpack(packed, index, width) as u32));
+}
+
 /// Folds the values at `part` of those that [`unpack`] reads. `width` is 0 to 64.
 #[inline(always)]
 pub(crate) fn fold_packed<T>(

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow::util::bit_chunk_iterator::UnalignedBitChunk;
 
-use super::bits::{take, unpack, varint};
+use super::bits::{take, unpack, unpack_into, varint};
 use crate::damage::{Damage, Decoded};
 
 /// A cursor that passes over values without unpacking them.
@@ -87,7 +87,7 @@ impl<'a> Hybrid<'a> {
         let width = self.width;
         self.advance(count, |run, part| match run {
             Run::Repeated(value) => out.resize(out.len() + part.len(), value),
-            Run::Packed(packed) => out.extend(part.map(|index| unpack(packed, index, width) as u32)),
+            Run::Packed(packed) => unpack_into(packed, part, width, out),
         })
     }
 

@@ -6,6 +6,7 @@ mod header;
 pub(crate) mod hybrid;
 mod map;
 mod offset_index;
+pub(crate) mod partial;
 mod walk;
 
 use bytes::Bytes;
@@ -24,7 +25,7 @@ use crate::damage::{Damage, Decoded};
 #[derive(Clone, Copy)]
 pub(crate) struct RawPage<Body> {
     pub header: Header,
-    body: Body,
+    pub body: Body,
 }
 
 /// A data page, decompressed and cut into its parts.
@@ -95,7 +96,7 @@ impl<'a> RawPage<&'a [u8]> {
 
 impl<Body: AsRef<[u8]>> RawPage<Body> {
     /// How many bytes at the front of the body are never compressed, as a version 2 page's levels, and the rest's codec.
-    fn compression(&self, chunk: &ColumnChunkMetaData) -> Decoded<(usize, Compression)> {
+    pub fn compression(&self, chunk: &ColumnChunkMetaData) -> Decoded<(usize, Compression)> {
         match self.header.kind {
             Kind::DataV2 { repetition_len, definition_len, compressed, .. } => {
                 let levels = repetition_len + definition_len;

@@ -10,6 +10,7 @@ use super::values::Values;
 use crate::damage::{Damage, Decoded};
 use crate::page::bits::{take, take_prefixed};
 use crate::page::hybrid::Hybrid;
+use crate::page::is_dictionary;
 
 /// Appends the values at `runs`, which count the page's values that are not null, to `out`.
 ///
@@ -23,6 +24,7 @@ pub(super) fn pick(
 ) -> Decoded<bool> {
     match (encoding, out.physical, out.width, dictionary) {
         _ if runs.is_empty() => {}
+        _ if out.are_indices && !is_dictionary(encoding) => return Ok(false),
         (Encoding::PLAIN, Type::BOOLEAN, ..) => plain_booleans(data, runs, out)?,
         (Encoding::RLE, Type::BOOLEAN, ..) => {
             let picked = hybrid(Hybrid::new(data.get(4..).ok_or_else(Damage::truncated)?, 1)?, runs)?;
@@ -75,7 +77,7 @@ fn plain_byte_arrays(mut data: &[u8], runs: &[Range<usize>], out: &mut Values) -
 }
 
 fn hybrid(mut values: Hybrid<'_>, runs: &[Range<usize>]) -> Decoded<Vec<u32>> {
-    let mut picked = Vec::with_capacity(runs.len());
+    let mut picked = Vec::with_capacity(runs.iter().map(Range::len).sum());
     for (skip, len) in steps(runs) {
         values.skip(skip)?;
         values.read(len, &mut picked)?;

@@ -38,10 +38,23 @@ impl Dictionary {
         self.starts.windows(2).map(|pair| (pair[1] - pair[0]) as usize).max().unwrap_or(0)
     }
 
-    /// Appends the values at `indices` to `out`.
+    /// Appends all its values to `out`.
+    pub fn gather_all(&self, out: &mut Values) -> Decoded<()> {
+        match out.width {
+            Some(width) => out.data.extend_from_slice(&self.page[..self.len * width]),
+            None => self.gather(&Vec::from_iter(0..self.len as u32), out)?,
+        }
+        Ok(())
+    }
+
+    /// Appends the values at `indices` to `out`, or the indices themselves if that is what it holds.
     pub fn gather(&self, indices: &[u32], out: &mut Values) -> Decoded<()> {
-        if indices.iter().any(|&index| index as usize >= self.len) {
+        if indices.iter().copied().max().is_some_and(|most| most as usize >= self.len) {
             return Err(Damage::new("a page refers past the end of its dictionary"));
+        }
+        if out.are_indices {
+            out.data.extend_from_slice(indices);
+            return Ok(());
         }
         indices.iter().map(|&index| index as usize).try_for_each(|index| match out.width {
             Some(width) => out.push(&self.page[index * width..][..width]),

@@ -3,19 +3,19 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, UInt32Array, new_null_array};
-use arrow::datatypes::DataType;
 use parquet::basic::{Compression, Encoding, Type};
 use pilum_core::Result;
-use pilum_core::store::Counters;
+use pilum_core::cache::{self, Part};
+use pilum_core::store::{Counters, FileId};
 
-use super::Dictionary;
-use super::decode::{self, steps};
+use super::large_page::{Guide, LEAST_STORED_BYTES, may_guide};
+use super::picked::Picked;
 use super::values::{Values, width};
+use super::{Dictionary, Reading, decode};
 use crate::chunk::Chunk;
 use crate::damage::{Damage, Decoded};
 use crate::page::hybrid::Hybrid;
-use crate::page::{PageMap, RawPage};
+use crate::page::{PageMap, RawPage, verify};
 
 /// A larger buffer is not kept. Most writers' pages hold about a megabyte.
 const SPARE_BUFFER_BYTES: usize = 4 << 20;
@@ -25,39 +25,6 @@ thread_local! {
     static SPARE_BUFFER: Cell<Vec<u8>> = Cell::default();
 }
 
-/// The picked rows of a leaf.
-pub(super) struct Picked {
-    values: Values,
-    /// The definition level of each row; empty if no row can be null.
-    levels: Vec<u32>,
-    max_level: u32,
-    /// For the items of a list: where the levels of each row end.
-    pub row_ends: Vec<usize>,
-}
-
-impl Picked {
-    /// The array, with a null wherever the leaf or a struct above it is null, and the levels.
-    pub fn into_array(self, data_type: &DataType) -> Decoded<(ArrayRef, Vec<u32>)> {
-        let Self { values, levels, max_level, .. } = self;
-        if *data_type == DataType::Null {
-            return Ok((new_null_array(data_type, levels.len()), levels));
-        }
-        let present = values.into_array(data_type)?;
-        if levels.is_empty() || present.len() == levels.len() {
-            return Ok((present, levels));
-        }
-        let mut next = 0..;
-        let places: UInt32Array =
-            levels.iter().map(|&level| if level == max_level { next.next() } else { None }).collect();
-        let spread = if present.is_empty() {
-            new_null_array(data_type, levels.len())
-        } else {
-            arrow::compute::take(&present, &places, None)?
-        };
-        Ok((spread, levels))
-    }
-}
-
 /// The rows at `runs` of `chunk`, or `None` if a page needs the stock reader.
 ///
 /// `items` is how many values every row has, if that is known.
@@ -65,17 +32,13 @@ pub(super) async fn pick(
     chunk: &Chunk<'_>,
     runs: &[Range<usize>],
     items: Option<usize>,
+    values: Values,
+    reading: Reading,
     counters: &Counters,
 ) -> Result<Option<Picked>> {
-    let column = chunk.metadata.column_descr();
     let map = chunk.page_map(counters).await?;
-    let (entries, rows) = (map.touched(runs), runs.iter().map(Range::len).sum());
-    let mut picked = Picked {
-        values: Values::new(column),
-        levels: Vec::with_capacity(if column.max_def_level() > 0 { rows } else { 0 }),
-        max_level: column.max_def_level() as u32,
-        row_ends: Vec::new(),
-    };
+    let (entries, rows) = (map.touched(runs), runs.iter().map(Range::len).sum::<usize>());
+    let mut picked = Picked::new(chunk.metadata.column_descr(), values);
     let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as usize;
     picked.values.reserve(rows.saturating_mul(items.unwrap_or(1)), text_bytes / chunk.rows().max(1));
     let (mut cursor, mut known) =
@@ -100,11 +63,22 @@ pub(super) async fn pick(
             chunk.file().visit_ranges(&ranges, counters, pick).await?;
         }
     } else {
-        let pick = |entry: usize, bytes: &[u8], dictionary: Option<&Dictionary>| {
-            known = known && cursor.pick(map.rows(entry), bytes, dictionary, &mut picked)?;
-            Ok(())
-        };
-        chunk.visit(&map, &entries, counters, pick).await?;
+        // On an object store, the pages of a chunk are best fetched all at once.
+        let may_guide = reading == Reading::Few
+            && !chunk.file().is_remote()
+            && !chunk.reader.footer.is_sealed
+            && may_guide(chunk.metadata);
+        let is_large = |entry: usize| may_guide && map.bytes(entry).end - map.bytes(entry).start >= LEAST_STORED_BYTES;
+        for entries in entries.chunk_by(|&a, &b| !is_large(a) && !is_large(b)) {
+            if is_large(entries[0]) && Box::pin(cursor.pick_large(&map, entries[0], &mut picked, counters)).await? {
+                continue;
+            }
+            let pick = |entry: usize, bytes: &[u8], dictionary: Option<&Dictionary>| {
+                known = known && cursor.pick(map.rows(entry), bytes, dictionary, &mut picked)?;
+                Ok(())
+            };
+            chunk.visit(&map, entries, counters, pick).await?;
+        }
     }
     if cursor.buffer.len() <= SPARE_BUFFER_BYTES {
         SPARE_BUFFER.set(cursor.buffer);
@@ -112,7 +86,10 @@ pub(super) async fn pick(
     if !known {
         return Ok(None);
     }
-    counters.add(|counts| counts.sparse_pages += entries.len() as u64);
+    counters.add(|counts| match reading {
+        Reading::Few => counts.sparse_pages += entries.len() as u64,
+        Reading::Bulk => counts.dense_pages += entries.len() as u64,
+    });
     Ok(Some(picked))
 }
 
@@ -186,18 +163,62 @@ impl Cursor<'_> {
         } else if len != rows.len() {
             return Err(wrong_rows());
         }
-        let levels = Hybrid::levels(page.definition, picked.max_level);
-        let wanted = if picked.max_level == 0 {
-            &self.rows
-        } else if levels.starts_with_run(picked.max_level, len) {
-            let count: usize = self.rows.iter().map(Range::len).sum();
-            picked.levels.resize(picked.levels.len() + count, picked.max_level);
-            &self.rows
-        } else {
-            find_values(levels, &self.rows, picked, &mut self.values)?;
-            &self.values
-        };
+        let wanted = picked.take_levels(page.definition, len, &self.rows, &mut self.values)?;
         decode::pick(raw.header.encoding, page.values, wanted, dictionary, &mut picked.values)
+    }
+
+    /// What the cache has the guide of a page under.
+    fn guide_key(&self, map: &PageMap, entry: usize) -> (FileId, Part) {
+        (self.chunk.file().id(), [map.bytes(entry).start, self.chunk.leaf as u64])
+    }
+
+    /// Picks from a large page of plain values, and decompresses only what that needs. Returns false, having picked
+    /// nothing, for any other page.
+    async fn pick_large(
+        &mut self,
+        map: &PageMap,
+        entry: usize,
+        picked: &mut Picked,
+        counters: &Counters,
+    ) -> Result<bool> {
+        let (chunk, page, (file, part)) = (self.chunk, map.bytes(entry), self.guide_key(map, entry));
+        let cached = cache::get::<Option<Guide>>(file, part);
+        let mut whole = None;
+        if cached.as_deref().is_none_or(|guide| guide.as_ref().is_some_and(|guide| guide.has_checksum)) {
+            let stored = chunk.file().read(page.clone(), counters).await?;
+            chunk.decoded(verify(&stored, None))?;
+            whole = Some(stored);
+        }
+        let cached = match (cached, &whole) {
+            (None, Some(stored)) => {
+                let guide = chunk.decoded(Guide::new(stored, chunk.metadata, &mut self.buffer))?;
+                cache::insert(file, part, guide.filter(|guide| guide.rows == map.rows(entry).len()))
+            }
+            (cached, _) => cached.unwrap_or_default(),
+        };
+        let Some(guide) = &*cached else { return Ok(false) };
+        counters.budget().admit(guide.size)?;
+
+        self.move_to(map.rows(entry));
+        let before = picked.mark();
+        let wanted = picked.take_levels(&guide.definition, guide.rows, &self.rows, &mut self.values);
+        for stretch in guide.stretches(chunk.decoded(wanted)?) {
+            let Range { start, end } = stretch.bytes;
+            let stored = match &whole {
+                Some(whole) => whole.slice(start..end),
+                None => chunk.file().read(page.start + start as u64..page.start + end as u64, counters).await?,
+            };
+            let Ok(better) = guide.pick(&stretch, &stored, &mut self.buffer, &mut picked.values) else {
+                // Its blocks refer to each other, or it is damaged, which decompressing it whole will tell.
+                cache::insert(file, part, None::<Guide>);
+                picked.go_back(before);
+                return Ok(false);
+            };
+            if better.is_some() {
+                cache::insert(file, part, better);
+            }
+        }
+        Ok(true)
     }
 }
 
@@ -222,27 +243,6 @@ fn find_items(
         row_ends.push(row_ends.last().unwrap_or(&0) + starts[row + 1] - starts[row]);
     }
     Ok(rows.iter().map(|run| starts[run.start]..starts[run.end]).collect())
-}
-
-/// Records the levels of `rows`, and sets `values` to where those that are not null lie among the page's values.
-fn find_values(
-    mut levels: Hybrid<'_>,
-    rows: &[Range<usize>],
-    picked: &mut Picked,
-    values: &mut Vec<Range<usize>>,
-) -> Decoded<()> {
-    values.clear();
-    let mut passed = 0;
-    for (skip, len) in steps(rows) {
-        passed += levels.skip_counting(skip, picked.max_level)?;
-        levels.read(len, &mut picked.levels)?;
-        let present = picked.levels.iter().rev().take(len).filter(|&&level| level == picked.max_level).count();
-        if present > 0 {
-            values.push(passed..passed + present);
-        }
-        passed += present;
-    }
-    Ok(())
 }
 
 /// Passes the `runs` that end before `window`, and returns those that have rows in it.

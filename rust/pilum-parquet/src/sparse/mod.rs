@@ -3,7 +3,9 @@
 mod decode;
 mod delta;
 mod dictionary;
+mod large_page;
 mod leaf;
+mod picked;
 mod values;
 
 use std::ops::Range;
@@ -19,7 +21,7 @@ use pilum_core::types::{conform, item_type};
 use pilum_core::value::KeyType;
 
 pub(crate) use self::dictionary::Dictionary;
-use self::leaf::Picked;
+use self::picked::Picked;
 pub(crate) use self::values::Values;
 use crate::Reader;
 use crate::chunk::Chunk;
@@ -36,12 +38,31 @@ pub(crate) fn knows(data_type: &DataType) -> bool {
     }
 }
 
+/// How much of its pages a read wants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reading {
+    Few,
+    /// Most of their values, so they are decompressed whole and count as dense.
+    Bulk,
+}
+
+/// The rows at `runs` of a scalar as indices into its dictionary, or `None` if a page has none.
+pub(crate) async fn read_indices(
+    chunk: &Chunk<'_>,
+    runs: &[Range<usize>],
+    counters: &Counters,
+) -> Result<Option<ArrayRef>> {
+    let picked = leaf::pick(chunk, runs, None, Values::indices(), Reading::Bulk, counters).await?;
+    picked.map(|picked| Ok(chunk.decoded(picked.into_array(&DataType::UInt32))?.0)).transpose()
+}
+
 /// The rows at `runs` of a column in one row group, or `None` if a page needs the stock reader.
 pub(crate) async fn read(
     reader: &Reader,
     group: usize,
     column: usize,
     runs: &[Range<usize>],
+    reading: Reading,
     counters: &Counters,
 ) -> Result<Option<ArrayRef>> {
     let footer = &reader.footer;
@@ -51,7 +72,7 @@ pub(crate) async fn read(
             DataType::FixedSizeList(_, size) => usize::try_from(*size).ok(),
             _ => (chunk.metadata.column_descr().max_rep_level() == 0).then_some(1),
         };
-        leaf::pick(&chunk, runs, items, counters).await
+        leaf::pick(&chunk, runs, items, Values::new(chunk.metadata.column_descr()), reading, counters).await
     };
     let leaves = footer.columns[column].leaves.clone();
     let assembled = if leaves.len() == 1 {

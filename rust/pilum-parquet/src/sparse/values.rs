@@ -23,6 +23,8 @@ pub(crate) struct Values {
     pub data: MutableBuffer,
     /// For byte arrays: 0, and then where each ends in `data`.
     pub offsets: Vec<i64>,
+    /// Whether they are indices into the leaf's dictionary, in place of its values.
+    pub are_indices: bool,
 }
 
 /// The bytes of each value of `column`; `None` for byte arrays.
@@ -41,7 +43,17 @@ impl Values {
     pub fn new(column: &ColumnDescriptor) -> Self {
         let width = width(column);
         let offsets = if width.is_none() { vec![0] } else { Vec::new() };
-        Self { physical: column.physical_type(), width, data: MutableBuffer::new(0), offsets }
+        Self { physical: column.physical_type(), width, data: MutableBuffer::new(0), offsets, are_indices: false }
+    }
+
+    pub fn indices() -> Self {
+        Self {
+            physical: Type::INT32,
+            width: Some(4),
+            data: MutableBuffer::new(0),
+            offsets: Vec::new(),
+            are_indices: true,
+        }
     }
 
     /// Makes room for `count` more values, and for byte arrays a little longer than their `mean_len`.

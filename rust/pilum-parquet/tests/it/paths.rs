@@ -51,7 +51,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 1200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn both_paths_equal_the_stock_reader(
+    fn every_path_equals_the_stock_reader(
         data_type in prop_oneof![6 => select(flat_types()), 1 => select(repeated_types())],
         nulls in select(&[None, Some(0.0), Some(0.3), Some(1.0)]),
         style in style(),
@@ -61,15 +61,16 @@ proptest! {
         let array = column(&data_type, ROWS as usize, nulls.unwrap_or(0.0), &mut StdRng::seed_from_u64(seed));
         let file = write(&array, nulls.is_some(), style);
         let (reader, want) = (pool::block_on(open(&file)).unwrap(), stock(file, &rows));
-        for path in [ReadPath::Sparse, ReadPath::Dense] {
+        for path in [ReadPath::Sparse, ReadPath::Bulk, ReadPath::Dense] {
             let read = pool::block_on(reader.clone().with_path(path).read(&rows, &[0], &Counters::default())).unwrap();
             prop_assert_eq!(&read[0], &want, "{:?}", path);
         }
         // A struct's fields, which are null wherever a struct above them is, come out the same on both paths too.
         let fields = Vec::from_iter(1..reader.fields().nodes().len());
-        let [sparse, dense] = [ReadPath::Sparse, ReadPath::Dense]
+        let [sparse, bulk, dense] = [ReadPath::Sparse, ReadPath::Bulk, ReadPath::Dense]
             .map(|path| pool::block_on(reader.clone().with_path(path).read(&rows, &fields, &Counters::default())).unwrap());
-        prop_assert_eq!(sparse, dense);
+        prop_assert_eq!(&sparse, &dense);
+        prop_assert_eq!(&bulk, &dense);
     }
 }
 

@@ -4,18 +4,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::{FilterBuilder, concat_batches};
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use futures::future::{BoxFuture, ready, try_join_all};
 use futures::{FutureExt, StreamExt};
-use pilum_core::{Result, RowRanges, pool};
-use pilum_planner::{Columns, Selection};
+use pilum_core::{Result, pool};
 
-use super::output::addresses;
+use super::piece::{Piece, pieces, read};
 use super::select::Selector;
-use super::stored::StoredColumns;
 use super::{BatchStream, Plan};
-use crate::fragment::OpenFragment;
 
 /// The work of a job, in bytes to decode: several dozen small pages, or many times what a hop between threads costs.
 pub(super) const JOB_WORK: u64 = 160 << 10;
@@ -24,19 +21,8 @@ const MOST_GROWTH: usize = 8;
 const FEW_ROWS: u64 = 4096;
 /// Small jobs run further ahead than two for each thread, up to this much work.
 const WORK_AHEAD: u64 = 16 << 20;
-/// Checking this many rows costs more than a further piece does.
-const LONG_RUN: u64 = 4096;
-
-/// A morsel of a fragment.
-pub(super) struct Piece {
-    fragment: Arc<OpenFragment>,
-    /// What an index gave of the fragment's columns.
-    stored: Option<StoredColumns>,
-    rows: RowRanges,
-    /// The conjuncts of the filter that must be evaluated on it.
-    checks: Vec<usize>,
-    pub work: u64,
-}
+/// A query of up to this many rows runs on the calling thread, however large their pages are.
+const LOOKUP_ROWS: u64 = 64;
 
 struct Execution {
     plan: Arc<Plan>,
@@ -96,13 +82,16 @@ impl Execution {
     /// The batches of the next job.
     async fn next_result(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         while self.has_room() {
-            let (job, work) = self.next_job().await?;
+            let (mut job, work) = self.next_job().await?;
             if job.is_empty() {
                 break;
             }
+            let is_lookup = work >= JOB_WORK && self.is_whole_lookup(&job).await?;
+            job.iter_mut().for_each(|piece| piece.shares_columns = is_lookup);
+
             let run = run(self.plan.clone(), job, self.declared_types);
             // Only the last job can be this small. It runs here, while any others run on the pool.
-            let job = if work < JOB_WORK { ready(run.await).boxed() } else { pool::spawn(run).boxed() };
+            let job = if work < JOB_WORK || is_lookup { ready(run.await).boxed() } else { pool::spawn(run).boxed() };
             self.running.push_back((work, job));
         }
         self.finished_jobs += 1;
@@ -110,6 +99,24 @@ impl Execution {
             Some((_, job)) => job.await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// Whether `job` is all that the query reads, and is a few rows of local files. Their pages are then large.
+    async fn is_whole_lookup(&mut self, job: &[Piece]) -> Result<bool> {
+        let is_first = self.finished_jobs + self.running.len() == 0;
+        let is_local = job.iter().flat_map(|piece| piece.fragment.readers()).all(|reader| !reader.file().is_remote());
+        let rows: u64 = job.iter().map(|piece| piece.rows.row_count()).sum();
+        let may_be = is_first && is_local && rows <= LOOKUP_ROWS && self.plan.window.limit.is_none();
+        Ok(may_be && !self.has_more_pieces().await?)
+    }
+
+    async fn has_more_pieces(&mut self) -> Result<bool> {
+        while self.pieces.is_empty()
+            && let Some((fragment, selection)) = self.selector.next(&self.plan).await?
+        {
+            self.pieces = pieces(&self.plan, fragment, &selection).await?;
+        }
+        Ok(!self.pieces.is_empty())
     }
 
     /// A query with a limit may end at any job, so it runs only as far ahead as it has come.
@@ -123,58 +130,15 @@ impl Execution {
     async fn next_job(&mut self) -> Result<(Vec<Piece>, u64)> {
         let (mut job, mut work, mut rows) = (Vec::new(), 0u64, 0);
         let growth = ((self.finished_jobs + self.running.len()) / pool::threads()).clamp(1, MOST_GROWTH);
-        while work < JOB_WORK * if rows <= FEW_ROWS { growth as u64 } else { 1 } {
-            if let Some(piece) = self.pieces.pop_front() {
-                (work, rows) = (work.saturating_add(piece.work), rows + piece.rows.row_count());
-                job.push(piece);
-            } else if let Some((fragment, selection)) = self.selector.next(&self.plan).await? {
-                self.pieces = pieces(&self.plan, fragment, &selection).await?;
-            } else {
-                break;
-            }
+        while work < JOB_WORK * if rows <= FEW_ROWS { growth as u64 } else { 1 }
+            && self.has_more_pieces().await?
+            && let Some(piece) = self.pieces.pop_front()
+        {
+            (work, rows) = (work.saturating_add(piece.work), rows + piece.rows.row_count());
+            job.push(piece);
         }
         Ok((job, work))
     }
-}
-
-pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &Selection) -> Result<VecDeque<Piece>> {
-    let mut columns = plan.output.columns.clone();
-    for (conjunct, _) in plan.filter.conjuncts().iter().zip(&selection.unsure).filter(|(_, unsure)| !unsure.is_empty())
-    {
-        columns.extend(conjunct.columns().into_iter().filter(|column| !plan.output.columns.contains(column)));
-    }
-    let stored = plan.stored_columns(fragment.fragment());
-    stored.iter().for_each(|stored| columns.retain(|&column| !stored.has(column)));
-    fragment.open(&columns, &plan.counters).await?;
-
-    let (mut morsels, fragment) = (Vec::new(), Arc::new(fragment));
-    for rows in split_at_sure_runs(selection) {
-        morsels.append(&mut fragment.morsels(&rows, &columns, &plan.counters).await?);
-    }
-    let piece = |morsel: pilum_parquet::Morsel| {
-        let checks =
-            (0..selection.unsure.len()).filter(|&check| !selection.unsure[check].within(morsel.rows.span()).is_empty());
-        Piece {
-            fragment: fragment.clone(),
-            stored: stored.clone(),
-            checks: checks.collect(),
-            rows: morsel.rows,
-            work: morsel.work,
-        }
-    };
-    Ok(morsels.into_iter().map(piece).collect())
-}
-
-/// The selected rows in order, with each long run that is sure to pass on its own, since a piece is checked as a whole.
-fn split_at_sure_runs(selection: &Selection) -> impl Iterator<Item = RowRanges> {
-    let mut cuts = Vec::new();
-    if selection.rows.row_count() > LONG_RUN && !selection.is_settled() {
-        let sure = selection.unsure.iter().fold(selection.rows.clone(), |sure, unsure| &sure - unsure);
-        cuts.extend(sure.iter().filter(|run| run.end - run.start >= LONG_RUN).flat_map(|run| [run.start, run.end]));
-    }
-    let ends = cuts.into_iter().chain([u64::MAX]);
-    let parts = ends.scan(0, |start, end| Some(selection.rows.within(std::mem::replace(start, end)..end)));
-    parts.filter(|rows| !rows.is_empty())
 }
 
 async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<Vec<RecordBatch>> {
@@ -189,68 +153,4 @@ async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<V
         if declared_types { plan.finish(plain, &mut batches)? } else { batches.push(plain) }
     }
     Ok(batches)
-}
-
-/// The rows of `piece` that pass, and what was read of them that is to be returned. Each conjunct is evaluated on the
-/// rows that those before it left.
-pub(super) async fn check(plan: &Plan, piece: &Piece) -> Result<(RowRanges, Columns)> {
-    let (mut rows, checks) = (piece.rows.clone(), &piece.checks);
-    let mut columns = Columns { rows: rows.row_count() as usize, arrays: Vec::new() };
-    let conjunct = |check: &usize| &plan.filter.conjuncts()[*check];
-    for (done, check) in checks.iter().enumerate() {
-        read_missing(plan, piece, &rows, &conjunct(check).columns(), &mut columns).await?;
-        let passing = plan.counters.budget().enter(|| conjunct(check).evaluate(&columns))?;
-        let still_needed = |column: &usize| {
-            plan.output.columns.contains(column)
-                || checks[done + 1..].iter().any(|later| conjunct(later).columns().contains(column))
-        };
-        columns.arrays.retain(|(column, _)| still_needed(column));
-        keep(&mut rows, &mut columns, BooleanArray::new(passing, None))?;
-        if rows.is_empty() {
-            break;
-        }
-    }
-    Ok((rows, columns))
-}
-
-/// Reads the other columns for the matches alone.
-async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch>> {
-    let (mut rows, mut columns) = check(plan, &piece).await?;
-    let most = plan.window.end().unwrap_or(u64::MAX);
-    if most < rows.row_count() {
-        (rows, columns.rows) = (rows.at_positions(&(0..most).into()), most as usize);
-        columns.arrays.iter_mut().for_each(|(_, array)| *array = array.slice(0, most as usize));
-    }
-    if rows.is_empty() {
-        return Ok(None);
-    }
-    read_missing(plan, &piece, &rows, &plan.output.columns, &mut columns).await?;
-    plan.output.project(&columns, || addresses(piece.fragment.fragment().id, &rows)).map(Some)
-}
-
-async fn read_missing(
-    plan: &Plan,
-    piece: &Piece,
-    rows: &RowRanges,
-    wanted: &[usize],
-    columns: &mut Columns,
-) -> Result<()> {
-    let mut missing: Vec<_> = wanted.iter().copied().filter(|&column| columns.find(column).is_none()).collect();
-    if let Some(stored) = &piece.stored {
-        columns.arrays.extend(stored.read(rows, &missing)?);
-        missing.retain(|&column| !stored.has(column));
-    }
-    let arrays = piece.fragment.read(rows, &missing, &plan.counters).await?;
-    columns.arrays.extend(missing.into_iter().zip(arrays));
-    Ok(())
-}
-
-fn keep(rows: &mut RowRanges, columns: &mut Columns, passing: BooleanArray) -> Result<()> {
-    *rows = rows.at_positions(&RowRanges::from_mask(0, passing.values()));
-    columns.rows = rows.row_count() as usize;
-    let filter = FilterBuilder::new(&passing).build();
-    for (_, array) in &mut columns.arrays {
-        *array = filter.filter(array)?;
-    }
-    Ok(())
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use pilum_core::{Result, RowRanges, pool};
 
-use super::execute::{JOB_WORK, check, pieces};
+use super::execute::JOB_WORK;
+use super::piece::{check, pieces};
 use super::select::Selector;
 use super::{Addresses, Plan};
 

@@ -7,6 +7,7 @@ mod get;
 mod matches;
 mod order;
 mod output;
+mod piece;
 mod plan;
 pub mod pushdown;
 mod rank;

@@ -1,0 +1,204 @@
+//! One morsel of a query: the filter is checked part by part, and the other columns are read for the rows that pass.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{FilterBuilder, filter, take};
+use futures::FutureExt;
+use pilum_core::{Result, RowRanges, pool};
+use pilum_parquet::DictionaryRows;
+use pilum_planner::{Columns, Filter, Selection};
+
+use super::Plan;
+use super::output::addresses;
+use super::stored::StoredColumns;
+use crate::fragment::OpenFragment;
+
+/// Checking this many rows costs more than a further piece does.
+const LONG_RUN: u64 = 4096;
+
+/// A morsel of a fragment.
+pub(super) struct Piece {
+    pub fragment: Arc<OpenFragment>,
+    /// What an index gave of the fragment's columns.
+    stored: Option<StoredColumns>,
+    pub rows: RowRanges,
+    /// The conjuncts of the filter that must be evaluated on it.
+    checks: Vec<usize>,
+    pub work: u64,
+    /// Whether the threads share its columns among them.
+    pub shares_columns: bool,
+}
+
+pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &Selection) -> Result<VecDeque<Piece>> {
+    let mut columns = plan.output.columns.clone();
+    for (conjunct, _) in plan.filter.conjuncts().iter().zip(&selection.unsure).filter(|(_, unsure)| !unsure.is_empty())
+    {
+        columns.extend(conjunct.columns().into_iter().filter(|column| !plan.output.columns.contains(column)));
+    }
+    let stored = plan.stored_columns(fragment.fragment());
+    stored.iter().for_each(|stored| columns.retain(|&column| !stored.has(column)));
+    fragment.open(&columns, &plan.counters).await?;
+
+    let (mut morsels, fragment) = (Vec::new(), Arc::new(fragment));
+    for rows in split_at_sure_runs(selection) {
+        morsels.append(&mut fragment.morsels(&rows, &columns, &plan.counters).await?);
+    }
+    let piece = |morsel: pilum_parquet::Morsel| {
+        let checks =
+            (0..selection.unsure.len()).filter(|&check| !selection.unsure[check].within(morsel.rows.span()).is_empty());
+        Piece {
+            fragment: fragment.clone(),
+            stored: stored.clone(),
+            checks: checks.collect(),
+            rows: morsel.rows,
+            work: morsel.work,
+            shares_columns: false,
+        }
+    };
+    Ok(morsels.into_iter().map(piece).collect())
+}
+
+/// The selected rows in order, with each long run that is sure to pass on its own, since a piece is checked as a whole.
+fn split_at_sure_runs(selection: &Selection) -> impl Iterator<Item = RowRanges> {
+    let mut cuts = Vec::new();
+    if selection.rows.row_count() > LONG_RUN && !selection.is_settled() {
+        let sure = selection.unsure.iter().fold(selection.rows.clone(), |sure, unsure| &sure - unsure);
+        cuts.extend(sure.iter().filter(|run| run.end - run.start >= LONG_RUN).flat_map(|run| [run.start, run.end]));
+    }
+    let ends = cuts.into_iter().chain([u64::MAX]);
+    let parts = ends.scan(0, |start, end| Some(selection.rows.within(std::mem::replace(start, end)..end)));
+    parts.filter(|rows| !rows.is_empty())
+}
+
+/// The rows of `piece` that pass, and what was read of them that is to be returned. Each conjunct is evaluated on the
+/// rows that those before it left.
+pub(super) async fn check(plan: &Plan, piece: &Piece) -> Result<(RowRanges, Columns)> {
+    let (mut rows, checks) = (piece.rows.clone(), &piece.checks);
+    let mut columns = Columns { rows: rows.row_count() as usize, arrays: Vec::new() };
+    let conjunct = |check: &usize| &plan.filter.conjuncts()[*check];
+    for (done, check) in checks.iter().enumerate() {
+        let still_needed = |column: &usize| {
+            plan.output.columns.contains(column)
+                || checks[done + 1..].iter().any(|later| conjunct(later).columns().contains(column))
+        };
+        let (passing, coded) = judge(plan, piece, conjunct(check), &rows, &mut columns).await?;
+        columns.arrays.retain(|(column, _)| still_needed(column));
+        keep(&mut rows, &mut columns, &passing)?;
+        if let Some((column, DictionaryRows { values, indices })) = coded.filter(|(column, _)| still_needed(column)) {
+            columns.arrays.push((column, take(&values, &filter(&indices, &passing)?, None)?));
+        }
+        if rows.is_empty() {
+            break;
+        }
+    }
+    Ok((rows, columns))
+}
+
+/// Which of `rows` pass `conjunct`. What it reads for that joins `columns`, or else is returned as indices into a dictionary.
+async fn judge(
+    plan: &Plan,
+    piece: &Piece,
+    conjunct: &Filter,
+    rows: &RowRanges,
+    columns: &mut Columns,
+) -> Result<(BooleanArray, Option<(usize, DictionaryRows)>)> {
+    let wanted = conjunct.columns();
+    let is_unread = |column| columns.find(column).is_none() && piece.stored.iter().all(|stored| !stored.has(column));
+    if let [column] = wanted[..]
+        && rows.row_count() > LONG_RUN
+        && is_unread(column)
+        && !conjunct.is_volatile()
+        && let Some(coded) = piece.fragment.read_indices(rows, column, &plan.counters).boxed().await?
+    {
+        match judge_by_dictionary(conjunct, column, &coded) {
+            Ok(passing) => return Ok((passing, Some((column, coded)))),
+            // The value on which it failed may be in none of these rows.
+            Err(_) => columns.arrays.push((column, coded.unpack()?)),
+        }
+    }
+    read_missing(plan, piece, rows, &wanted, columns).await?;
+    Ok((BooleanArray::new(plan.counters.budget().enter(|| conjunct.evaluate(columns))?, None), None))
+}
+
+/// Evaluates `conjunct` once for each value of the dictionary, instead of once for each row.
+fn judge_by_dictionary(conjunct: &Filter, column: usize, coded: &DictionaryRows) -> Result<BooleanArray> {
+    let evaluate =
+        |values: ArrayRef| conjunct.evaluate(&Columns { rows: values.len(), arrays: vec![(column, values)] });
+    let verdicts = Vec::from_iter(&evaluate(coded.values.clone())?);
+    let indices = coded.indices.values();
+    let passing = BooleanBuffer::collect_bool(indices.len(), |row| verdicts.get(indices[row] as usize) == Some(&true));
+
+    let Some(nulls) = coded.indices.nulls() else { return Ok(BooleanArray::new(passing, None)) };
+    let null_passes = evaluate(new_null_array(coded.values.data_type(), 1))?.value(0);
+    Ok(BooleanArray::new(if null_passes { &passing | &!nulls.inner() } else { &passing & nulls.inner() }, None))
+}
+
+/// Reads the other columns for the matches alone.
+pub(super) async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch>> {
+    let (mut rows, mut columns) = check(plan, &piece).await?;
+    let most = plan.window.end().unwrap_or(u64::MAX);
+    if most < rows.row_count() {
+        (rows, columns.rows) = (rows.at_positions(&(0..most).into()), most as usize);
+        columns.arrays.iter_mut().for_each(|(_, array)| *array = array.slice(0, most as usize));
+    }
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    read_missing(plan, &piece, &rows, &plan.output.columns, &mut columns).await?;
+    plan.output.project(&columns, || addresses(piece.fragment.fragment().id, &rows)).map(Some)
+}
+
+async fn read_missing(
+    plan: &Plan,
+    piece: &Piece,
+    rows: &RowRanges,
+    wanted: &[usize],
+    columns: &mut Columns,
+) -> Result<()> {
+    let mut missing: Vec<_> = wanted.iter().copied().filter(|&column| columns.find(column).is_none()).collect();
+    if let Some(stored) = &piece.stored {
+        columns.arrays.extend(stored.read(rows, &missing)?);
+        missing.retain(|&column| !stored.has(column));
+    }
+    let arrays = if piece.shares_columns && missing.len() > 1 {
+        read_together(plan, &piece.fragment, rows, &mut missing).boxed().await?
+    } else {
+        piece.fragment.read(rows, &missing, &plan.counters).await?
+    };
+    columns.arrays.extend(missing.into_iter().zip(arrays));
+    Ok(())
+}
+
+/// Reads `columns` on several threads. It sorts them, so that the widest are started first.
+async fn read_together(
+    plan: &Plan,
+    fragment: &Arc<OpenFragment>,
+    rows: &RowRanges,
+    columns: &mut [usize],
+) -> Result<Vec<ArrayRef>> {
+    columns.sort_by_cached_key(|&column| Reverse(fragment.row_bytes(column)));
+    let (count, shared) =
+        (columns.len(), Arc::new((fragment.clone(), rows.clone(), columns.to_vec(), plan.counters.clone())));
+    let read = move |number: usize| {
+        let shared = shared.clone();
+        async move {
+            let (fragment, rows, columns, counters) = &*shared;
+            fragment.read(rows, &columns[number..=number], counters).await.map(|mut arrays| arrays.remove(0))
+        }
+    };
+    pool::share(count, read).await.into_iter().collect()
+}
+
+fn keep(rows: &mut RowRanges, columns: &mut Columns, passing: &BooleanArray) -> Result<()> {
+    *rows = rows.at_positions(&RowRanges::from_mask(0, passing.values()));
+    columns.rows = rows.row_count() as usize;
+    let filter = FilterBuilder::new(passing).build();
+    for (_, array) in &mut columns.arrays {
+        *array = filter.filter(array)?;
+    }
+    Ok(())
+}
