@@ -16,8 +16,13 @@ pub fn measure(criterion: &mut Criterion, name: &str, column: &ArrayRef, root: &
         let build = || {
             let column = column.clone();
             let values = Box::new(move || futures::stream::iter([Ok(column.clone())]).boxed());
-            let source =
-                SegmentInput { values, stored: Default::default(), rows: ROWS, parameters: Default::default() };
+            let source = SegmentInput {
+                values,
+                stored: Default::default(),
+                rows: ROWS,
+                parameters: Default::default(),
+                earlier: None,
+            };
             block_on(kind.build(source, SegmentWriter::new(root.join(&name)))).unwrap()
         };
         criterion.bench_function(&format!("build/{name}"), |bencher| bencher.iter(build));

@@ -2,6 +2,7 @@ use pilum::arrow::array::RecordBatch;
 use pilum::engines::{Split, SplitSizes};
 use pilum::{ColumnOrdering, Fusion, IndexUse, Nearest, Param, Shuffle, TextQuery};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBool, PyDict, PyList};
 use pyo3_arrow::{PySchema, PyTable};
 
@@ -160,7 +161,8 @@ fn fusion((weights, k): (Option<[f64; 2]>, Option<f64>)) -> Fusion {
 #[derive(FromPyObject)]
 struct Search {
     column: String,
-    queries: Vec<Vec<f32>>,
+    /// The floats of each, as this machine holds them.
+    queries: Vec<PyBackedBytes>,
     is_batch: bool,
     k: usize,
     metric: Option<String>,
@@ -171,7 +173,9 @@ struct Search {
 }
 
 fn nearest(search: Search) -> PyResult<Nearest> {
-    let Search { column, mut queries, is_batch, k, metric, nprobes, refine_factor, use_index, distance_range } = search;
+    let Search { column, queries, is_batch, k, metric, nprobes, refine_factor, use_index, distance_range } = search;
+    let floats = |bytes: &PyBackedBytes| bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes).collect();
+    let mut queries = Vec::from_iter(queries.iter().map(floats));
     let mut nearest = if is_batch {
         Nearest::batch(&column, queries, k)
     } else {

@@ -7,7 +7,7 @@ import pytest
 
 DIMENSIONS = 16
 METRICS = ["l2", "cosine", "dot"]
-KINDS = ["IVF_SQ", "IVF_FLAT"]
+KINDS = ["IVF_SQ", "IVF_RQ", "IVF_PQ", "IVF_FLAT"]
 CENTRES = np.random.default_rng(0).normal(size=(20, DIMENSIONS)) * 1.5
 
 
@@ -257,7 +257,8 @@ def test_a_bad_search_is_refused_with_its_cause(indexed, options, cause):
     ("arguments", "cause"),
     [
         (["id", "IVF_SQ"], "id"),
-        (["v", "IVF_PQ"], "IVF_SQ"),
+        (["v", "IVF_HNSW_PQ"], "nearest kind is IVF_PQ"),
+        (["v", "ivf_hnsw_sq"], "nearest kind is IVF_SQ"),
         (["v", "IVF_SQ", "hamming"], "l2, cosine and dot"),
         (["v", "IVF_SQ", "l2", 0], "num_partitions"),
         (["v", "IVF_SQ"], "one length"),

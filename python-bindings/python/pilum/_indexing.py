@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 
 class IndexOptions(TextOptions, _tuning.IndexTuning, total=False):
-    """The options of a text index, and pylance's tuning arguments, which are ignored."""
+    """The options of a text index and of a quantizer, and pylance's tuning arguments, which are ignored."""
+
+    num_sub_vectors: int | None
+    num_bits: int | None
+
+
+_QUANTIZER_OPTIONS = ("num_sub_vectors", "num_bits")
 
 
 class _Index(NamedTuple):
@@ -76,9 +82,11 @@ class Indexing(Handle):
         It takes the kinds and the other arguments of `create_scalar_index` too.
 
         Args:
-            index_type: `IVF_SQ`, which keeps a byte for each value, or `IVF_FLAT`, which keeps a float.
+            index_type: `IVF_SQ`, which keeps a byte for each value; `IVF_RQ`, which keeps a bit; `IVF_PQ`, which keeps
+                a code for each part of a vector; or `IVF_FLAT`, which keeps a float.
             metric: `l2`, which is the default, `cosine` or `dot`.
             num_partitions: The most partitions in a segment; by default, the square root of its rows.
+            options: For `IVF_PQ`: `num_sub_vectors`, the parts, and `num_bits` of each code, which is 4 or 8.
         """
         with self._change(progress) as change:
             index = _index((column, include), index_type, options, metric, num_partitions, name, replace)
@@ -150,7 +158,10 @@ def _index(
 ) -> _Index:
     """`columns` are those of the key, and those to include."""
     config = kind if isinstance(kind, IndexConfig) else IndexConfig(_arguments.text("index_type", kind))
-    kind, parameters = config._kind_and_parameters(cast(TextOptions, _tuning.without(options, _tuning.IndexTuning)))
+    options = dict(_tuning.without(options, _tuning.IndexTuning))
+    counts = {key: _arguments.optional_count(key, options.pop(key, None)) for key in _QUANTIZER_OPTIONS}
+    kind, parameters = config._kind_and_parameters(cast(TextOptions, options))
+    parameters += [(key, str(count)) for key, count in counts.items() if count is not None]
     partitions = _arguments.optional_count("num_partitions", partitions)
     return _Index(
         _arguments.names("column", columns[0]),

@@ -1,5 +1,6 @@
 """The `nearest` and `fusion` options of a scan."""
 
+from array import array
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, TypedDict
@@ -32,7 +33,7 @@ class Fusion(TypedDict, total=False):
 
 class _Search(NamedTuple):
     column: str
-    queries: list[list[float]]
+    queries: list[bytes]
     is_batch: bool
     k: int
     metric: str | None
@@ -43,23 +44,20 @@ class _Search(NamedTuple):
 
 
 def to_native(nearest: Nearest, limit: int | None = None, offset: int | None = None) -> _Search:
-    """Without a `k`, a search for one vector finds enough rows for `limit` and `offset`."""
+    """Without a `k`, a search finds enough rows for `limit` and `offset`."""
     if not isinstance(nearest, Mapping) or not {"column", "q"} <= nearest.keys() <= Nearest.__annotations__.keys():
         given = list(nearest) if isinstance(nearest, Mapping) else type(nearest).__name__
         keys = "column and q, and perhaps k, metric, nprobes, refine_factor, use_index and distance_range"
         raise InvalidInputError(f"nearest must be a dict with {keys}, not {given}")
     try:
-        values = _as_list(nearest["q"])
-        is_batch = any(hasattr(first, "__len__") for first in values[:1])
-        queries = [_as_list(query) for query in values] if is_batch else [values]
-        queries = [[value + 0.0 for value in query] for query in queries]
-    except TypeError:
+        queries, is_batch = _queries(nearest["q"])
+    except (TypeError, OverflowError):
         raise InvalidInputError("q must be a vector of numbers, or several of those") from None
 
     k = nearest.get("k")
     if k is None:
         k = _DEFAULT_K
-        if limit is not None and not is_batch:
+        if limit is not None:
             k = max(k, _arguments.count("limit", limit) + (_arguments.optional_count("offset", offset) or 0))
     return _Search(
         _arguments.text("column", nearest["column"]),
@@ -72,6 +70,20 @@ def to_native(nearest: Nearest, limit: int | None = None, offset: int | None = N
         bool(nearest.get("use_index", True)),
         _distance_range(nearest.get("distance_range")),
     )
+
+
+def _queries(given: Any) -> tuple[list[bytes], bool]:
+    """The 32-bit floats of each vector, and whether they are a batch."""
+    if getattr(getattr(given, "dtype", None), "char", None) == "f" and type(given).__name__ == "ndarray":
+        # A list of Python floats would take much of a search's time.
+        values = given.astype("=f", copy=False)
+        if values.ndim in (1, 2):
+            return ([values.tobytes()], False) if values.ndim == 1 else ([each.tobytes() for each in values], True)
+
+    values = _as_list(given)
+    is_batch = any(hasattr(first, "__len__") for first in values[:1])
+    vectors = map(_as_list, values) if is_batch else [values]
+    return [array("f", vector).tobytes() for vector in vectors], is_batch
 
 
 def _distance_range(given: Any) -> tuple[float | None, ...]:

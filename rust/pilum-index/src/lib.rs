@@ -58,8 +58,10 @@ pub static KINDS: &[&dyn IndexKind] = &[
     &ngram::Ngram,
     &text::Inverted,
     &rtree::Rtree,
-    &ivf::Ivf { quantized: true },
-    &ivf::Ivf { quantized: false },
+    &ivf::Ivf::Scalar,
+    &ivf::Ivf::Rabitq,
+    &ivf::Ivf::Product,
+    &ivf::Ivf::Flat,
 ];
 
 /// The kind with this name, in any letter case.
@@ -82,6 +84,8 @@ pub struct SegmentInput {
     pub rows: u64,
     /// The settings of the index.
     pub parameters: BTreeMap<String, String>,
+    /// The index's largest segment so far, from which a kind may take over what it learnt of the values.
+    pub earlier: Option<SegmentReader>,
 }
 
 /// How one kind of index is built, and in which ways it can be searched.

@@ -9,12 +9,20 @@ pub struct Top {
     most: usize,
     /// Keys are held as integers that sort as they do.
     heap: BinaryHeap<(i32, u64)>,
-    /// No key above this gets in.
     bar: f32,
 }
 
+/// An integer that sorts as `key` does.
+pub(crate) fn sortable(key: f32) -> i32 {
+    flipped(key.to_bits() as i32)
+}
+
+fn key_of(sortable: i32) -> f32 {
+    f32::from_bits(flipped(sortable) as u32)
+}
+
 /// It is its own inverse.
-fn sortable(bits: i32) -> i32 {
+fn flipped(bits: i32) -> i32 {
     bits ^ ((bits >> 31) as u32 >> 1) as i32
 }
 
@@ -28,13 +36,25 @@ impl Top {
     #[inline]
     pub fn offer(&mut self, key: f32, number: u64) {
         if key <= self.bar && key > f32::NEG_INFINITY {
-            self.heap.push((sortable((key + 0.0).to_bits() as i32), number));
-            if self.heap.len() > self.most {
-                self.heap.pop();
-                self.bar =
-                    self.heap.peek().map_or(f32::NEG_INFINITY, |(bits, _)| f32::from_bits(sortable(*bits) as u32));
-            }
+            self.admit((sortable(key + 0.0), number));
         }
+    }
+
+    fn admit(&mut self, entry: (i32, u64)) {
+        if !self.is_full() {
+            self.heap.push(entry);
+        } else if let Some(mut worst) = self.heap.peek_mut().filter(|worst| entry < **worst) {
+            *worst = entry;
+        }
+        if self.is_full() {
+            self.bar = self.heap.peek().map_or(f32::NEG_INFINITY, |&(bits, _)| key_of(bits));
+        }
+    }
+
+    /// No key above this gets in.
+    #[inline]
+    pub fn bar(&self) -> f32 {
+        self.bar
     }
 
     /// Whether it keeps as many as it may.
@@ -46,7 +66,7 @@ impl Top {
     #[inline]
     pub(crate) fn worst(&self) -> Option<f32> {
         let highest = self.heap.peek().filter(|_| self.is_full());
-        highest.map(|(bits, _)| f32::from_bits(sortable(*bits) as u32))
+        highest.map(|(bits, _)| key_of(*bits))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -64,6 +84,6 @@ impl Top {
 
     /// The keys and the numbers, lowest first.
     pub fn into_sorted(self) -> impl Iterator<Item = (f32, u64)> {
-        self.heap.into_sorted_vec().into_iter().map(|(bits, number)| (f32::from_bits(sortable(bits) as u32), number))
+        self.heap.into_sorted_vec().into_iter().map(|(bits, number)| (key_of(bits), number))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
@@ -19,6 +20,10 @@ use crate::top::Top;
 pub const METRIC: &str = "metric";
 /// The parameter with the most partitions that a segment has.
 pub const PARTITIONS: &str = "num_partitions";
+/// The parameter with the parts that product quantisation cuts a vector into.
+pub const SUB_VECTORS: &str = "num_sub_vectors";
+/// The parameter with the bits of each part's code.
+pub const BITS: &str = "num_bits";
 
 /// How a kind of index finds nearest vectors.
 pub trait VectorSearch: Sync {
@@ -26,32 +31,91 @@ pub trait VectorSearch: Sync {
     fn expected_rows<'a>(
         &self,
         segment: &'a SegmentReader,
-        query: VectorQuery<'a>,
+        effort: Effort,
         counters: &'a Counters,
     ) -> BoxFuture<'a, Result<u64>>;
 
-    /// The rows of `segment` that seem nearest. Their distances order them, across segments too, but are not the metric's.
+    /// For each of `queries`, which are [prepared](Metric::prepare), the rows of `segments` that may be nearest.
     fn nearest<'a>(
         &self,
-        segment: &'a SegmentReader,
-        query: VectorQuery<'a>,
+        segments: &'a [Arc<VectorSegment>],
+        queries: &'a [Vec<f32>],
+        effort: Effort,
         counters: &'a Counters,
-    ) -> BoxFuture<'a, Result<Top>>;
+    ) -> BoxFuture<'a, Result<Vec<Shortlist>>>;
 }
 
-/// A search of one segment.
+/// A segment that is searched.
+pub struct VectorSegment {
+    /// Its file.
+    pub reader: SegmentReader,
+    /// What a [`Shortlist`] calls its first row.
+    pub first_number: u64,
+    /// The rows that may be returned; all, if `None`.
+    pub allowed: Option<BooleanBuffer>,
+}
+
+/// How hard a search looks.
 #[derive(Clone, Copy)]
-pub struct VectorQuery<'a> {
-    /// [Prepared](Metric::prepare) for the index's metric.
-    pub query: &'a [f32],
+pub struct Effort {
     /// How many neighbours are wanted.
     pub k: usize,
     /// How many rows to return for those to be picked from; at least `k`.
     pub candidates: usize,
-    /// How many partitions to visit at least; by default, what the segment found to be enough.
+    /// Whether to return also the rows that the errors of their estimates leave in doubt.
+    pub keeps_doubtful: bool,
+    /// How many partitions to visit at least; by default, what the build found to be enough.
     pub partitions: Option<usize>,
-    /// The rows that may be returned; all, if `None`.
-    pub allowed: Option<&'a BooleanBuffer>,
+}
+
+/// The rows whose stored vectors are worth comparing with a query.
+#[derive(Clone)]
+pub struct Shortlist {
+    /// Those with the least estimated distances.
+    best: Top,
+    /// The least upper bounds. A row whose lower bound is above them all is no neighbour.
+    ceilings: Top,
+    /// Each after the lower bound of its distance.
+    doubtful: Vec<(f32, u64)>,
+}
+
+impl Shortlist {
+    pub(crate) fn new(effort: Effort) -> Self {
+        Self { best: Top::new(effort.candidates), ceilings: Top::new(effort.k), doubtful: Vec::new() }
+    }
+
+    /// A row whose lower bound is above this need not be offered.
+    pub(crate) fn bar(&self) -> f32 {
+        self.best.bar().max(self.ceilings.bar())
+    }
+
+    /// A row whose distance is likely within `margin` of `estimate`.
+    pub(crate) fn offer(&mut self, estimate: f32, margin: f32, number: u64) {
+        self.best.offer(estimate, number);
+        self.ceilings.offer(estimate + margin, number);
+        if margin > 0.0 && estimate - margin <= self.ceilings.bar() {
+            self.doubtful.push((estimate - margin, number));
+        }
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.best.absorb(other.best);
+        self.ceilings.absorb(other.ceilings);
+        self.doubtful.extend(other.doubtful);
+    }
+
+    /// The numbers of the rows to compare first.
+    pub fn likely(&self) -> impl Iterator<Item = u64> {
+        self.best.numbers()
+    }
+
+    /// The numbers of the other rows that may be nearer than `distance`.
+    pub fn doubtful(&self, distance: f32) -> Vec<u64> {
+        let mut likely = Vec::from_iter(self.likely());
+        likely.sort_unstable();
+        let open = self.doubtful.iter().filter(|(least, _)| *least < distance).map(|&(_, number)| number);
+        open.filter(|number| likely.binary_search(number).is_err()).collect()
+    }
 }
 
 /// How far apart two vectors are.

@@ -24,7 +24,7 @@ impl Dataset {
     /// Starts an index on a column or a struct's field.
     ///
     /// `kind` is `BTREE`, `BITMAP`, `BLOOMFILTER` or `ZONEMAP` for a scalar; `NGRAM` or `INVERTED` for text; `LABEL_LIST` for a list;
-    /// `RTREE` for a box or a geometry; or `IVF_SQ` or `IVF_FLAT` for a vector.
+    /// `RTREE` for a box or a geometry; or `IVF_SQ`, `IVF_RQ`, `IVF_PQ` or `IVF_FLAT` for a vector.
     pub fn create_index(&mut self, column: &str, kind: &str) -> IndexBuilder<'_> {
         IndexBuilder {
             dataset: self,
@@ -153,6 +153,16 @@ impl IndexBuilder<'_> {
         self.parameter(pilum_index::vector::PARTITIONS, partitions)
     }
 
+    /// For `IVF_PQ`: how many parts a vector is cut into. By default its code has one bit for each value.
+    pub fn num_sub_vectors(self, parts: u32) -> Self {
+        self.parameter(pilum_index::vector::SUB_VECTORS, parts)
+    }
+
+    /// For `IVF_PQ`: the bits of each part's code, which are 4 or, by default, 8.
+    pub fn num_bits(self, bits: u32) -> Self {
+        self.parameter(pilum_index::vector::BITS, bits)
+    }
+
     /// For text: where it is cut into words. That is `simple` by default, which cuts at all but letters and digits;
     /// or `whitespace`; or `raw`, which keeps each value whole.
     pub fn base_tokenizer(self, name: &str) -> Self {
@@ -204,9 +214,7 @@ impl IndexBuilder<'_> {
 
     /// The index, with no field yet.
     fn describe(&self) -> Result<(&'static dyn IndexKind, IndexDefinition)> {
-        let unknown =
-            || Error::invalid(format!("no index kind {:?}; the kinds are {}", self.kind, kinds_where(|_| true)));
-        let kind = pilum_index::kind(&self.kind).ok_or_else(unknown)?;
+        let kind = pilum_index::kind(&self.kind).ok_or_else(|| unknown_kind(&self.kind))?;
         if self.name.as_deref() == Some("") {
             return Err(Error::invalid("an index's name cannot be empty"));
         }
@@ -260,6 +268,16 @@ impl IndexBuilder<'_> {
             NewRows { schema: snapshot.schema.clone(), dataset: Some(snapshot.uuid()), fragments: Vec::new(), indexed };
         Ok(Staged::new(rows, &transaction))
     }
+}
+
+fn unknown_kind(name: &str) -> Error {
+    let without_graph = pilum_index::kind(&name.to_uppercase().replace("_HNSW", ""));
+    Error::invalid(match without_graph {
+        Some(nearest) => {
+            format!("no index kind {name:?}, as Pilum has no HNSW; the nearest kind is {}", nearest.name())
+        }
+        None => format!("no index kind {name:?}; the kinds are {}", kinds_where(|_| true)),
+    })
 }
 
 struct CreateIndex {

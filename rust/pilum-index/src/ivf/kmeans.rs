@@ -6,51 +6,20 @@ use futures::StreamExt;
 use pilum_core::pool;
 use rand::Rng;
 
-use crate::vector::squared_distance;
+use super::centroids::{Centroids, Points};
 
 const PASSES: usize = 12;
 /// The distances that one task computes.
 const TASK_DISTANCES: usize = 1 << 19;
 
-/// Vectors of one length, end to end.
-#[derive(Clone, Default)]
-pub(super) struct Points {
-    pub dimensions: usize,
-    pub values: Vec<f32>,
-}
-
-impl Points {
-    pub fn len(&self) -> usize {
-        self.values.len().checked_div(self.dimensions).unwrap_or(0)
-    }
-
-    pub fn get(&self, point: usize) -> &[f32] {
-        &self.values[point * self.dimensions..][..self.dimensions]
-    }
-
-    pub fn get_mut(&mut self, point: usize) -> &mut [f32] {
-        &mut self.values[point * self.dimensions..][..self.dimensions]
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &[f32]> {
-        self.values.chunks_exact(self.dimensions.max(1))
-    }
-
-    /// The number of the point that is nearest to `vector`.
-    pub fn nearest(&self, vector: &[f32]) -> usize {
-        let distances = self.iter().map(|point| squared_distance(point, vector)).enumerate();
-        distances.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(point, _)| point)
-    }
-}
-
 /// `count` centroids for `sample`, which has at least that many points.
-pub(super) async fn train(sample: Points, count: usize, random: &mut impl Rng) -> Points {
-    let (dimensions, sample) = (sample.dimensions, Arc::new(sample));
+pub(super) async fn train(sample: &Arc<Points>, count: usize, random: &mut impl Rng) -> Points {
+    let dimensions = sample.dimensions;
     let first =
         rand::seq::index::sample(random, sample.len(), count).into_iter().flat_map(|point| sample.get(point)).copied();
     let (mut centroids, mut before) = (Points { dimensions, values: first.collect() }, Vec::new());
     for _ in 0..PASSES {
-        let owners = assign(&sample, Arc::new(centroids.clone())).await;
+        let owners = assign(sample, Arc::new(Centroids::new(centroids.clone()))).await;
         if owners == before {
             break;
         }
@@ -76,12 +45,12 @@ pub(super) async fn train(sample: Points, count: usize, random: &mut impl Rng) -
 }
 
 /// For each point, its nearest centroid.
-async fn assign(sample: &Arc<Points>, centroids: Arc<Points>) -> Vec<usize> {
+async fn assign(sample: &Arc<Points>, centroids: Arc<Centroids>) -> Vec<usize> {
     let step = TASK_DISTANCES.div_ceil(centroids.len());
     let tasks = futures::stream::iter((0..sample.len()).step_by(step)).map(|start| {
         let (sample, centroids) = (sample.clone(), centroids.clone());
         pool::spawn(async move {
-            Vec::from_iter((start..sample.len().min(start + step)).map(|point| centroids.nearest(sample.get(point))))
+            Vec::from_iter((start..sample.len().min(start + step)).map(|point| centroids.nearest(sample.get(point)).0))
         })
     });
     tasks.buffered(2 * pool::threads()).concat().await

@@ -1,12 +1,22 @@
-//! `IVF_SQ` and `IVF_FLAT`: vectors in partitions around centroids, as a byte or as a float for each value.
+//! The vector kinds: vectors in partitions around centroids, each kind with a [`quantizer`] of its own.
 //!
-//! Each segment has centroids of its own, so it fits its rows however the data has drifted since the first was built.
+//! The centroids and the quantizer are a segment's [`model`]. A new segment takes over the model of an earlier one, so
+//! appends and compactions only assign vectors, and a search treats all the segments of one model as one.
 
 mod build;
+mod centroids;
+mod kernels;
 mod kmeans;
+mod model;
+mod probe;
+mod quantizer;
 mod search;
+mod stored;
+mod trial;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -14,37 +24,53 @@ use futures::future::BoxFuture;
 use pilum_core::store::Counters;
 use pilum_core::{Error, Result};
 
-use crate::top::Top;
-use crate::vector::{METRIC, Metric, PARTITIONS, VectorQuery, VectorSearch, Vectors, is_vector};
+use crate::vector::{
+    BITS, Effort, METRIC, Metric, PARTITIONS, SUB_VECTORS, Shortlist, VectorSearch, VectorSegment, Vectors, is_vector,
+};
 use crate::{IndexKind, Ranks, SegmentInput, SegmentReader, SegmentWriter, Written};
 
 const MOST_PARTITIONS: usize = 65_536;
+const MOST_SUB_VECTORS: usize = 65_536;
 
-pub(crate) struct Ivf {
-    pub quantized: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ivf {
+    Flat,
+    Scalar,
+    Rabitq,
+    Product,
 }
 
 struct Settings {
     metric: Metric,
     partitions: Option<usize>,
+    sub_vectors: Option<usize>,
+    bits: Option<usize>,
 }
 
 impl Settings {
     fn of(parameters: &BTreeMap<String, String>) -> Result<Self> {
-        let partitions = parameters.get(PARTITIONS).map(|text| {
-            let wrong = || Error::invalid(format!("{PARTITIONS} must be from 1 to {MOST_PARTITIONS}, not {text}"));
-            text.parse().ok().filter(|count| (1..=MOST_PARTITIONS).contains(count)).ok_or_else(wrong)
-        });
+        let count = |name: &str, allowed: RangeInclusive<usize>| {
+            let Some(text) = parameters.get(name) else { return Ok(None) };
+            let wrong = || Error::invalid(format!("{name} must be from 1 to {}, not {text}", allowed.end()));
+            text.parse().ok().filter(|count| allowed.contains(count)).map(Some).ok_or_else(wrong)
+        };
         Ok(Self {
             metric: parameters.get(METRIC).map_or(Ok(Metric::L2), |name| name.parse())?,
-            partitions: partitions.transpose()?,
+            partitions: count(PARTITIONS, 1..=MOST_PARTITIONS)?,
+            sub_vectors: count(SUB_VECTORS, 1..=MOST_SUB_VECTORS)?,
+            bits: count(BITS, 1..=8)?,
         })
     }
 }
 
 impl IndexKind for Ivf {
     fn name(&self) -> &'static str {
-        if self.quantized { "IVF_SQ" } else { "IVF_FLAT" }
+        match self {
+            Self::Flat => "IVF_FLAT",
+            Self::Scalar => "IVF_SQ",
+            Self::Rabitq => "IVF_RQ",
+            Self::Product => "IVF_PQ",
+        }
     }
 
     fn fits(&self, data_type: &DataType) -> bool {
@@ -52,15 +78,30 @@ impl IndexKind for Ivf {
     }
 
     fn validate_parameters(&self, parameters: &mut BTreeMap<String, String>) -> Result<()> {
-        if let Some(unknown) = parameters.keys().find(|name| ![METRIC, PARTITIONS].contains(&name.as_str())) {
+        let known: &[&str] = match self {
+            Self::Flat | Self::Scalar => &[METRIC, PARTITIONS],
+            Self::Rabitq => &[METRIC, PARTITIONS, BITS],
+            Self::Product => &[METRIC, PARTITIONS, BITS, SUB_VECTORS],
+        };
+        if let Some(unknown) = parameters.keys().find(|name| !known.contains(&name.as_str())) {
             return Err(Error::invalid(format!("{} takes no {unknown}", self.name())));
         }
-        parameters.insert(METRIC.into(), Settings::of(parameters)?.metric.to_string());
-        Ok(())
+
+        let settings = Settings::of(parameters)?;
+        match (self, settings.bits) {
+            (Self::Rabitq, Some(2..)) => Err(Error::invalid("IVF_RQ keeps one bit for each value; IVF_SQ keeps eight")),
+            (Self::Product, Some(bits)) if bits != 4 && bits != 8 => {
+                Err(Error::invalid(format!("{BITS} of IVF_PQ must be 4 or 8, not {bits}")))
+            }
+            _ => {
+                parameters.insert(METRIC.into(), settings.metric.to_string());
+                Ok(())
+            }
+        }
     }
 
     fn build(&self, source: SegmentInput, out: SegmentWriter) -> BoxFuture<'static, Result<Written>> {
-        Box::pin(build::build(source, self.quantized, out))
+        Box::pin(build::build(*self, source, out))
     }
 
     fn finds<'a>(&'a self, segment: &'a SegmentReader, value: &'a ArrayRef, row: u64) -> BoxFuture<'a, Result<bool>> {
@@ -71,38 +112,30 @@ impl IndexKind for Ivf {
     }
 
     fn ranks(&self, parameters: &BTreeMap<String, String>) -> Option<Ranks> {
-        let search = if self.quantized { &Self { quantized: true } } else { &Self { quantized: false } };
-        Some(Ranks::Vectors(search, Settings::of(parameters).ok()?.metric))
+        Some(Ranks::Vectors(&IvfSearch, Settings::of(parameters).ok()?.metric))
     }
 }
 
-impl VectorSearch for Ivf {
+/// A segment's footer says which quantizer it has, so all the kinds are searched alike.
+struct IvfSearch;
+
+impl VectorSearch for IvfSearch {
     fn expected_rows<'a>(
         &self,
         segment: &'a SegmentReader,
-        query: VectorQuery<'a>,
+        effort: Effort,
         counters: &'a Counters,
     ) -> BoxFuture<'a, Result<u64>> {
-        Box::pin(search::expected_rows(segment, query, counters))
+        Box::pin(search::expected_rows(segment, effort, counters))
     }
 
     fn nearest<'a>(
         &self,
-        segment: &'a SegmentReader,
-        query: VectorQuery<'a>,
+        segments: &'a [Arc<VectorSegment>],
+        queries: &'a [Vec<f32>],
+        effort: Effort,
         counters: &'a Counters,
-    ) -> BoxFuture<'a, Result<Top>> {
-        Box::pin(search::nearest(segment, query, counters))
+    ) -> BoxFuture<'a, Result<Vec<Shortlist>>> {
+        Box::pin(search::nearest(segments, queries, effort, counters))
     }
-}
-
-/// Writes `values` to `codes` as signed bytes, and returns what to multiply those by.
-fn quantize(values: &[f32], codes: &mut [i8]) -> f32 {
-    // The bits of floats with no sign sort as the floats do, and integers are compared several at a time.
-    let largest = f32::from_bits(values.iter().map(|value| value.abs().to_bits()).max().unwrap_or(0));
-    let factor = if largest > 0.0 { 127.0 / largest } else { 0.0 };
-    // Adding this leaves the nearest integer in the low bits.
-    const ROUNDER: f32 = (3 << 22) as f32;
-    codes.iter_mut().zip(values).for_each(|(code, value)| *code = (value * factor + ROUNDER).to_bits() as i8);
-    largest / 127.0
 }

@@ -29,8 +29,13 @@ impl Built {
         let pieces: Vec<_> =
             (0..rows).step_by(999).map(|start| Ok(values.slice(start, 999.min(rows - start)))).collect();
         let values = Box::new(move || futures::stream::iter(pieces.clone()).boxed());
-        let input =
-            SegmentInput { values, stored: Default::default(), rows: rows as u64, parameters: Default::default() };
+        let input = SegmentInput {
+            values,
+            stored: Default::default(),
+            rows: rows as u64,
+            parameters: Default::default(),
+            earlier: None,
+        };
         Self::written(kind, rows, async |out| kind.build(input, out).await.unwrap()).await
     }
 

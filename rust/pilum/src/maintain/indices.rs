@@ -33,7 +33,7 @@ impl OptimizeIndicesBuilder<'_> {
         self
     }
 
-    /// Whether the new segment is over all rows.
+    /// Whether the new segment is over all rows, and a vector index trains a new model for it.
     pub fn retrain(mut self, retrain: bool) -> Self {
         self.change.retrain = retrain;
         self
@@ -82,7 +82,10 @@ impl Optimize {
         if self.retrain || has_ceiling(index) || joined_rows < LARGE_SEGMENT_ROWS {
             let mut fragments = latest.placed_in(index, &joined).await?.concat();
             fragments.extend(uncovered);
-            return segments::build(transaction, latest, index, fragments).await;
+            return match self.retrain {
+                true => segments::build_anew(transaction, latest, index, fragments).await,
+                false => segments::build(transaction, latest, index, fragments).await,
+            };
         }
 
         let mut covered = latest.next("");

@@ -12,8 +12,13 @@ use crate::transaction::Transaction;
 /// A segment with this many rows is not worth building again from its values just to be rid of a smaller one.
 pub(crate) const LARGE_SEGMENT_ROWS: u64 = 1 << 20;
 
-/// Whether the segments of `index` stop growing at [`LARGE_SEGMENT_ROWS`]. A merge of vectors trains anew on all of them.
+/// Whether the segments of `index` stop growing at [`LARGE_SEGMENT_ROWS`]. A merge of vectors encodes them all again.
 pub(crate) fn has_ceiling(index: &Index) -> bool {
+    has_model(index)
+}
+
+/// Whether each segment of `index` holds a model, which may have been trained on the rows of other segments.
+pub(crate) fn has_model(index: &Index) -> bool {
     matches!(known_kind(index).and_then(|kind| kind.ranks(&index.parameters)), Some(Ranks::Vectors(..)))
 }
 

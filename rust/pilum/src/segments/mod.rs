@@ -12,16 +12,16 @@ use arrow::array::{Array, ArrayRef};
 use futures::StreamExt;
 use pilum_core::value::Bounds;
 use pilum_core::{Error, Result, pool};
-use pilum_index::{SegmentInput, SegmentWriter, Written};
+use pilum_index::{SegmentInput, SegmentReader, SegmentWriter, Written};
 use pilum_table::{Folder, Fragment, IndexDefinition, NewSegment, NewSegments, SegmentFile, Snapshot, StoredFile};
 
 pub(crate) use self::bounds::FoundBounds;
 pub(crate) use self::columns::IndexColumns;
 pub(crate) use self::cover::{INDEXED_WRITE_ROWS, build_accepted, cover_if_many, cover_rewritten};
 pub(crate) use self::fit::{check_fit, kinds_where};
-pub(crate) use self::merge::{LARGE_SEGMENT_ROWS, has_ceiling, merge};
+pub(crate) use self::merge::{LARGE_SEGMENT_ROWS, has_ceiling, has_model, merge};
 use crate::scan::Scan;
-use crate::snapshot::known_kind;
+use crate::snapshot::{known_kind, segment_reader};
 use crate::transaction::Transaction;
 
 pub(crate) fn rows_of(fragments: &[Arc<Fragment>]) -> u64 {
@@ -37,6 +37,18 @@ pub(crate) async fn build(
     fragments: Vec<Arc<Fragment>>,
 ) -> Result<NewSegments> {
     Ok(build_measuring(transaction, snapshot, index, fragments).await?.0)
+}
+
+/// As [`build`], but it takes nothing over from the segments that the index has.
+pub(crate) async fn build_anew(
+    transaction: &Transaction,
+    snapshot: &Snapshot,
+    index: &IndexDefinition,
+    fragments: Vec<Arc<Fragment>>,
+) -> Result<NewSegments> {
+    let mut unindexed = snapshot.clone();
+    unindexed.indices.clear();
+    build(transaction, &unindexed, index, fragments).await
 }
 
 /// As [`build`], with the bounds of the values that it read.
@@ -66,7 +78,8 @@ pub(crate) async fn build_measuring(
         reporter.track("indexing rows", Some(rows), values, ArrayRef::len).boxed()
     };
 
-    let source = SegmentInput { values: Box::new(values), stored, rows, parameters: index.parameters.clone() };
+    let (parameters, earlier) = (index.parameters.clone(), largest_segment(snapshot, index));
+    let source = SegmentInput { values: Box::new(values), stored, rows, parameters, earlier };
     let (path, location) = transaction.new_file(Folder::Indices);
     let written = pool::spawn(kind.build(source, SegmentWriter::new(location))).await.map_err(|error| match error {
         Error::InvalidInput(cause) => Error::invalid(format!("{} cannot index {:?}: {cause}", kind.name(), node.name)),
@@ -75,6 +88,12 @@ pub(crate) async fn build_measuring(
 
     let bounds = found.as_ref().map_or(Bounds::UNKNOWN, |found| found.of(&fragments));
     Ok((new_segment(snapshot, index, segment_file(path, written, bounds), &fragments), found))
+}
+
+fn largest_segment(snapshot: &Snapshot, index: &IndexDefinition) -> Option<SegmentReader> {
+    let existing = snapshot.indices.iter().find(|existing| existing.definition == *index)?;
+    let largest = existing.segments.iter().max_by_key(|segment| segment.row_count())?;
+    Some(segment_reader(&snapshot.files, largest))
 }
 
 fn segment_file(path: String, written: Written, bounds: Bounds) -> SegmentFile {

@@ -97,7 +97,7 @@ impl Change for Purge {
         let mut built = Vec::new();
         for index in &draft.indices {
             let doubted = traces::in_doubted_segments(&draft, index, is_rebuilt).await?;
-            built.push(segments::build(transaction, &draft, index, doubted).await?);
+            built.push(segments::build_anew(transaction, &draft, index, doubted).await?);
         }
         for new in &built {
             draft.add_segments(new).await?;

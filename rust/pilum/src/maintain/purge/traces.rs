@@ -13,6 +13,7 @@ use pilum_core::value::{Bounds, Extent};
 use pilum_table::{DataFile, Fragment, Index, Origin, Schema, Segment, Snapshot};
 
 use crate::scan::Scan;
+use crate::segments::has_model;
 use crate::snapshot::OpenSnapshot;
 
 /// Whether a fragment has deleted rows, or a file that Pilum wrote with a column that was dropped or filled anew.
@@ -26,7 +27,7 @@ pub(super) fn has_dead_values(fragment: &Fragment, schema: &Schema) -> bool {
 
 /// The fragments of those segments of `index` that may tell of rows which have left.
 ///
-/// A merged segment has the bounds of those that it was made of, unless its file `is_fresh`.
+/// A segment may have the bounds or the model of those that it was made of, unless its file `is_fresh`.
 pub(super) async fn in_doubted_segments(
     snapshot: &Snapshot,
     index: &Index,
@@ -44,7 +45,8 @@ pub(super) async fn in_doubted_segments(
     let mut doubted = Vec::new();
     for (segment, fragments) in index.segments.iter().zip(snapshot.placed_in(index, &positions).await?) {
         let is_whole = segment.placed_rows == segment.row_count();
-        if !(is_whole && (is_fresh(&segment.file.stored.path) || has_bounds_of(segment, &fragments))) {
+        let is_its_own = !has_model(index) && has_bounds_of(segment, &fragments);
+        if !(is_whole && (is_its_own || is_fresh(&segment.file.stored.path))) {
             doubted.extend(fragments);
         }
     }

@@ -1,9 +1,8 @@
 //! Compares queries with the stored vectors of some rows.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use futures::TryStreamExt;
 use pilum_core::{Error, Result, pool};
 use pilum_index::top::Top;
@@ -23,27 +22,22 @@ pub(super) fn wrong_length(query: usize, stored: usize) -> Error {
     Error::invalid(format!("the query has {query} values, but the column's vectors have {stored}"))
 }
 
-/// For each of `queries`, the nearest of `rows` that are not too near.
-pub(super) async fn search(
-    ranker: &Arc<VectorRanker>,
-    search: &Search,
-    rows: &Places,
-    queries: Range<usize>,
-) -> Result<Vec<Top>> {
-    let mut found = vec![Top::new(ranker.nearest.k); queries.len()];
+/// For each query, the nearest of `rows` that are not too near.
+pub(super) async fn search(ranker: &Arc<VectorRanker>, search: &Search, rows: &Places) -> Result<Vec<Top>> {
+    let queries = ranker.queries.len();
+    let mut found = vec![Top::new(ranker.nearest.k); queries];
     if rows.0.is_empty() {
         return Ok(found);
     }
     let mut plan = search.reading(ranker.column, Input::at(search.among.addresses(rows)));
-    plan.batch_size = (MOST_DISTANCES / queries.len()).max(64);
+    plan.batch_size = (MOST_DISTANCES / queries).max(64);
 
     let mut places = rows.iter();
-    let compare = |batch: arrow::array::RecordBatch| {
-        let (here, small) =
-            (Vec::from_iter(places.by_ref().take(batch.num_rows())), batch.num_rows() * queries.len() < TASK_DISTANCES);
-        let (ranker, queries) = (ranker.clone(), queries.clone());
-        let work = async move { compare(&ranker, batch.column(0), &here, queries) };
-        async move { if small { work.await } else { pool::spawn(work).await } }
+    let compare = |batch: RecordBatch| {
+        let here = Vec::from_iter(places.by_ref().take(batch.num_rows()));
+        let (is_small, ranker) = (here.len() * queries < TASK_DISTANCES, ranker.clone());
+        let work = async move { compare_all(&ranker, batch.column(0), &here) };
+        async move { if is_small { work.await } else { pool::spawn(work).await } }
     };
     let mut compared = Arc::new(plan).stream().map_ok(compare).try_buffered(pool::threads());
     while let Some(closest) = compared.try_next().await? {
@@ -52,19 +46,54 @@ pub(super) async fn search(
     Ok(found)
 }
 
-fn compare(ranker: &VectorRanker, array: &ArrayRef, places: &[u64], queries: Range<usize>) -> Result<Vec<Top>> {
-    let (vectors, queries) = (Vectors::of(array)?, &ranker.queries[queries]);
-    if let Some(stored) = vectors.other_length(queries[0].len()) {
-        return Err(wrong_length(queries[0].len(), stored));
-    }
-    let mut found = vec![Top::new(ranker.nearest.k); queries.len()];
-    for (row, vector) in vectors.iter() {
-        for (query, top) in queries.iter().zip(&mut found) {
-            let distance = ranker.metric.distance(query, vector);
-            if distance >= ranker.nearest.least_distance {
-                top.offer(distance, places[row]);
-            }
+fn compare_all(ranker: &VectorRanker, array: &ArrayRef, places: &[u64]) -> Result<Vec<Top>> {
+    let mut found = vec![Top::new(ranker.nearest.k); ranker.queries.len()];
+    for (row, vector) in ranker.vectors(array)?.iter() {
+        for (query, top) in found.iter_mut().enumerate() {
+            ranker.offer(query, vector, places[row], top);
         }
     }
     Ok(found)
+}
+
+/// Offers the row at each place of `pairs` to what has been `found` for the query beside it. No row is read twice.
+pub(super) async fn compare_pairs(
+    ranker: &VectorRanker,
+    search: &Search,
+    mut pairs: Vec<(u64, usize)>,
+    found: &mut [Top],
+) -> Result<()> {
+    if pairs.is_empty() {
+        return Ok(());
+    }
+    pairs.sort_unstable();
+    let by_row = Vec::from_iter(pairs.chunk_by(|a, b| a.0 == b.0));
+    let rows = Places::from_iter(by_row.iter().map(|same| same[0].0));
+
+    let mut batches = Arc::new(search.reading(ranker.column, Input::at(search.among.addresses(&rows)))).stream();
+    let mut passed = 0;
+    while let Some(batch) = batches.try_next().await? {
+        for (row, vector) in ranker.vectors(batch.column(0))?.iter() {
+            by_row[passed + row]
+                .iter()
+                .for_each(|&(place, query)| ranker.offer(query, vector, place, &mut found[query]));
+        }
+        passed += batch.num_rows();
+    }
+    Ok(())
+}
+
+impl VectorRanker {
+    fn vectors(&self, array: &ArrayRef) -> Result<Vectors> {
+        let (vectors, dimensions) = (Vectors::of(array)?, self.queries[0].len());
+        vectors.other_length(dimensions).map_or(Ok(vectors), |stored| Err(wrong_length(dimensions, stored)))
+    }
+
+    #[inline]
+    fn offer(&self, query: usize, vector: &[f32], place: u64, found: &mut Top) {
+        let distance = self.metric.distance(&self.queries[query], vector);
+        if distance >= self.nearest.least_distance {
+            found.offer(distance, place);
+        }
+    }
 }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
-use futures::future::try_join_all;
 use pilum_core::{Result, RowRanges};
 use pilum_index::top::Top;
-use pilum_index::vector::{Metric, VectorQuery, VectorSearch};
+use pilum_index::vector::{Effort, Metric, Shortlist, VectorSearch, VectorSegment};
 
 use super::{VectorRanker, exact};
 use crate::scan::rank::Search;
@@ -17,6 +16,9 @@ use crate::snapshot::{OpenIndex, OpenSnapshot};
 const DEFAULT_REFINE_FACTOR: usize = 2;
 /// A search whose candidates were too near asks for this many times more.
 const WIDENING: usize = 4;
+/// The queries of a batch share their reads in groups of this many, or of fewer that have this many candidates.
+const QUERIES_AT_ONCE: usize = 512;
+const CANDIDATES_AT_ONCE: usize = 1 << 20;
 /// Up to this many rows are searched exactly whatever that costs, since an index can miss a neighbour.
 const ALWAYS_EXACT_ROWS: u64 = 1024;
 /// The times to read one scattered vector, to compare one of a partition, and to pass over one.
@@ -30,17 +32,11 @@ pub(super) struct Route {
     pub index: Option<VectorIndex>,
     /// The rows that are searched exactly.
     pub unindexed: Places,
-    /// The segments that have any of the others.
-    segments: Vec<Part>,
+    /// The segments that have any of the others. Their rows are numbered through.
+    segments: Vec<Arc<VectorSegment>>,
+    /// The slots of their fragments that have rows which pass, each after the number of its first row, in that order.
+    slots: Vec<(u64, usize)>,
     passing: u64,
-}
-
-struct Part {
-    segment: usize,
-    /// The slots of its fragments that have rows which pass, each after where its rows start in the segment.
-    fragments: Vec<(u64, usize)>,
-    /// `None` if all its rows pass.
-    allowed: Option<BooleanBuffer>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,8 +58,8 @@ impl Route {
     pub async fn choose(ranker: &VectorRanker, search: Search) -> Result<Self> {
         let (plan, among) = (search.plan.clone(), search.among.places());
         let snapshot = &plan.snapshot;
-        let mut route =
-            Self { search, index: None, passing: among.row_count(), unindexed: among, segments: Vec::new() };
+        let (passing, segments, slots) = (among.row_count(), Vec::new(), Vec::new());
+        let mut route = Self { search, index: None, passing, unindexed: among, segments, slots };
         let serves = |index: &VectorIndex| index.metric == ranker.metric && !route.ignores(index);
         let may_use = ranker.nearest.use_index && route.passing > ALWAYS_EXACT_ROWS;
         let Some(index) = indexes(snapshot, ranker.column).find(serves).filter(|_| may_use) else { return Ok(route) };
@@ -80,22 +76,32 @@ impl Route {
             let total = readers[segment].rows();
             let passing: u64 = fragments.iter().map(|(_, slot)| route.unindexed.0[slot].row_count()).sum();
             let compared =
-                index.kind.expected_rows(&readers[segment], ranker.query(0), &plan.counters).await?.min(passing);
+                index.kind.expected_rows(&readers[segment], ranker.effort(), &plan.counters).await?.min(passing);
             let probing_ns = compared as f64 * (COMPARE_NS + SKIP_NS * total as f64 / passing as f64)
                 + ranker.candidates() as f64 * READ_NS;
             if probing_ns < passing as f64 * READ_NS {
                 fragments.sort_unstable();
                 let rows = fragments.iter().filter_map(|(start, slot)| Some((*start, route.unindexed.0.remove(slot)?)));
                 let rows = Vec::from_iter(rows);
-                route.segments.push(Part {
-                    segment,
-                    fragments,
-                    allowed: (passing < total).then(|| mask(&rows, total)),
-                });
+                let allowed = (passing < total).then(|| mask(&rows, total));
+
+                let first_number = route.segments.last().map_or(0, |last| last.first_number + last.reader.rows());
+                route.segments.push(Arc::new(VectorSegment {
+                    reader: readers[segment].clone(),
+                    first_number,
+                    allowed,
+                }));
+                route.slots.extend(fragments.into_iter().map(|(start, slot)| (first_number + start, slot)));
                 route.index = Some(index);
             }
         }
         Ok(route)
+    }
+
+    /// The place of the row with this number.
+    fn place(&self, number: u64) -> u64 {
+        let (first, slot) = self.slots[self.slots.partition_point(|(first, _)| *first <= number) - 1];
+        place(slot, number - first)
     }
 
     fn name_of(&self, index: &VectorIndex) -> &String {
@@ -130,13 +136,12 @@ impl VectorRanker {
         self.nearest.k * self.nearest.refine_factor.unwrap_or(DEFAULT_REFINE_FACTOR)
     }
 
-    fn query(&self, number: usize) -> VectorQuery<'_> {
-        VectorQuery {
-            query: &self.queries[number],
+    fn effort(&self) -> Effort {
+        Effort {
             k: self.nearest.k,
             candidates: self.candidates(),
+            keeps_doubtful: self.nearest.refine_factor.is_none(),
             partitions: self.nearest.nprobes,
-            allowed: None,
         }
     }
 }
@@ -152,34 +157,51 @@ fn mask(fragments: &[(u64, RowRanges)], total: u64) -> BooleanBuffer {
     bits.finish()
 }
 
-/// The nearest to one query of the rows that `route` gives to its index.
-pub(super) async fn search(ranker: Arc<VectorRanker>, route: Arc<Route>, number: usize) -> Result<Top> {
-    let mut query = ranker.query(number);
-    loop {
-        let candidates = probe(&route, query).await?;
-        let found = exact::search(&ranker, &route.search, &candidates, number..number + 1).await?.remove(0);
-        // An index cannot leave out the rows that are too near, so it is asked for more until enough others are among them.
-        let may_have_more = candidates.row_count() >= query.candidates as u64;
-        if found.is_full() || !may_have_more || ranker.nearest.least_distance == f32::NEG_INFINITY {
-            return Ok(found);
+/// For each query, the nearest of the rows that `route` gives to `index`.
+pub(super) async fn search(ranker: &Arc<VectorRanker>, route: &Route, index: VectorIndex) -> Result<Vec<Top>> {
+    let mut found = vec![Top::new(ranker.nearest.k); ranker.queries.len()];
+    let (mut open, mut effort) = (Vec::from_iter(0..found.len()), ranker.effort());
+    while !open.is_empty() {
+        let mut unfinished = Vec::new();
+        for numbers in open.chunks(QUERIES_AT_ONCE.min(CANDIDATES_AT_ONCE.div_ceil(effort.candidates))) {
+            let queries = Vec::from_iter(numbers.iter().map(|&number| ranker.queries[number].clone()));
+            let shortlists = index.kind.nearest(&route.segments, &queries, effort, &route.search.plan.counters).await?;
+            numbers.iter().for_each(|&number| found[number] = Top::new(ranker.nearest.k));
+            rerank(ranker, route, numbers, &shortlists, &mut found).await?;
+
+            // An index cannot leave out the rows that are too near, so it is asked for more until enough others come.
+            let may_have_more = |shortlist: &Shortlist| shortlist.likely().count() >= effort.candidates;
+            let is_short =
+                |number: usize| !found[number].is_full() && ranker.nearest.least_distance > f32::NEG_INFINITY;
+            let short =
+                numbers.iter().zip(&shortlists).filter(|&(&number, list)| is_short(number) && may_have_more(list));
+            unfinished.extend(short.map(|(&number, _)| number));
         }
-        query = VectorQuery { k: query.k * WIDENING, candidates: query.candidates * WIDENING, ..query };
+        open = unfinished;
+        effort = Effort { k: effort.k * WIDENING, candidates: effort.candidates * WIDENING, ..effort };
     }
+    Ok(found)
 }
 
-/// The rows that seem nearest to the index of `route`.
-async fn probe(route: &Route, query: VectorQuery<'_>) -> Result<Places> {
-    let (plan, mut candidates) = (&route.search.plan, Top::new(query.candidates));
-    let probes = route.index.iter().flat_map(|index| route.segments.iter().map(move |part| (index, part)));
-    let probes = probes.map(|(index, part)| {
-        let segment = &plan.snapshot.open_indexes[index.position].readers[part.segment];
-        index.kind.nearest(segment, VectorQuery { allowed: part.allowed.as_ref(), ..query }, &plan.counters)
-    });
-    for (part, nearest) in route.segments.iter().zip(try_join_all(Vec::from_iter(probes)).await?) {
-        for (distance, row) in nearest.into_sorted() {
-            let (start, slot) = part.fragments[part.fragments.partition_point(|(start, _)| *start <= row) - 1];
-            candidates.offer(distance, place(slot, row - start));
-        }
+/// Compares the queries with these `numbers` with the stored vectors of their likely rows, and then with those of the
+/// rows that may still beat what that found.
+async fn rerank(
+    ranker: &Arc<VectorRanker>,
+    route: &Route,
+    numbers: &[usize],
+    shortlists: &[Shortlist],
+    found: &mut [Top],
+) -> Result<()> {
+    let mut likely = Vec::new();
+    for (&query, shortlist) in numbers.iter().zip(shortlists) {
+        likely.extend(shortlist.likely().map(|row| (route.place(row), query)));
     }
-    Ok(candidates.into_sorted().map(|(_, place)| place).collect())
+    exact::compare_pairs(ranker, &route.search, likely, found).await?;
+
+    let mut doubtful = Vec::new();
+    for (&query, shortlist) in numbers.iter().zip(shortlists) {
+        let to_beat = found[query].bar().min(ranker.nearest.distance_limit);
+        doubtful.extend(shortlist.doubtful(to_beat).into_iter().map(|row| (route.place(row), query)));
+    }
+    exact::compare_pairs(ranker, &route.search, doubtful, found).await
 }

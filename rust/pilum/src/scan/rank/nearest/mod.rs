@@ -8,9 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use futures::future::BoxFuture;
-use futures::{StreamExt, TryStreamExt};
-use pilum_core::{Result, pool};
-use pilum_index::top::Top;
+use pilum_core::Result;
 use pilum_index::vector::Metric;
 
 use self::index::Route;
@@ -34,16 +32,6 @@ impl VectorRanker {
         let metric = nearest.metric.or_else(indexed_metric).unwrap_or_default();
         Ok(Self { queries: nearest.prepared(&fields[column], metric)?, nearest: nearest.clone(), column, metric })
     }
-
-    /// For each query, the nearest of the rows that `route` gives to its index.
-    async fn probe(self: &Arc<Self>, route: &Arc<Route>) -> Result<Vec<Top>> {
-        let probe = |query: usize| index::search(self.clone(), route.clone(), query);
-        if self.queries.len() == 1 {
-            return Ok(vec![probe(0).await?]);
-        }
-        let tasks = futures::stream::iter(0..self.queries.len()).map(|query| pool::spawn(probe(query)));
-        tasks.buffered(2 * pool::threads()).try_collect().await
-    }
 }
 
 impl Ranker for VectorRanker {
@@ -53,11 +41,12 @@ impl Ranker for VectorRanker {
 
     fn rank(self: Arc<Self>, search: Search) -> BoxFuture<'static, Result<Vec<Vec<Hit>>>> {
         Box::pin(async move {
-            let route = Arc::new(Route::choose(&self, search).await?);
-            let mut found = exact::search(&self, &route.search, &route.unindexed, 0..self.queries.len()).await?;
+            let route = Route::choose(&self, search).await?;
+            let mut found = exact::search(&self, &route.search, &route.unindexed).await?;
             if let Some(index) = route.index {
                 route.search.used(index.position);
-                found.iter_mut().zip(self.probe(&route).await?).for_each(|(found, probed)| found.absorb(probed));
+                let probed = index::search(&self, &route, index).await?;
+                found.iter_mut().zip(probed).for_each(|(found, probed)| found.absorb(probed));
             }
             let is_near = |(distance, _): &(f32, u64)| *distance < self.nearest.distance_limit;
             Ok(found.into_iter().map(|top| top.into_sorted().take_while(is_near).map(Hit::new).collect()).collect())

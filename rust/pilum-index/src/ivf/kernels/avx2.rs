@@ -1,0 +1,104 @@
+//! The kernels for processors with AVX2. One shuffle looks up 32 table entries, which no compiler makes of plain code.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::{BLOCK, portable};
+
+/// The entries of this many pairs of tables add up to less than 2^16.
+const PAIRS_PER_SUM: usize = 128;
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn load<Byte: Copy>(bytes: &[Byte; 32]) -> __m256i {
+    const { assert!(size_of::<Byte>() == 1) };
+    // SAFETY: it reads the 32 bytes of the array, which need no alignment.
+    unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
+}
+
+/// The table in both halves of a register.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn load_twice(table: &[u8; 16]) -> __m256i {
+    // SAFETY: it reads the 16 bytes of the array, which need no alignment.
+    _mm256_broadcastsi128_si256(unsafe { _mm_loadu_si128(table.as_ptr().cast()) })
+}
+
+#[target_feature(enable = "avx2")]
+pub(super) fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, out: &mut [f32]) {
+    let (whole, rest) = query.as_chunks::<32>();
+    portable::for_each_row(query.len(), codes, rows, out, |code| {
+        let (code, code_rest) = code.as_chunks::<32>();
+        let mut sums = _mm256_setzero_si256();
+        for (query, code) in whole.iter().zip(code) {
+            // One factor must have no sign. Neither is below -127, so a pair of products fits 16 bits.
+            let query = load(query);
+            let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(query), _mm256_sign_epi8(load(code), query));
+            sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+        }
+        let four = _mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256::<1>(sums));
+        let two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+        let mut sum = i64::from(_mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32::<1>(two))));
+        if !rest.is_empty() {
+            sum += i64::from(rest.iter().zip(code_rest).map(|(&a, &b)| i32::from(a) * i32::from(b as i8)).sum::<i32>());
+        }
+        sum as f32
+    });
+}
+
+#[target_feature(enable = "avx2")]
+pub(super) fn nibble_sums(tables: &[[[u8; 16]; 2]], blocks: &[u8], out: &mut [f32]) {
+    let nibble = _mm256_set1_epi8(15);
+    let (columns, _) = blocks.as_chunks::<BLOCK>();
+    for (block, sums) in columns.chunks_exact(tables.len()).zip(out.as_chunks_mut::<BLOCK>().0) {
+        sums.fill(0.0);
+        for (block, tables) in block.chunks(PAIRS_PER_SUM).zip(tables.chunks(PAIRS_PER_SUM)) {
+            // Each lane of 16 bits has an even vector's entry in its low byte, and an odd one's in its high byte.
+            let (mut both, mut odd) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+            for (bytes, [low, high]) in block.iter().zip(tables) {
+                let bytes = load(bytes);
+                let low = _mm256_shuffle_epi8(load_twice(low), _mm256_and_si256(bytes, nibble));
+                let high =
+                    _mm256_shuffle_epi8(load_twice(high), _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), nibble));
+                both = _mm256_add_epi16(both, _mm256_add_epi16(low, high));
+                odd =
+                    _mm256_add_epi16(odd, _mm256_add_epi16(_mm256_srli_epi16::<8>(low), _mm256_srli_epi16::<8>(high)));
+            }
+            let even = _mm256_sub_epi16(both, _mm256_slli_epi16::<8>(odd));
+
+            let (first, second) = (_mm256_unpacklo_epi16(even, odd), _mm256_unpackhi_epi16(even, odd));
+            let in_order =
+                [_mm256_permute2x128_si256::<0x20>(first, second), _mm256_permute2x128_si256::<0x31>(first, second)];
+            // SAFETY: both are 64 bytes of integers.
+            let in_order: [u16; BLOCK] = unsafe { std::mem::transmute(in_order) };
+            sums.iter_mut().zip(in_order).for_each(|(sum, part)| *sum += f32::from(part));
+        }
+    }
+}
+
+#[target_feature(enable = "avx2")]
+pub(super) fn byte_sums(tables: &[[f32; 256]], blocks: &[u8], out: &mut [f32]) {
+    let (columns, _) = blocks.as_chunks::<BLOCK>();
+    for (block, out) in columns.chunks_exact(tables.len()).zip(out.as_chunks_mut::<BLOCK>().0) {
+        let mut sums = [_mm256_setzero_ps(); BLOCK / 8];
+        for (bytes, table) in block.iter().zip(tables) {
+            for (sum, eight) in sums.iter_mut().zip(bytes.as_chunks::<8>().0) {
+                let places = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(*eight)));
+                // SAFETY: each place is a byte, and the table has an entry for every byte.
+                *sum = _mm256_add_ps(*sum, unsafe { _mm256_i32gather_ps::<4>(table.as_ptr(), places) });
+            }
+        }
+        // SAFETY: both are 32 floats.
+        *out = unsafe { std::mem::transmute::<[__m256; BLOCK / 8], [f32; BLOCK]>(sums) };
+    }
+}
+
+#[target_feature(enable = "avx2")]
+pub(super) fn nearest_codeword(codewords: &[f32], part: &[f32]) -> u8 {
+    portable::nearest_codeword(codewords, part)
+}
+
+#[target_feature(enable = "avx2")]
+pub(super) fn hadamard(values: &mut [f32]) {
+    portable::hadamard(values);
+}

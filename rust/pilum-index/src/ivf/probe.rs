@@ -1,0 +1,147 @@
+//! One query's way through the partitions of one model. It visits the nearest, and further ones for as long as a filter
+//! leaves too few of their rows.
+
+use std::sync::Arc;
+
+use pilum_core::Result;
+
+use super::centroids::Ranking;
+use super::kernels::BLOCK;
+use super::model::by_distance;
+use super::quantizer::{Estimates, Estimator, Visit};
+use super::search::{Fetched, Group};
+use crate::top::Top;
+use crate::vector::{Effort, Metric, Shortlist};
+
+/// A row stays in doubt while an error of this many standard errors would make it a neighbour.
+const CONFIDENCE: f32 = 1.9;
+
+pub(super) struct Probe {
+    group: Arc<Group>,
+    query: Vec<f32>,
+    effort: Effort,
+    estimator: Box<dyn Estimator>,
+    ranking: Ranking,
+    /// The partitions that it has asked for, nearest first, each with its distance.
+    partitions: Vec<(usize, f32)>,
+    /// How many of those it has been through.
+    visited: usize,
+    /// How many rows the first partitions hold, whether or not they pass the filter; and how many all so far hold.
+    first_rows: f64,
+    visited_rows: f64,
+    compared: usize,
+    shortlist: Shortlist,
+    /// The positions in `partitions` of the `k` nearest rows.
+    finders: Top,
+    /// Room for one page's positions that pass the filter, and for its estimates.
+    passing: Vec<u32>,
+    estimates: Estimates,
+}
+
+impl Probe {
+    pub fn new(group: Arc<Group>, query: Vec<f32>, effort: Effort) -> Self {
+        let model = group.model();
+        let mut probe = Self {
+            estimator: model.quantizer.estimator(&query),
+            ranking: Ranking::new(&model.centroids, &query, by_distance(model.metric)),
+            group,
+            query,
+            effort,
+            partitions: Vec::new(),
+            visited: 0,
+            first_rows: 0.0,
+            visited_rows: 0.0,
+            compared: 0,
+            shortlist: Shortlist::new(effort),
+            finders: Top::new(effort.k),
+            passing: Vec::new(),
+            estimates: Estimates::default(),
+        };
+        probe.ask_for(probe.group.probes(effort));
+        probe.first_rows = probe.visited_rows;
+        probe
+    }
+
+    /// The partitions that it is to be given next. It has ended if there are none.
+    pub fn wanted(&self) -> impl Iterator<Item = usize> {
+        self.partitions[self.visited..].iter().map(|&(number, _)| number)
+    }
+
+    fn ask_for(&mut self, count: usize) {
+        let centroids = &self.group.model().centroids;
+        for (number, distance) in std::iter::from_fn(|| self.ranking.next(centroids, &self.query)).take(count) {
+            self.partitions.push((number, distance));
+            self.visited_rows += self.group.rows_in(number) as f64;
+        }
+    }
+
+    /// Decides whether to go on, once it has been given all that it wanted.
+    pub fn advance(&mut self) {
+        if std::mem::replace(&mut self.visited, self.partitions.len()) == self.partitions.len() {
+            return;
+        }
+        // A filter spreads the neighbours out. By default, one that passes a row in n has it visit √n times the rows.
+        let is_thin = self.compared as f64 * self.visited_rows < self.first_rows * self.first_rows;
+        // A query unlike the stored vectors has its neighbours further apart, and shows that by finding them late.
+        let is_finding = self.finders.numbers().any(|position| 2 * position as usize >= self.visited);
+
+        if self.compared < self.effort.candidates || self.effort.partitions.is_none() && (is_thin || is_finding) {
+            self.ask_for(self.visited.div_ceil(4));
+        }
+    }
+
+    /// Goes through those of `pages` that it wants. They are in the order of their partitions.
+    pub fn scan(&mut self, pages: &[Fetched]) -> Result<()> {
+        for position in self.visited..self.partitions.len() {
+            let number = self.partitions[position].0;
+            let from_there = &pages[pages.partition_point(|fetched| fetched.partition < number)..];
+            for fetched in from_there.iter().take_while(|fetched| fetched.partition == number) {
+                self.scan_page(position, fetched).ok_or_else(|| fetched.segment.reader.damaged())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if the page makes no sense.
+    fn scan_page(&mut self, position: usize, Fetched { segment, page, .. }: &Fetched) -> Option<()> {
+        if page.last_row >= segment.reader.rows() {
+            return None;
+        }
+        let rows = segment.allowed.as_ref().map(|allowed| {
+            // Without a branch, which would often be mispredicted.
+            self.passing.resize(page.rows.len(), 0);
+            let mut count = 0;
+            for (at, &row) in page.rows.iter().enumerate() {
+                self.passing[count] = at as u32;
+                count += usize::from(allowed.value(row as usize));
+            }
+            &self.passing[..count]
+        });
+        let count = rows.map_or(page.rows.len(), <[u32]>::len);
+        self.compared += count;
+
+        let (model, (number, distance)) = (self.group.model(), self.partitions[position]);
+        let visit = Visit { page, rows, centroid: model.centroids.points.get(number), distance };
+        self.estimates.distances.resize(page.rows.len().next_multiple_of(BLOCK), 0.0);
+        self.estimator.estimate(&visit, &mut self.estimates)?;
+        let errors = if self.effort.keeps_doubtful { &self.estimates.errors[..] } else { &[] };
+        // Between vectors of length 1, the cosine distance is half of L2.
+        let unit = if model.metric == Metric::Cosine { 0.5 } else { 1.0 };
+
+        let mut bar = self.shortlist.bar() / unit;
+        for at in 0..count {
+            let at = rows.map_or(at, |rows| rows[at] as usize);
+            let (distance, margin) = (self.estimates.distances[at], CONFIDENCE * errors.get(at).unwrap_or(&0.0));
+            if distance - margin <= bar {
+                self.shortlist.offer(unit * distance, unit * margin, segment.first_number + page.rows[at]);
+                self.finders.offer(distance, position as u64);
+                bar = self.shortlist.bar() / unit;
+            }
+        }
+        Some(())
+    }
+
+    pub fn into_shortlist(self) -> Shortlist {
+        self.shortlist
+    }
+}
