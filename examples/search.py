@@ -1,4 +1,4 @@
-"""Embed real text, search it by words, by vectors and by both, and report the recall of the default IVF_SQ index.
+"""Embed real text, search it by words, by vectors and by both, and report the recall of each kind of vector index.
 
 The model, the ONNX form of all-MiniLM-L6-v2, is downloaded from Hugging Face on the first run.
 To measure recall, some texts are held out of the dataset as queries. Their true neighbours come from NumPy.
@@ -25,6 +25,7 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 MOST_TOKENS = 128
 BATCH = 32
 K = 10
+KINDS = ["IVF_SQ", "IVF_RQ", "IVF_PQ"]
 QUERIES = 100
 SHOWN = 5
 CANDIDATES = 50
@@ -99,18 +100,26 @@ def show_searches(dataset: pilum.Dataset, words: str, vector: np.ndarray, where:
             print("".join(f"{score:>10}" for score in scores), f" {row['source']:<14}{row['text'][:72]}")
 
 
+def recall(dataset: pilum.Dataset, vectors: np.ndarray, queries: np.ndarray, where: str) -> str:
+    passing = dataset.to_table(columns=["id"], filter=where)["id"].to_numpy()
+    truth = passing[np.argsort(-queries @ vectors[passing].T, axis=1)[:, :K]]
+    scanner = dataset.scanner(columns=["id"], filter=where, nearest={"column": "vector", "q": queries, "k": K})
+    found = scanner.to_table()["id"].to_numpy().reshape(len(queries), -1)
+    share = np.mean([np.isin(true, ids) for true, ids in zip(truth, found, strict=True)])
+    return f"{share:.3f}" if "vector_idx" in scanner.profile()["indexes_used"] else f"{share:.3f} exact"
+
+
 def report_recall(dataset: pilum.Dataset, vectors: np.ndarray, queries: np.ndarray, filters: list[str]) -> None:
-    print(f"\nRecall@{K} over {len(queries)} held-out texts\n{'filter':<24}{'rows':>6}{'recall':>8}  search")
-    for where in filters:
-        passing = dataset.to_table(columns=["id"], filter=where)["id"].to_numpy()
-        if len(passing) == 0:
-            continue
-        truth = passing[np.argsort(-queries @ vectors[passing].T, axis=1)[:, :K]]
-        scanner = dataset.scanner(columns=["id"], filter=where, nearest={"column": "vector", "q": queries, "k": K})
-        found = scanner.to_table()["id"].to_numpy().reshape(len(queries), -1)
-        recall = np.mean([np.isin(true, ids) for true, ids in zip(truth, found, strict=True)])
-        route = "index" if "vector_idx" in scanner.profile()["indexes_used"] else "exact"
-        print(f"{where:<24}{len(passing):>6}{recall:>8.3f}  {route}")
+    cells = {where: [f"{rows:>6}"] for where in filters if (rows := dataset.count_rows(where))}
+    for kind in KINDS:
+        dataset.create_index("vector", kind, metric="cosine", name="vector_idx")
+        for where, row in cells.items():
+            row.append(f"{recall(dataset, vectors, queries, where):>14}")
+
+    print(f"\nRecall@{K} over {len(queries)} held-out texts")
+    print(f"{'filter':<24}{'rows':>6}", *(f"{kind:>14}" for kind in KINDS), sep="")
+    for where, row in cells.items():
+        print(f"{where:<24}", *row, sep="")
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import numpy as np
 import pilum
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -290,3 +291,17 @@ def test_the_command_edits_and_lists_the_config(uri):
     assert ("zstd" in listed, "7d" in listed, run("config", uri)) == (True, False, listed)
     assert "compression" in run("config", uri, "--set", "compresion=zstd", status=1)
     assert pilum.dataset(uri).version == 2
+
+
+def test_zstd_gives_longer_pages_only_to_the_columns_that_they_shrink(tmp_path):
+    random = np.random.default_rng(0)
+    words = [random.bytes(6).hex() for _ in range(300)]
+    table = pa.table({"text": [" ".join(random.choice(words, 5)) for _ in range(4000)], "noise": random.random(4000)})
+
+    def pages(name, **options):
+        ds = pilum.write_dataset(table, tmp_path / name, config={"compression": "zstd"}, **options)
+        assert ds.to_table() == table
+        return [ds.scanner([column]).profile()["dense_pages"] for column in table.column_names]
+
+    (text, noise), (short_text, short_noise) = pages("chosen"), pages("given", page_size=4096)
+    assert (text * 3 < short_text, noise) == (True, short_noise)

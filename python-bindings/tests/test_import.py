@@ -93,8 +93,21 @@ def test_a_refusal_names_the_option_that_mends_it(importer, form):
 
 
 def test_a_separator_is_not_guessed_where_two_make_a_table(importer):
-    assert "--delimiter" in importer.refusal("a;b,c;d\n1;2,3;4\n")
+    assert "--delimiter" in importer.refusal("name;price, EUR\nA;1,5\nB;2,5\n")
     assert importer.table("a;b,c;d\nx;y,z;w\n", "--delimiter", ";").column_names == ["a", "b,c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        ('"2024-01-01 12:00:00"', "date"),
+        ("1e300", "float32"),
+        ('"2024-01-01 12:00:00.1234567"', "timestamp"),
+        ("[1.5]", "List(Int32)"),
+    ],
+)
+def test_json_loses_nothing_to_a_given_type(importer, value, kind):
+    assert "does not fit" in importer.refusal(f'{{"x": {value}}}\n', "--type", f"x={kind}", name="in.jsonl")
 
 
 def test_the_extension_gives_the_format_in_any_letter_case(importer):

@@ -85,10 +85,33 @@ def test_a_published_table_follows_the_cast(uri):
     ds.alter_columns({"path": "x", "data_type": pa.int16()})
 
     query = deltalake.QueryBuilder().register("t", deltalake.DeltaTable(uri))
-    assert pa.table(query.execute("SELECT x FROM t ORDER BY x").read_all())["x"] == pa.chunked_array([[5, 6]], pa.int16())
+    assert pa.table(query.execute("SELECT x FROM t ORDER BY x").read_all())["x"] == pa.chunked_array(
+        [[5, 6]], pa.int16()
+    )
 
 
 def test_a_dataset_that_follows_a_table_is_not_cast(tmp_path):
     deltalake.write_deltalake(tmp_path / "table", numbered([5, 6]))
     with pytest.raises(pilum.PilumError, match="table"):
         pilum.adopt(tmp_path / "table", tmp_path / "ds").alter_columns({"path": "x", "data_type": pa.int8()})
+
+
+def test_the_feed_gives_no_null_for_values_from_before_a_cast(uri):
+    ds = pilum.write_dataset(numbered([7, 8]), uri)
+    ds.delete("id = 1")
+    ds.alter_columns({"path": "id", "data_type": pa.int8()})
+    ds.delete("id = 0")
+
+    with pytest.raises(pilum.InvalidInputError, match='"id" is Int64 in version 1'):
+        ds.changes(1).read_all()
+    assert ds.changes(1, 2).read_all()["id"].to_pylist() == [1]
+    assert ds.changes(2).read_all()["id"].to_pylist() == [0]
+    assert ds.changes(1, columns=["x"]).read_all()["x"].to_pylist() == [8, 7]
+
+
+def test_a_cast_puts_no_nulls_in_deleted_rows(uri):
+    ds = pilum.write_dataset(numbered([7, 8]), uri)
+    ds.delete("id = 0")
+    ds.alter_columns({"path": "x", "data_type": pa.int8()})
+    ds.alter_columns({"path": "x", "nullable": False})
+    assert not ds.schema.field("x").nullable

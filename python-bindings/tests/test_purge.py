@@ -160,7 +160,12 @@ VECTORS = pa.FixedSizeListArray.from_arrays(np.random.default_rng(0).random(120,
 
 @pytest.mark.parametrize(
     ("kind", "values"),
-    [("BLOOMFILTER", mails()), ("NGRAM", mails()), ("RTREE", boxes(60)), *((kind, VECTORS) for kind in ["IVF_SQ", "IVF_RQ", "IVF_PQ", "IVF_FLAT"])],
+    [
+        ("BLOOMFILTER", mails()),
+        ("NGRAM", mails()),
+        ("RTREE", boxes(60)),
+        *((kind, VECTORS) for kind in ["IVF_SQ", "IVF_RQ", "IVF_PQ", "IVF_FLAT"]),
+    ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 @pytest.mark.parametrize("upkeep", UPKEEP)

@@ -18,7 +18,8 @@ def model_of(file):
 
 @pytest.mark.parametrize("dimensions", [1, 3, 65, 200])
 @pytest.mark.parametrize(
-    ("kind", "options"), [("IVF_RQ", {}), ("IVF_PQ", {"num_bits": 4}), ("IVF_PQ", {"num_bits": 4, "num_sub_vectors": 1})]
+    ("kind", "options"),
+    [("IVF_RQ", {}), ("IVF_PQ", {"num_bits": 4}), ("IVF_PQ", {"num_bits": 4, "num_sub_vectors": 1})],
 )
 def test_vectors_of_any_length_reach_their_recall(uri, dimensions, kind, options):
     random = np.random.default_rng(dimensions)
@@ -59,7 +60,10 @@ def test_a_refine_factor_reads_just_that_many_vectors_and_the_default_those_in_d
     dataset = pilum.write_dataset(table_of(VECTORS), uri, page_size=128)
     dataset.create_index("v", "IVF_PQ", num_sub_vectors=8, num_bits=4)
 
-    pages = {factor: search(dataset, refine_factor=factor, scan={"columns": []}).profile()["sparse_pages"] for factor in (2, None)}
+    pages = {
+        factor: search(dataset, refine_factor=factor, scan={"columns": []}).profile()["sparse_pages"]
+        for factor in (2, None)
+    }
     assert pages[2] <= 20 < pages[None] < len(VECTORS) / 8
     assert recall(dataset, VECTORS) >= 0.95
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from . import _pilum
-from ._arrow_types import is_number, is_text, unwrapped
+from ._arrow_types import is_list, is_number, is_text, item_type, unwrapped
 
 
 def cast(given: pa.Array, wanted: pa.DataType) -> pa.Array:
@@ -14,10 +14,28 @@ def cast(given: pa.Array, wanted: pa.DataType) -> pa.Array:
         return given.cast(wanted)
     if wanted == pa.bool8():
         given = cast(given, pa.bool_())
-    elif is_text(unwrapped(wanted)) and (is_number(given.type) or pa.types.is_temporal(given.type)):
-        # Printing loses nothing, and Python programs expect PyArrow's spellings, such as "1" for 1.0.
-        given = given.cast(pa.large_string())
+    elif (printed := _printed_type(given.type, wanted)) != given.type:
+        given = given.cast(printed)
 
     converted = pa.array(_pilum.cast_without_loss(given, pa.field("", wanted)))
     # An extension type that is not registered comes back as its storage.
     return converted if converted.type == wanted else converted.cast(wanted)
+
+
+def _printed_type(kind: pa.DataType, wanted: pa.DataType) -> pa.DataType:
+    """`kind`, with text for the numbers and times that are to become text.
+
+    Printing loses nothing, and Python programs expect PyArrow's spellings, such as "1" for 1.0.
+    """
+    wanted = unwrapped(wanted)
+    if is_text(wanted) and (is_number(kind) or pa.types.is_temporal(kind)):
+        return pa.large_string()
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _printed_type(kind.value_type, wanted), kind.ordered)
+    if is_list(kind) and is_list(wanted) and not pa.types.is_map(kind):
+        items = _printed_type(item_type(kind), item_type(wanted))
+        return kind if items == item_type(kind) else pa.large_list(items)
+    if pa.types.is_struct(kind) and pa.types.is_struct(wanted):
+        targets = {field.name: field.type for field in wanted}
+        return pa.struct(each.with_type(_printed_type(each.type, targets.get(each.name, each.type))) for each in kind)
+    return kind

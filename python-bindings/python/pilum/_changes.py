@@ -24,7 +24,7 @@ _WHEN_MATCHED = ("update", "delete", "fail")
 
 
 class Alteration(TypedDict, total=False):
-    """A change to the column or struct field at `path`: a new `name`, a wider `data_type`, or `nullable`."""
+    """A change to the column or struct field at `path`: a new `name`, another `data_type`, or `nullable`."""
 
     path: str
     name: str | None

@@ -45,7 +45,7 @@ class Query:
         return self._native.explain_plan()
 
     def profile(self) -> Profile:
-        """Runs the query, and returns its rows and the sum of what its scans counted."""
+        """Runs the query, and returns its count of rows and the sum of what its scans counted."""
         return self._native.profile()
 
 

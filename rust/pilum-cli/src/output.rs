@@ -77,7 +77,7 @@ impl Output {
 
 async fn write_parquet(mut rows: Rows, path: &Path) -> Result<()> {
     let uri = path.to_str().ok_or_else(|| Error::invalid(format!("the path {path:?} is not UTF-8")))?;
-    let options = pilum_parquet::WriteOptions { page_size: EXPORT_PAGE_SIZE, ..Default::default() };
+    let options = pilum_parquet::WriteOptions { page_size: Some(EXPORT_PAGE_SIZE), ..Default::default() };
     let mut writer = pilum_parquet::Writer::new(Location::parse(uri)?, rows.schema, options)?;
     while let Some(batch) = rows.batches.try_next().await? {
         writer.write(batch).await?;

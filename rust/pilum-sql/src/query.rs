@@ -177,7 +177,7 @@ impl Query {
         Ok(text)
     }
 
-    /// Runs the query, and returns its rows and the sum of what its scans counted.
+    /// Runs the query, and returns its count of rows and the sum of what its scans counted.
     pub async fn profile(&self) -> Result<Profile> {
         let mut total = Profile::default();
         // Planning runs each search and counts nothing, so they are run before that.

@@ -31,6 +31,10 @@ pub struct Header {
 impl Header {
     /// The operation after which no earlier value may be left in what is published.
     pub const PURGE: &str = "purge";
+    /// The operation that may give columns new ids, each in the place of its old one.
+    pub const ALTER_COLUMNS: &str = "alter_columns";
+    /// The operation that brings back an old version.
+    pub const RESTORE: &str = "restore";
 
     /// Whether it is that of a purge.
     pub fn is_purge(&self) -> bool {

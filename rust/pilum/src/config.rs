@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pilum_core::{Error, Result, units};
-use pilum_parquet::{Codec, DEFAULT_PAGE_SIZE, GeoParquet};
+use pilum_parquet::{Codec, GeoParquet};
 use pilum_table::{Draft, Schema};
 
 use crate::cluster;
@@ -16,7 +16,7 @@ const PAGE_SIZES: std::ops::RangeInclusive<usize> = 64..=256 << 20;
 /// A dataset's config, as values.
 #[derive(Debug, Clone)]
 pub(crate) struct Config {
-    pub page_size: usize,
+    pub page_size: Option<usize>,
     pub codec: Codec,
     pub geoparquet: GeoParquet,
     pub cluster_by: Vec<String>,
@@ -29,7 +29,7 @@ impl Config {
     /// that this one does not know is passed over.
     pub fn of(stored: &BTreeMap<String, String>) -> Self {
         let mut config = Self {
-            page_size: DEFAULT_PAGE_SIZE,
+            page_size: None,
             codec: Codec::default(),
             geoparquet: GeoParquet::default(),
             cluster_by: Vec::new(),
@@ -50,7 +50,7 @@ impl Config {
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let refused = |remedy: &str| Error::invalid(format!("the config's {key} cannot be {value:?}; {remedy}"));
         match key {
-            "page_size" => self.page_size = check_page_size(units::bytes(value).map_err(refused)?)?,
+            "page_size" => self.page_size = Some(check_page_size(units::bytes(value).map_err(refused)?)?),
             "compression" => {
                 let codecs =
                     [("auto", Codec::Auto), ("zstd", Codec::Zstd), ("snappy", Codec::Snappy), ("none", Codec::None)];

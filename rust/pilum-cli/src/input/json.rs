@@ -7,8 +7,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::json::reader::{ReaderBuilder, infer_json_schema_from_iterator};
-use pilum::{Error, Result};
-use pilum_core::types::{item_type, with_type};
+use pilum::{Error, Result, cast_without_loss};
+use pilum_core::types::{item_type, map_type, with_type};
 use serde_json::Value;
 
 use super::{each, named, unreadable};
@@ -81,28 +81,39 @@ pub(super) fn read(input: Input, sources: Vec<String>, existing: Option<SchemaRe
         }
     }
     let schema = input.with_given_types(&Schema::new(fields), existing.as_ref())?;
-    // Arrow's reader would cut fractions off to fit these types, so they go by way of text, as in CSV.
-    let is_exact = |field: &Field| field.data_type().is_integer() || field.data_type().is_decimal();
-    let as_read = schema
-        .fields()
-        .iter()
-        .map(|field| if is_exact(field) { with_type(field, DataType::Utf8) } else { Field::clone(field) });
+    let as_read = schema.fields().iter().map(|field| with_type(field, read_as(field.data_type())));
     let (as_read, input) = (Arc::new(Schema::new(Vec::from_iter(as_read))), Arc::new(input));
     Ok(each(schema.clone(), Some(rows), sources, move |path| {
-        let batches =
-            named(ReaderBuilder::new(as_read.clone()).with_coerce_primitive(true).build(input.text(path)?)?, path);
-        let (input, schema, path) = (input.clone(), schema.clone(), path.to_owned());
+        let reader = ReaderBuilder::new(as_read.clone()).with_coerce_primitive(true).build(input.text(path)?)?;
+        let (batches, input, schema, path) = (named(reader, path), input.clone(), schema.clone(), path.to_owned());
         Ok(Box::new(batches.map(move |batch| {
-            let convert = |(array, field): (&ArrayRef, &Arc<Field>)| match is_exact(field) {
-                true => input
-                    .convert(array.as_string(), field.data_type())
-                    .map_err(|cause| unreadable(&path, format!("in column {:?}, {cause}", field.name()))),
-                false => Ok(array.clone()),
+            let convert = |(array, field): (&ArrayRef, &Arc<Field>)| {
+                let values = converted(&input, array, field.data_type());
+                values.map_err(|cause| unreadable(&path, format!("in column {:?}, {cause}", field.name())))
             };
-            Ok(RecordBatch::try_new(
-                schema.clone(),
-                batch?.columns().iter().zip(schema.fields()).map(convert).collect::<Result<_>>()?,
-            )?)
+            let columns = batch?.columns().iter().zip(schema.fields()).map(convert).collect::<Result<_>>()?;
+            Ok(RecordBatch::try_new(schema.clone(), columns)?)
         })))
     }))
+}
+
+/// Arrow's reader would cut values to fit most types, so those are read as text or as doubles, at any depth.
+fn read_as(data_type: &DataType) -> DataType {
+    map_type(data_type, &|inner| match inner {
+        _ if inner.is_floating() => DataType::Float64,
+        DataType::Duration(_) | DataType::Interval(_) => inner,
+        _ if inner.is_numeric() || inner.is_temporal() => DataType::Utf8,
+        _ => inner,
+    })
+}
+
+fn converted(input: &Input, read: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, String> {
+    let cast = |array: &ArrayRef| cast_without_loss(array, wanted).map_err(|cause| cause.to_string());
+    match read.as_string_opt() {
+        _ if read.data_type() == wanted => Ok(read.clone()),
+        Some(texts) if wanted.is_numeric() => input.convert(texts, wanted),
+        // A time may be given as a count of its unit.
+        Some(_) => cast_without_loss(read, &DataType::Int64).map_or_else(|_| cast(read), |counts| cast(&counts)),
+        None => cast(read),
+    }
 }

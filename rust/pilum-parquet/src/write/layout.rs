@@ -16,7 +16,7 @@ use pilum_core::size::unpacked_bytes;
 
 use super::chunk::{EncodedChunk, PageCatcher};
 use super::geometry::as_bytes;
-use super::{Codec, WriteOptions};
+use super::{Codec, DEFAULT_PAGE_SIZE, WriteOptions};
 
 const SAMPLE_ROWS: usize = 4096;
 const SAMPLE_BYTES: usize = 256 << 10;
@@ -36,6 +36,9 @@ const DELTA_NUMBER_SHARE: f64 = 0.8;
 const DICTIONARY_SHARE: f64 = 0.9;
 /// A dictionary's pages need no decompressing, so it may take this much more room than a way that does.
 const DICTIONARY_OVER_COMPRESSED: f64 = 1.5;
+/// Zstandard is asked for to save room, so a leaf then gets pages of this size if they leave at most this share.
+const LONG_PAGE_SIZE: usize = 16 << 10;
+const LONG_PAGE_SHARE: f64 = 0.93;
 /// Below this there is too little to save.
 const COMPRESSED_LEAST_BYTES_PER_ROW: f64 = 0.5;
 
@@ -45,6 +48,7 @@ struct Layout {
     dictionary: bool,
     encoding: Encoding,
     codec: Compression,
+    page_size: usize,
     /// What the sample took without compression; it sets the rows of a page.
     bytes_per_row: f64,
     values_per_row: f64,
@@ -74,7 +78,7 @@ pub(super) fn encode(field: &FieldRef, array: &ArrayRef, options: &WriteOptions)
         Codec::Snappy => Some(Compression::SNAPPY),
         Codec::None => Some(Compression::UNCOMPRESSED),
     };
-    let column = Column { field, leaves, page_size: options.page_size, codec };
+    let column = Column { field, leaves, page_size: options.page_size.unwrap_or(DEFAULT_PAGE_SIZE), codec };
     let sample = sample(array)?;
 
     let tried = codec.unwrap_or(Compression::ZSTD(ZstdLevel::try_new(1)?));
@@ -95,6 +99,9 @@ pub(super) fn encode(field: &FieldRef, array: &ArrayRef, options: &WriteOptions)
     let encode = |layouts: &[Layout]| {
         let mut layouts = at_the_mean_length(layouts, &sample, array);
         layouts.iter_mut().for_each(|layout| layout.codec = column.codec.unwrap_or(layout.codec));
+        if options.codec == Codec::Zstd && options.page_size.is_none() {
+            column.lengthen_pages(&sample, &mut layouts)?;
+        }
         column.encode(array, &layouts)
     };
     let chunks = encode(&layouts)?;
@@ -185,7 +192,14 @@ impl Column<'_> {
     ) -> Result<Vec<Trial>> {
         let rows = sample.len() as f64;
         let layouts: Vec<_> = (0..self.leaves.num_columns())
-            .map(|leaf| Layout { dictionary, encoding: encoding(leaf), codec, bytes_per_row: 0.0, values_per_row: 1.0 })
+            .map(|leaf| Layout {
+                dictionary,
+                encoding: encoding(leaf),
+                codec,
+                page_size: self.page_size,
+                bytes_per_row: 0.0,
+                values_per_row: 1.0,
+            })
             .collect();
         let measure = |(chunk, layout): (EncodedChunk, &Layout)| {
             let chunk = &chunk.closed.metadata;
@@ -201,12 +215,26 @@ impl Column<'_> {
                 dictionary: dictionary_size > 0.0 && !fell_back(chunk),
                 encoding: layout.encoding,
                 codec: if pays { codec } else { Compression::UNCOMPRESSED },
+                page_size: layout.page_size,
                 bytes_per_row: plain / rows,
                 values_per_row: chunk.num_values() as f64 / rows,
             };
             Trial { layout, size: if pays { packed } else { plain }, dictionary_size }
         };
         Ok(self.encode(sample, &layouts)?.into_iter().zip(&layouts).map(measure).collect())
+    }
+
+    /// Gives longer pages to the leaves that those compress much better.
+    fn lengthen_pages(&self, sample: &ArrayRef, layouts: &mut [Layout]) -> Result<()> {
+        let longer = Vec::from_iter(layouts.iter().map(|layout| Layout { page_size: LONG_PAGE_SIZE, ..*layout }));
+        let (short, long) = (self.encode(sample, layouts)?, self.encode(sample, &longer)?);
+        let size = |chunk: &EncodedChunk| chunk.closed.metadata.compressed_size() as f64;
+        for ((layout, short), long) in layouts.iter_mut().zip(&short).zip(&long) {
+            if size(long) <= size(short) * LONG_PAGE_SHARE {
+                layout.page_size = LONG_PAGE_SIZE;
+            }
+        }
+        Ok(())
     }
 
     fn encode(&self, array: &ArrayRef, layouts: &[Layout]) -> Result<Vec<EncodedChunk>> {
@@ -231,14 +259,13 @@ impl Column<'_> {
 
     fn properties(&self, layouts: &[Layout]) -> WriterProperties {
         let mut properties = WriterProperties::builder()
-            .set_data_page_size_limit(self.page_size)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_column_index_truncate_length(Some(PAGE_BOUND_BYTES));
         let mut batch = 1024;
         for (leaf, layout) in self.leaves.columns().iter().zip(layouts) {
             // The writer looks at a page's size only between batches, so a page is ended by its rows, in a whole
             // number of batches. Counting a byte for each row keeps pages of tiny values quick to decode.
-            let rows = (self.page_size as f64 / layout.bytes_per_row.max(1.0)) as usize;
+            let rows = (layout.page_size as f64 / layout.bytes_per_row.max(1.0)) as usize;
             let rows = if rows < 8 { rows.max(1) } else { rows / 4 * 4 };
             let values = (rows as f64 * layout.values_per_row) as usize;
             batch = batch.min(if layout.bytes_per_row > 0.0 { (values / 4).max(1) } else { 64 });
@@ -246,6 +273,7 @@ impl Column<'_> {
                 .set_column_dictionary_enabled(leaf.path().clone(), layout.dictionary)
                 .set_column_encoding(leaf.path().clone(), layout.encoding)
                 .set_column_compression(leaf.path().clone(), layout.codec)
+                .set_column_data_page_size_limit(leaf.path().clone(), layout.page_size)
                 .set_column_data_page_row_count_limit(leaf.path().clone(), rows);
         }
         properties.set_write_batch_size(batch).build()

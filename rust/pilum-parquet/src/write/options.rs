@@ -6,8 +6,8 @@ pub const DEFAULT_PAGE_SIZE: usize = 4096;
 /// How one file is written.
 #[derive(Debug, Clone)]
 pub struct WriteOptions {
-    /// The bytes that a page aims for.
-    pub page_size: usize,
+    /// The bytes that a page aims for. By default the writer chooses for each column.
+    pub page_size: Option<usize>,
     /// How pages are compressed.
     pub codec: Codec,
     /// How geometries are marked.
@@ -21,7 +21,7 @@ pub struct WriteOptions {
 impl Default for WriteOptions {
     fn default() -> Self {
         Self {
-            page_size: DEFAULT_PAGE_SIZE,
+            page_size: None,
             codec: Codec::Auto,
             geoparquet: GeoParquet::V1_1,
             field_ids: None,

@@ -65,7 +65,7 @@ async fn check(reader: &Reader, array: &ArrayRef, rows: &RowRanges) -> u64 {
     let counters = Counters::default();
     let read = reader.read(rows, &[0], &counters).await.unwrap();
     let wanted = filter(array, &BooleanArray::new(rows.to_mask(0..array.len() as u64), None)).unwrap();
-    assert!(&read[0] == &wanted, "{rows:?}");
+    assert!(*read[0] == *wanted, "{rows:?}");
     counters.get().data_bytes
 }
 

@@ -15,8 +15,12 @@ const ROWS: usize = 40_000;
 /// The first chunk that the writer makes of `array`, and the sizes of its pages.
 async fn written(array: impl Array + 'static, page_size: usize) -> (ColumnChunkMetaData, Vec<i32>) {
     let (location, batch) = (new_location(), RecordBatch::try_from_iter([("x", Arc::new(array) as ArrayRef)]).unwrap());
-    let mut writer =
-        Writer::new(location.clone(), batch.schema(), WriteOptions { page_size, ..Default::default() }).unwrap();
+    let mut writer = Writer::new(
+        location.clone(),
+        batch.schema(),
+        WriteOptions { page_size: Some(page_size), ..Default::default() },
+    )
+    .unwrap();
     writer.write(batch).await.unwrap();
     writer.finish().await.unwrap();
     let file = location.get().await.unwrap().unwrap();

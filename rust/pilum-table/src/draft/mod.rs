@@ -91,7 +91,7 @@ impl Snapshot {
     /// The version after this one that has the rows, columns, indexes and metadata of `old`.
     pub fn restored(&self, old: &Self) -> Result<Draft> {
         old.check_writable()?;
-        let mut draft = old.next("restore");
+        let mut draft = old.next(Header::RESTORE);
         draft.changes.replaced = true;
         draft.snapshot.config = self.config.clone();
         draft.snapshot.receipts = self.receipts.clone();

@@ -7,7 +7,7 @@ use pilum_core::{Error, Result};
 use pilum_table::{Draft, Schema, Snapshot};
 
 use super::values::{NewColumns, Values};
-use super::written::WrittenColumns;
+use super::written::{Padding, WrittenColumns};
 use crate::snapshot::OpenSnapshot;
 use crate::transaction::{Change, Transaction};
 use crate::{Dataset, Warning, geometry};
@@ -83,7 +83,7 @@ fn start(base: &Arc<Snapshot>, given: SchemaRef) -> Result<WrittenColumns> {
         return Err(Error::invalid("give at least one column to add, and a name for each"));
     }
     let nullable = given.fields().iter().map(|field| Field::clone(field).with_nullable(true));
-    let written = WrittenColumns::new(base, Arc::new(ArrowSchema::new(Vec::from_iter(nullable))))?;
+    let written = WrittenColumns::new(base, Arc::new(ArrowSchema::new(Vec::from_iter(nullable))), Padding::Null)?;
     joined(&base.schema, &written.schema())?;
     Ok(written)
 }

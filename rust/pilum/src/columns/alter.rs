@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema as ArrowSchema};
 use pilum_core::geo::GeoMetadata;
 use pilum_core::types::{plain_type, widens};
 use pilum_core::{Error, FieldNode, Result};
-use pilum_table::{Draft, FieldId, Index, NewSegments, Schema};
+use pilum_table::{Draft, FieldId, Header, Index, NewSegments, Schema};
 
 use super::recast::recast;
 use super::written::WrittenColumns;
@@ -66,7 +66,7 @@ impl Alteration {
 impl Dataset {
     /// Renames columns, or changes their types. Their indexes follow.
     pub async fn alter_columns(&mut self, alterations: impl IntoIterator<Item = Alteration>) -> Result<()> {
-        self.commit(&mut Alter::new("alter_columns", alterations)).await
+        self.commit(&mut Alter::new(Header::ALTER_COLUMNS, alterations)).await
     }
 
     /// Removes columns or struct fields, and their indexes. Their bytes stay on disk until a compaction and a cleanup.

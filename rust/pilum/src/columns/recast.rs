@@ -10,7 +10,7 @@ use pilum_core::{Error, Result};
 use pilum_table::{Draft, FieldId, Index, IndexDefinition, Schema};
 
 use super::values::NewColumns;
-use super::written::WrittenColumns;
+use super::written::{Padding, WrittenColumns};
 use crate::fit::{Purpose, fit_values};
 use crate::snapshot::OpenSnapshot;
 use crate::transaction::Transaction;
@@ -31,13 +31,13 @@ pub(super) async fn recast(
     let keys = Vec::from_iter(primary_key::fields_of(latest).into_iter().filter_map(|id| old.node(id)).map(root_of));
 
     let columns = Vec::from_iter(roots.iter().map(|&root| retyped(old, root, types)));
-    let purposes = roots.iter().map(|root| if keys.contains(root) { Purpose::Key } else { Purpose::Replace });
+    let purposes = roots.iter().map(|root| if keys.contains(root) { Purpose::Key } else { Purpose::Narrow });
     let columns = Arc::new(ArrowSchema::new(columns));
     let mut values = converting(columns.clone(), purposes.collect()).into_values().await?;
 
     let mut files = match written.take().filter(|files| files.fit(latest)) {
         Some(files) => files,
-        None => WrittenColumns::new(&latest.stored, columns)?,
+        None => WrittenColumns::new(&latest.stored, columns, Padding::LiveValue)?,
     };
     files.extend(transaction, latest, &mut values).await?;
     let new = files.schema();

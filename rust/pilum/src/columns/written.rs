@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use pilum_core::store::Counters;
 use pilum_core::{Error, Result, RowRanges};
 use pilum_table::{Draft, Fragment, FragmentId, Schema, Snapshot};
@@ -25,8 +25,17 @@ pub(super) struct WrittenColumns {
     /// The version whose columns they were computed from, and whose ids they follow.
     base: Arc<Snapshot>,
     schema: Arc<Schema>,
+    padding: Padding,
     categories: Recorder,
     parts: HashMap<FragmentId, Part>,
+}
+
+/// What stands in the deleted rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Padding {
+    Null,
+    /// The value of a live row, so that a column with no nulls gets none.
+    LiveValue,
 }
 
 /// The new columns of one fragment.
@@ -39,10 +48,11 @@ struct Part {
 }
 
 impl WrittenColumns {
-    pub fn new(base: &Arc<Snapshot>, columns: SchemaRef) -> Result<Self> {
+    pub fn new(base: &Arc<Snapshot>, columns: SchemaRef, padding: Padding) -> Result<Self> {
         let schema = new_schema(columns, base.next_field_id())?;
         Ok(Self {
             base: base.clone(),
+            padding,
             categories: Recorder::new(&schema),
             schema: Arc::new(schema),
             parts: HashMap::new(),
@@ -112,7 +122,7 @@ impl WrittenColumns {
                 let last = left.at_positions(&(0..batch.num_rows() as u64).into()).span().end;
                 left = left.within(last..fragment.rows);
                 let end = if left.is_empty() { fragment.rows } else { last };
-                write_spread(&batch, &self.schema, &live, written..end, &mut files).await?;
+                write_spread(&batch, self.padding, &live, written..end, &mut files).await?;
                 written = end;
                 transaction.settings.reporter.report("computing rows", done, Some(total));
             }
@@ -127,7 +137,7 @@ impl WrittenColumns {
 /// Writes the rows `window` of a fragment: those of `batch` where it is `live`, and padding between.
 async fn write_spread(
     batch: &RecordBatch,
-    schema: &Schema,
+    padding: Padding,
     live: &RowRanges,
     window: std::ops::Range<u64>,
     files: &mut Files<'_>,
@@ -138,13 +148,9 @@ async fn write_spread(
     let mut next = 0..;
     for start in window.clone().step_by(WINDOW_ROWS as usize) {
         let mask = live.to_mask(start..window.end.min(start + WINDOW_ROWS));
-        let places: UInt32Array = mask.iter().map(|is_live| if is_live { next.next() } else { None }).collect();
-        // A column that may not be null is padded with the batch's first value.
-        let padded = UInt32Array::from_iter_values(places.iter().map(Option::unwrap_or_default));
-        let spread = |(array, field): (&ArrayRef, &FieldRef)| {
-            take(array, if field.is_nullable() { &places } else { &padded }, None).map(|array| ("", array))
-        };
-        let columns = batch.columns().iter().zip(schema.arrow().fields()).map(spread);
+        let of_deleted = (padding == Padding::LiveValue).then_some(0);
+        let places: UInt32Array = mask.iter().map(|is_live| if is_live { next.next() } else { of_deleted }).collect();
+        let columns = batch.columns().iter().map(|array| take(array, &places, None).map(|array| ("", array)));
         files.write(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>, _>>()?)?).await?;
     }
     Ok(())

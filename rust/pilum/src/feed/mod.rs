@@ -16,7 +16,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use pilum_core::types::conform;
 use pilum_core::{Budget, Error, Result};
 use pilum_planner::Columns;
-use pilum_table::{Snapshot, Table};
+use pilum_table::{Header, Snapshot, Table};
 
 use self::images::Images;
 use self::pairs::{ChangeType, Changed};
@@ -171,6 +171,10 @@ impl Feed {
 
     /// The changes that made `after` of `before`.
     async fn of_commit(self: &Arc<Self>, before: Option<&Snapshot>, after: &Snapshot) -> Result<BatchStream> {
+        // A cast writes a column again, but with the values that it had.
+        if after.header.operation == Header::ALTER_COLUMNS {
+            return Ok(futures::stream::empty().boxed());
+        }
         for snapshot in Vec::from_iter(before.into_iter().chain([after])) {
             self.viewer.trace_back_to(snapshot).await?;
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use pilum_core::types::{same_values, widens};
 use pilum_core::{Error, FieldNode, Result};
-use pilum_table::{FieldId, Schema, Snapshot, Table};
+use pilum_table::{FieldId, Header, Schema, Snapshot, Table};
 
 use crate::primary_key;
 use crate::snapshot::OpenSnapshot;
@@ -18,8 +18,8 @@ pub(super) struct Viewer {
     /// The columns of that version's primary key.
     key: Vec<usize>,
     last: Arc<Snapshot>,
-    /// An overwrite gives every column a new id. For the version before each, the ids that the columns had until then.
-    earlier_ids: OnceLock<BTreeMap<u64, Vec<Option<FieldId>>>>,
+    /// An overwrite or a cast gives columns new ids. For the version before each, the ids that they had until then.
+    earlier_ids: OnceLock<BTreeMap<u64, Vec<FieldId>>>,
 }
 
 /// The fragments of one version, under the feed's schema with that version's ids.
@@ -44,24 +44,21 @@ impl Viewer {
         &self.schema
     }
 
-    /// Follows the columns back to `snapshot`, by their names across each overwrite. Earlier versions must come first.
+    /// Follows the columns back to `snapshot`, across each commit that gave them new ids. Earlier versions must come first.
     pub async fn trace_back_to(&self, snapshot: &Snapshot) -> Result<()> {
-        if shares_ids(&self.schema, &snapshot.schema) || self.earlier_ids.get().is_some() {
+        let has_all = self.schema.ids().iter().all(|&id| snapshot.schema.node(id).is_some());
+        if has_all || self.earlier_ids.get().is_some() {
             return Ok(());
         }
         let (mut later, mut found) = (self.last.clone(), BTreeMap::new());
-        let mut ids = Vec::from_iter(self.schema.ids().iter().copied().map(Some));
+        let mut ids = self.schema.ids().to_vec();
         for version in (snapshot.version()..self.last.version()).rev() {
             let earlier = self.table.version(version).await?;
-            if !shares_ids(&earlier.schema, &later.schema) {
-                let by_name = |id: FieldId| {
-                    let name = &later.schema.fields()[later.schema.node(id)?].name;
-                    Some(earlier.schema.ids()[earlier.schema.fields().named(name)?])
-                };
-                ids = match shares_ids(&self.schema, &earlier.schema) {
-                    true => self.schema.ids().iter().copied().map(Some).collect(),
-                    false => ids.into_iter().map(|id| id.and_then(by_name)).collect(),
-                };
+            if earlier.schema.ids() != later.schema.ids() {
+                for (id, &own) in ids.iter_mut().zip(self.schema.ids()) {
+                    let mut known = [own, *id].into_iter().filter(|&id| earlier.schema.node(id).is_some());
+                    *id = known.next().or_else(|| former_id(*id, &earlier, &later)).unwrap_or(*id);
+                }
                 found.insert(version, ids.clone());
             }
             later = earlier;
@@ -72,12 +69,12 @@ impl Viewer {
 
     /// The field of `snapshot` that each column of the feed is, if any is.
     fn fields_in(&self, snapshot: &Snapshot) -> Vec<Option<FieldId>> {
-        let if_held = |id: FieldId| snapshot.schema.node(id).map(|_| id);
         let earlier = self.earlier_ids.get().and_then(|by_version| by_version.range(snapshot.version()..).next());
-        match earlier.filter(|_| !shares_ids(&self.schema, &snapshot.schema)) {
-            Some((_, ids)) => ids.iter().map(|id| id.and_then(if_held)).collect(),
-            None => self.schema.ids().iter().copied().map(if_held).collect(),
-        }
+        let traced = earlier.map_or(self.schema.ids(), |(_, ids)| ids);
+        let held = |(&own, &traced): (&FieldId, &FieldId)| {
+            [own, traced].into_iter().find(|&id| snapshot.schema.node(id).is_some())
+        };
+        self.schema.ids().iter().zip(traced).map(held).collect()
     }
 
     /// The columns that identify a row in both versions; none unless they are the primary key of both.
@@ -129,8 +126,18 @@ impl Viewer {
     }
 }
 
-fn shares_ids(a: &Schema, b: &Schema) -> bool {
-    a.ids().iter().any(|&id| b.node(id).is_some())
+/// The field of `earlier` whose place the field `id` took in the next version, which is `later`.
+fn former_id(id: FieldId, earlier: &Snapshot, later: &Snapshot) -> Option<FieldId> {
+    let (node, operation) = (later.schema.node(id)?, &later.header.operation);
+    let is_overwrite = later.schema.ids().iter().all(|&id| earlier.schema.node(id).is_none());
+    let former = match &operation[..] {
+        Header::ALTER_COLUMNS => node,
+        _ if is_overwrite || operation == Header::RESTORE => {
+            earlier.schema.fields().named(&later.schema.fields()[node].name)?
+        }
+        _ => return None,
+    };
+    earlier.schema.ids().get(former).copied()
 }
 
 fn holds(wanted: &FieldNode, given: &FieldNode) -> bool {

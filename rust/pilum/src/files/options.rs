@@ -42,7 +42,7 @@ pub(crate) struct FileOptions {
 impl FileOptions {
     pub fn new(config: &Config, schema: &Schema, sizes: FileSizes) -> Self {
         let parquet = WriteOptions {
-            page_size: sizes.page.unwrap_or(config.page_size),
+            page_size: sizes.page.or(config.page_size),
             codec: config.codec,
             geoparquet: config.geoparquet,
             field_ids: Some(schema.ids().to_vec()),

@@ -75,20 +75,34 @@ fn from_ticks(numbers: &ArrayRef, to: &DataType) -> Converted {
 fn parsed(texts: &ArrayRef, to: &DataType) -> Converted {
     use DataType::*;
     let texts = cast(texts, &Utf8View)?;
+    let each = || texts.as_string_view().iter().flatten().map(str::trim);
     let digits_kept = match to {
-        Date32 | Date64 => {
-            return convert(&parsed(&texts, &Timestamp(TimeUnit::Microsecond, None))?, to, Purpose::Cast);
+        Date32 | Date64 => return parsed_dates(&texts, to),
+        // Arrow would take a number for a count of the unit, and a leap second for the end of the day.
+        Time32(_) | Time64(_) if each().any(|text| !text.contains(':') || text.contains(":60")) => {
+            return Err(Misfit(None));
         }
         Timestamp(unit, _) | Time32(unit) | Time64(unit) => Some(ticks_per_second(*unit).ilog10().into()),
         _ => scale(to).filter(|_| to.is_decimal()).map(i64::from),
     };
 
     let converted = rounded(&texts, to)?;
-    if digits_kept.is_some_and(|kept| texts.as_string_view().iter().flatten().any(|text| fraction_digits(text) > kept))
-    {
+    if digits_kept.is_some_and(|kept| each().any(|text| fraction_digits(text) > kept)) {
         return Err(Misfit(Some("it would be rounded")));
     }
     Ok(converted)
+}
+
+/// `texts` are views.
+fn parsed_dates(texts: &ArrayRef, to: &DataType) -> Converted {
+    let dates = convert(&parsed(texts, &DataType::Timestamp(TimeUnit::Microsecond, None))?, to, Purpose::Cast)?;
+    let days = cast(&cast(&dates, &DataType::Date32)?, &DataType::Utf8View)?;
+    let mut pairs = texts.as_string_view().iter().flatten().zip(days.as_string_view().iter().flatten());
+    if pairs.all(|(text, day)| text.trim().starts_with(day)) {
+        Ok(dates)
+    } else {
+        Err(Misfit(Some("in UTC it is another day")))
+    }
 }
 
 /// How many digits after the point a number or a time needs.

@@ -12,17 +12,28 @@ pub(crate) enum Purpose {
     Append,
     /// Values that take the place of stored ones. A struct must have all its fields, or those would be lost.
     Replace,
+    /// The stored values of a column that gets another type.
+    Narrow,
     /// A key. It is never rounded, since it would then match another row.
     Key,
     /// A type that the user has asked for, so a value may also [change its kind](super::kinds).
     Cast,
-    /// The result of an update's SQL. As in SQL, text is parsed, and decimals and times round too.
+    /// The result of an update's SQL. As in SQL, text is parsed, decimals round too, and times are cut.
     Update,
 }
 
 impl Purpose {
     pub(super) fn fills_fields(self) -> bool {
         matches!(self, Self::Append | Self::Cast)
+    }
+
+    /// What the user can do about values of another kind.
+    pub(super) fn remedy(self) -> &'static str {
+        match self {
+            Self::Cast => "",
+            Self::Narrow => "; add a column with a CAST, and drop this one",
+            _ => "; cast it first",
+        }
     }
 
     /// Whether a scalar of `from` may become one of `to` directly, if its value fits.

@@ -1,6 +1,8 @@
 //! Converts values that hold no others to another type of their kind, and checks that they are what they were.
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeStringArray};
 use arrow::compute::filter;
 use arrow::datatypes::{DataType, Float64Type};
 use pilum_core::types::widens;
@@ -33,7 +35,7 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType, purpose: Purpose) -> Conv
 
     let mut changed = differing(array, &by_digits(&converted, from)?)?;
     if from.is_decimal() && to.is_floating() && !changed.is_empty() {
-        // A float such as 2^70 has more digits than are printed.
+        // A decimal may have more of a float's digits than are printed.
         changed = differing(&changed, &cast(&by_digits(&changed, to)?, from)?)?;
     }
     if changed.is_empty() { Ok(converted) } else { Err(Misfit(Some(loss(from, to)))) }
@@ -74,16 +76,28 @@ fn infinities(array: &ArrayRef) -> Result<usize, Misfit> {
     Ok(doubles.as_primitive::<Float64Type>().iter().flatten().filter(|value| value.is_infinite()).count())
 }
 
-/// A cast in which a float stands for the digits that it is printed with: 0.1 is a tenth.
+/// A cast in which a float with a fraction stands for the digits that it is printed with: 0.1 is a tenth.
 fn by_digits(array: &ArrayRef, to: &DataType) -> Converted {
     let from = array.data_type();
     let between = match (from, to) {
-        _ if from.is_floating() && to.is_decimal() || from.is_decimal() && to.is_floating() => DataType::Utf8View,
+        _ if from.is_floating() && to.is_decimal() => return Ok(cast(&digits_of(array)?, to)?),
+        _ if from.is_decimal() && to.is_floating() => DataType::Utf8View,
         // Arrow has no cast between views and bytes of a fixed size.
         (DataType::BinaryView, _) | (_, DataType::BinaryView) => DataType::LargeBinary,
         _ => return Ok(cast(array, to)?),
     };
     Ok(cast(&cast(array, &between)?, to)?)
+}
+
+/// A large whole float is printed with fewer digits than it has, so those are spelled out.
+fn digits_of(floats: &ArrayRef) -> Converted {
+    let (printed, doubles) = (cast(floats, &DataType::LargeUtf8)?, cast(floats, &DataType::Float64)?);
+    let digits = |(text, value): (Option<&str>, Option<f64>)| match value? {
+        whole if whole.fract() == 0.0 => Some(format!("{whole:.0}")),
+        _ => text.map(String::from),
+    };
+    let pairs = printed.as_string::<i64>().iter().zip(doubles.as_primitive::<Float64Type>());
+    Ok(Arc::new(LargeStringArray::from_iter(pairs.map(digits))))
 }
 
 /// The values of `given` that are not the same in `returned`, which has its type.

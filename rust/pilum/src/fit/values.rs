@@ -77,8 +77,13 @@ fn fit_maps(maps: &MapArray, entries: &FieldRef, purpose: Purpose) -> Result<Arr
     // A slice still holds the entries of the whole.
     let maps = take(maps, &UInt64Array::from_iter_values(0..maps.len() as u64), None)?;
     let maps = maps.as_map();
+    let of_keys = if maps.keys().data_type().is_floating() && wanted[0].data_type().is_floating() {
+        Purpose::Key
+    } else {
+        purpose
+    };
     let (keys, values) =
-        (fit(maps.keys(), wanted[0].data_type(), purpose)?, fit(maps.values(), wanted[1].data_type(), purpose)?);
+        (fit(maps.keys(), wanted[0].data_type(), of_keys)?, fit(maps.values(), wanted[1].data_type(), purpose)?);
 
     let key = Arc::new(Field::new(wanted[0].name(), keys.data_type().clone(), false));
     let fields = Fields::from([key, nullable(wanted[1].name(), values.data_type())]);
@@ -151,7 +156,7 @@ fn fit_scalars(array: &ArrayRef, to: &DataType, purpose: Purpose) -> Result<Arra
         Some(Err(misfit)) => misfit,
         None => {
             let row = array.logical_nulls().and_then(|nulls| nulls.valid_indices().next()).unwrap_or(0);
-            let remedy = if purpose == Purpose::Cast { "" } else { "; cast it first" };
+            let remedy = purpose.remedy();
             return Err(Error::invalid(format!("it is {from}, not {to}, as in {}{remedy}", shown(array, row))));
         }
     };

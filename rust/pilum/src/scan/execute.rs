@@ -41,7 +41,7 @@ struct Execution {
 pub(super) fn stream(plan: Arc<Plan>, declared_types: bool) -> BatchStream {
     let execution = Execution {
         declared_types,
-        selector: Selector::new(&plan),
+        selector: Selector::resume(&plan),
         pieces: VecDeque::new(),
         running: VecDeque::new(),
         finished_jobs: 0,

@@ -11,7 +11,7 @@ use super::select::Selector;
 use super::{Addresses, Plan};
 
 pub(super) async fn find(plan: &Arc<Plan>) -> Result<Addresses> {
-    let mut selector = Selector::new(plan);
+    let mut selector = Selector::resume(plan);
     let mut found = Addresses::new();
     // Each task gives the passing rows of a piece, after the place of its fragment among those found.
     let mut running = VecDeque::new();

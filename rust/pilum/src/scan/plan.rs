@@ -1,6 +1,6 @@
 //! One run of a scan: validated, with its fragments found and its indexes searched.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -14,6 +14,7 @@ use super::output::Output;
 use super::rank::Rank;
 use super::request::{Scope, Skipping, Window};
 use super::search::{self, Decision, Searched};
+use super::select::Selector;
 use super::stored::StoredColumns;
 use super::{Addresses, BatchStream, Scan, execute, row_count, walk};
 use crate::snapshot::OpenSnapshot;
@@ -25,6 +26,8 @@ pub(super) struct Plan {
     pub skipping: Skipping,
     /// What indexes found.
     pub searched: Vec<Searched>,
+    /// The pruning that showed a scan to cost less than any index, for that scan to go on from.
+    pub priced: Mutex<Option<Selector>>,
     /// With either of these, it searches nothing itself, and runs as further plans that have neither.
     pub order: Option<Order>,
     pub rank: Option<Arc<Rank>>,
@@ -116,6 +119,7 @@ impl Plan {
             filter,
             skipping: scan.skipping.clone(),
             searched: Vec::new(),
+            priced: Mutex::default(),
             order,
             rank,
             window,
@@ -133,6 +137,7 @@ impl Plan {
             filter,
             skipping: self.skipping.clone(),
             searched: Vec::new(),
+            priced: Mutex::default(),
             order: None,
             rank: None,
             window: Window::default(),

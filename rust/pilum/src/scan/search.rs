@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use futures::FutureExt;
 use futures::future::try_join_all;
@@ -129,12 +129,16 @@ pub(super) async fn choose(plan: &Plan) -> Result<(Choice<'_>, Vec<(Probe, Vec<E
         choice.record(probe, &segments);
         estimates.insert(probe, segments);
     }
-    let scan_rows = match choice.scan_rows_wanted().filter(|_| plan.skipping.use_stats && plan.skipping.prices_by_stats)
-    {
-        Some(enough) => Some(rows_to_check(plan, enough).boxed().await?),
-        None => None,
+    let may_price = plan.skipping.use_stats && plan.skipping.prices_by_stats;
+    let (scan_rows, priced) = match choice.scan_rows_wanted().filter(|_| may_price) {
+        Some(enough) => Selector::price(plan, enough).boxed().await.map(|(rows, priced)| (Some(rows), priced))?,
+        None => (None, None),
     };
-    let chosen = choice.decide(scan_rows).iter().filter_map(|probe| estimates.remove_entry(probe)).collect();
+
+    let chosen = Vec::from_iter(choice.decide(scan_rows).iter().filter_map(|probe| estimates.remove_entry(probe)));
+    if chosen.is_empty() {
+        *plan.priced.lock().unwrap_or_else(PoisonError::into_inner) = priced;
+    }
     Ok((choice, chosen))
 }
 
@@ -150,18 +154,6 @@ pub(super) async fn decide(plan: &Plan) -> Result<Decision> {
         estimates,
     };
     Ok(Decision { chosen: probes.into_iter().map(chosen).collect(), estimated_rows: choice.estimated_rows() })
-}
-
-/// How many rows a scan would have to check after pruning; all of them, once the count passes `enough`.
-async fn rows_to_check(plan: &Plan, enough: u64) -> Result<u64> {
-    let (mut selector, mut rows) = (Selector::new(plan), 0);
-    while let Some((_, selection)) = selector.next(plan).await? {
-        rows += selection.unsure.iter().map(|unsure| unsure.row_count()).max().unwrap_or(0);
-        if rows > enough {
-            return Ok(plan.input.rows);
-        }
-    }
-    Ok(rows)
 }
 
 pub(super) async fn search(plan: &Plan, decision: Decision) -> Result<Vec<Searched>> {

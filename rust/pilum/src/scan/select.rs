@@ -2,7 +2,7 @@
 //! of row groups and of pages. It goes down a level only where that can pay.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use futures::FutureExt;
 use futures::future::try_join_all;
@@ -20,6 +20,9 @@ const NARROW_ROWS: u64 = 8192;
 
 /// On an object store, this many fragments are opened and pruned at once.
 const REMOTE_FRAGMENTS: usize = 32;
+
+/// The pricing of a scan keeps at most this many pruned fragments for the scan itself.
+const MOST_KEPT: usize = 256;
 
 /// Goes through the fragments of a plan.
 pub(super) struct Selector {
@@ -59,8 +62,34 @@ pub(super) async fn possible_rows(plan: &Plan) -> Result<Vec<Possible>> {
 }
 
 impl Selector {
-    pub fn new(plan: &Plan) -> Self {
+    fn new(plan: &Plan) -> Self {
         Self { walk: Walk::new(plan), found: 0, ready: VecDeque::new() }
+    }
+
+    /// One that goes on from the pruning that priced the plan's scan, if that was kept.
+    pub fn resume(plan: &Plan) -> Self {
+        let priced = plan.priced.lock().unwrap_or_else(PoisonError::into_inner).take();
+        priced.unwrap_or_else(|| Self::new(plan))
+    }
+
+    /// How many rows a scan would have to check after pruning; all of them, once the count passes `enough`. Also returns
+    /// a selector that need not do that pruning again, unless it would hold too much.
+    pub async fn price(plan: &Plan, enough: u64) -> Result<(u64, Option<Self>)> {
+        let (mut selector, mut rows, mut pruned) = (Self::new(plan), 0, Some(VecDeque::new()));
+        while rows <= enough
+            && let Some((fragment, selection)) = selector.next(plan).await?
+        {
+            rows += selection.unsure.iter().map(RowRanges::row_count).max().unwrap_or(0);
+            pruned = pruned.filter(|pruned| pruned.len() < MOST_KEPT);
+            if let Some(pruned) = &mut pruned {
+                pruned.push_back((fragment, selection));
+            }
+        }
+        let resumed = pruned.map(|mut ready| {
+            ready.append(&mut selector.ready);
+            Self { ready, ..selector }
+        });
+        Ok((if rows > enough { plan.input.rows } else { rows }, resumed))
     }
 
     /// The next fragment in which any row may pass, and those rows.

@@ -22,15 +22,23 @@ pub(super) fn declared_delimiter(input: &Input, path: &str) -> Result<Option<u8>
     })
 }
 
-/// The delimiter that the sniffer finds in `text`, if that makes a table of it and the `expected` one does not.
-pub(super) fn sniffed_delimiter(text: impl Read, expected: u8) -> Option<u8> {
+/// The delimiter that the sniffer finds in `text`, if that makes a table of it and the `expected` one does not. It is an
+/// error if another makes a table too.
+pub(super) fn sniffed_delimiter(text: impl Read, expected: u8, path: &str) -> Result<Option<u8>> {
     let mut sample = Vec::new();
-    text.take(SAMPLE_BYTES as u64).read_to_end(&mut sample).ok()?;
-    if is_table(&sample, expected) {
-        return None;
+    text.take(SAMPLE_BYTES as u64).read_to_end(&mut sample).map_err(|cause| unreadable(path, cause))?;
+    let possible = Vec::from_iter(USUAL_DELIMITERS.into_iter().filter(|&usual| is_table(&sample, usual as u8)));
+    match possible[..] {
+        [one, other, ..] => {
+            Err(unreadable(path, format!("both {one:?} and {other:?} may separate its values; give --delimiter")))
+        }
+        [only] if only as u8 == expected => Ok(None),
+        _ => {
+            let sniffed = Sniffer::new().quote(Quote::Some(b'"')).sniff_bytes(&sample);
+            let sniffed = sniffed.ok().map(|found| found.dialect.delimiter);
+            Ok(sniffed.filter(|&sniffed| possible.contains(&sniffed.into())))
+        }
     }
-    let sniffed = Sniffer::new().quote(Quote::Some(b'"')).sniff_bytes(&sample).ok()?.dialect.delimiter;
-    (USUAL_DELIMITERS.contains(&sniffed.into()) && is_table(&sample, sniffed)).then_some(sniffed)
 }
 
 /// Whether `delimiter` cuts each line of `sample` that is not blank into the same number of values, and more than one.

@@ -39,7 +39,7 @@ impl CsvFile {
             names: Vec::new(),
         };
         if !file.is_delimiter_known
-            && let Some(sniffed) = sniffed_delimiter(file.below_title()?, file.delimiter)
+            && let Some(sniffed) = sniffed_delimiter(file.below_title()?, file.delimiter, path)?
         {
             (file.delimiter, file.is_delimiter_known) = (sniffed, true);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pilum_core::{Error, Result};
-use pilum_table::{LedgerEntry, Origin, Presence, Snapshot};
+use pilum_table::{Header, LedgerEntry, Origin, Presence, Snapshot};
 
 use super::traces;
 use crate::snapshot::{OpenSnapshot, known_kind};
@@ -71,7 +71,7 @@ async fn check_adopted(latest: &OpenSnapshot) -> Result<()> {
 async fn adopted_so_far(latest: &OpenSnapshot) -> Result<Vec<Arc<LedgerEntry>>> {
     let (mut entries, headers) = (latest.ledger().await?, latest.table.headers().await?);
     for pair in headers.windows(2) {
-        let is_replaced = ["overwrite", "restore"].contains(&&pair[1].operation[..]);
+        let is_replaced = ["overwrite", Header::RESTORE].contains(&&pair[1].operation[..]);
         if is_replaced || pair[1].version != pair[0].version + 1 {
             entries.extend(latest.table.version(pair[0].version).await?.ledger().await?);
         }
