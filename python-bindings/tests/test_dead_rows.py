@@ -1,6 +1,6 @@
 """Files of a lake table that are adopted as plain ones bring no row that the table does not have.
 
-`test_sync.py` checks the same on S3.
+`test_sync_storage.py` checks the same on S3.
 """
 
 import json
