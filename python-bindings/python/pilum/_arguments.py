@@ -41,7 +41,9 @@ def numbers(name: str, value: Any) -> list[float]:
 
 
 def names(name: str, value: Any) -> list[str]:
-    given = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    if value is None:
+        return []
+    given = list(value) if isinstance(value, list | tuple) else [value]
     if not all(isinstance(each, str) for each in given):
         raise InvalidInputError(f"{name} must be a column's name or a list of names, not {value!r}")
     return given

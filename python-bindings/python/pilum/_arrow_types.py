@@ -44,8 +44,8 @@ def unwrapped(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if types.is_dictionary(kind) or types.is_run_end_encoded(kind) else kind
 
 
-def holds(kind: pa.DataType, is_sought: Callable[[pa.DataType], bool]) -> bool:
-    """Whether `kind`, or a type at any depth within it, is sought."""
+def holds(kind: pa.DataType, matches: Callable[[pa.DataType], bool]) -> bool:
+    """Whether `kind`, or a type at any depth within it, `matches`."""
     if (inner := unwrapped(kind)) is not kind:
-        return holds(inner, is_sought)
-    return is_sought(kind) or any(holds(kind.field(at).type, is_sought) for at in range(kind.num_fields))
+        return holds(inner, matches)
+    return matches(kind) or any(holds(kind.field(at).type, matches) for at in range(kind.num_fields))

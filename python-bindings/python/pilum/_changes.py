@@ -171,9 +171,9 @@ class Changes(Handle):
                 changed = change.add_nulls(pa.schema(fields))
             elif callable(transforms):
                 names = None if read_columns is None else _arguments.names("read_columns", read_columns)
-                folder = (
-                    None if checkpoint is None else (_arguments.path("checkpoint", checkpoint), self._storage_options)
-                )
+                folder = None
+                if checkpoint is not None:
+                    folder = _arguments.path("checkpoint", checkpoint), self._storage_options
                 changed = change.add_function(on_batches(transforms, self._native), names, rows, folder)
             else:
                 with (

@@ -43,9 +43,8 @@ def groups_of(values: list[Any], classes: set[type]) -> list[list[int]] | None:
     for at, value in enumerate(values):
         if value is not None:
             kind = type(value)
-            groups.setdefault((shapes[kind], variants[kind](value)) if kind in variants else shapes[kind], []).append(
-                at
-            )
+            key = (shapes[kind], variants[kind](value)) if kind in variants else shapes[kind]
+            groups.setdefault(key, []).append(at)
     return list(groups.values())
 
 

@@ -44,9 +44,9 @@ def to_array(values: Any, wanted: pa.DataType | None, *, casts: bool = False) ->
         return values if wanted is None else cast(values, wanted)
     if isinstance(values, pa.ChunkedArray):
         return values if wanted is None else pa.chunked_array([cast(each, wanted) for each in values.chunks], wanted)
-    if isinstance(values, (*TEXT_OR_BYTES, Mapping)) or not (
-        isinstance(values, Iterable) or hasattr(values, "__getitem__")
-    ):
+
+    is_iterable = isinstance(values, Iterable) or hasattr(values, "__getitem__")
+    if not is_iterable or isinstance(values, (*TEXT_OR_BYTES, Mapping)):
         raise MisfitError(values, "is not a list of values")
     return Converter(casts=casts).column(values if isinstance(values, list) else list(values), wanted)
 

@@ -66,7 +66,8 @@ def dataset(
     """
     _tuning.check("dataset", tuning, _tuning.OpenTuning)
     options = _arguments.storage_options(storage_options)
-    place, at = (_arguments.path("uri", uri), options), _at(version, asof)
+    place = _arguments.path("uri", uri), options
+    at = _at(version, asof)
     if not fresh:
         return Dataset._on(_pilum.Dataset.open(place, at), options, auto_optimize)
     if at is not None:
@@ -87,9 +88,8 @@ def _at(version: int | str | None, asof: datetime | str | None) -> int | str | t
     try:
         time = datetime.fromisoformat(asof.replace("Z", "+00:00")) if isinstance(asof, str) else asof
         # pandas cannot take a time with no zone for a local one.
-        since_epoch = datetime.combine(time.date(), time.timetz()).astimezone() - datetime.fromtimestamp(
-            0, timezone.utc
-        )
+        zoned = datetime.combine(time.date(), time.timetz()).astimezone()
+        since_epoch = zoned - datetime.fromtimestamp(0, timezone.utc)
     except (ValueError, AttributeError, OverflowError):
         raise InvalidInputError(
             f"asof must be a datetime, or text such as '2024-12-31 23:59:00'; not {asof!r}"
@@ -247,7 +247,8 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
             tuning: pylance's `delete_concurrency`, which is ignored.
         """
         _tuning.check("cleanup_old_versions", tuning, _tuning.CleanupTuning)
-        age = timedelta(days=14 if retain_versions is None else 0) if older_than is None else older_than
+        default_age = timedelta(days=14 if retain_versions is None else 0)
+        age = default_age if older_than is None else older_than
         if not isinstance(age, timedelta) or age < timedelta(0):
             raise InvalidInputError(f"older_than must be a timedelta that is not negative, not {older_than!r}")
         kept = _arguments.optional_count("retain_versions", retain_versions) or 1
@@ -268,7 +269,8 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
 
     def get_fragment(self, fragment_id: int) -> Fragment | None:
         """The fragment with this id, or None if this version has none."""
-        wanted, pinned = _arguments.count("fragment_id", fragment_id), self._pinned()
+        wanted = _arguments.count("fragment_id", fragment_id)
+        pinned = self._pinned()
         return next((Fragment(pinned, *facts) for facts in pinned._native.fragments() if facts[0] == wanted), None)
 
     def data_files(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What Spark and Ray share: a scan in splits, and maintenance whose parts one commit lands."""
+"""What Spark and Ray share: a scan in splits, and maintenance in parts that are committed together."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

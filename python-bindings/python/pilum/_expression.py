@@ -46,7 +46,8 @@ def to_sql(expression: pc.Expression, schema: pa.Schema) -> tuple[str, dict[str,
             calls.append(([], {}))
         elif kind == "end":
             calls.pop()
-            calls[-1][0].append(translator.call(text, operands, options))
+            outer_operands, _ = calls[-1]
+            outer_operands.append(translator.call(text, operands, options))
         elif kind == "options":
             options.update(values.column(int(text))[0].items())
         elif kind == "literal":
@@ -57,7 +58,8 @@ def to_sql(expression: pc.Expression, schema: pa.Schema) -> tuple[str, dict[str,
             operands.append(_column([next(tokens)[1] for _ in range(int(text))], schema))
         else:
             raise _unsupported(f'a node of the kind "{kind}"')
-    return translator.text(_condition(calls[0][0][0])), translator.params
+    roots, _ = calls[0]
+    return translator.text(_condition(roots[0])), translator.params
 
 
 def _tokens(file: bytes) -> Iterator[tuple[str, str]]:
@@ -204,7 +206,10 @@ class _Translator:
         return _Term(pa.bool_(), first, operator)
 
     def negate(self, term: _Term) -> _Term:
-        return term.negates or _Term(pa.bool_(), deque([f"NOT {self.operand(_condition(term))}"]), "NOT", negates=term)
+        if term.negates is not None:
+            return term.negates
+        text = f"NOT {self.operand(_condition(term))}"
+        return _Term(pa.bool_(), deque([text]), "NOT", negates=term)
 
     def if_else(self, test: _Term, then: _Term, otherwise: _Term) -> _Term | None:
         """Only a choice between conditions by a test for null, which is how DuckDB spells `IN`."""
@@ -226,7 +231,8 @@ class _Translator:
             return _constant(self.evaluate("cast", [term.value], pc.CastOptions(data_type, allow_float_truncate=True)))
         if term.type == data_type:
             return term
-        return _sql(f"CAST({self.text(term)} AS {'BIGINT' if data_type == pa.int64() else 'DOUBLE'})", "", data_type)
+        sql_type = "BIGINT" if data_type == pa.int64() else "DOUBLE"
+        return _sql(f"CAST({self.text(term)} AS {sql_type})", data_type=data_type)
 
     def compare(self, operator: str, left: _Term, right: _Term) -> _Term:
         if left.value is not None:
@@ -344,4 +350,5 @@ class _Translator:
         if target == pa.float64() and (integer or types.is_floating(term.type)):
             return self.widen(term, target)
         checked = integer and types.is_integer(target) and not allowed["allow_int_overflow"]
-        return term if checked or term.type == target or (term.type in TEXT_TYPES and target in TEXT_TYPES) else None
+        is_same = term.type == target or (term.type in TEXT_TYPES and target in TEXT_TYPES)
+        return term if checked or is_same else None

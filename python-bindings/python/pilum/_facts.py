@@ -34,7 +34,8 @@ class DatasetStats:
 
     def dataset_stats(self, max_rows_per_group: int = 1024) -> dict[str, int]:
         """How many fragments and deleted rows there are, and how many fragments have fewer rows than given."""
-        fragments, least = self._dataset.fragments(), _arguments.count("max_rows_per_group", max_rows_per_group)
+        fragments = self._dataset.fragments()
+        least = _arguments.count("max_rows_per_group", max_rows_per_group)
         return {
             "num_fragments": len(fragments),
             "num_deleted_rows": sum(deleted for _, _, deleted in fragments),

@@ -38,7 +38,9 @@ def to_table(frame: Any, declared: pa.Schema | None, destination: Callable[[], p
 
 def _converted(frame: Any, declared: pa.Schema | None) -> pa.Table:
     """PyArrow converts the frame, once its Python objects, which PyArrow might alter, are Arrow's already."""
-    frame, objects, categoricals = frame.copy(deep=False), set(), {}
+    frame = frame.copy(deep=False)
+    objects = set()
+    categoricals = {}
     for at, (name, dtype) in enumerate(zip(map(str, frame.columns), frame.dtypes, strict=True)):
         if dtype == "object":
             column = to_column(name, frame.iloc[:, at], _type_in(declared, name), casts=True)

@@ -21,6 +21,7 @@ class IndexOptions(TextOptions, _tuning.IndexTuning, total=False):
 
 
 _QUANTIZER_OPTIONS = ("num_sub_vectors", "num_bits")
+_U32_MAX = (1 << 32) - 1
 
 
 class _Index(NamedTuple):
@@ -89,7 +90,7 @@ class Indexing(Handle):
             options: For `IVF_PQ`: `num_sub_vectors`, the parts, and `num_bits` of each code, which is 4 or 8.
         """
         with self._change(progress) as change:
-            index = _index((column, include), index_type, options, metric, num_partitions, name, replace)
+            index = _index(column, include, index_type, options, metric, num_partitions, name, replace)
             self._advance(change.create_index(index))
         return self
 
@@ -110,11 +111,10 @@ class Indexing(Handle):
         Returns a part for `commit_index_segments`, which any process may call.
         """
         ids = _arguments.several("fragment_ids", fragment_ids)
-        fragments = [min(_arguments.count("a fragment's id", each), (1 << 32) - 1) for each in ids]
+        fragments = [min(_arguments.count("a fragment's id", each), _U32_MAX) for each in ids]
         with self._change(False) as change:
-            return change.stage_index(
-                _index((column, include), index_type, options, metric, num_partitions, name, True), fragments
-            )
+            index = _index(column, include, index_type, options, metric, num_partitions, name, replace=True)
+            return change.stage_index(index, fragments)
 
     def commit_index_segments(self, parts: Iterable[bytes]) -> None:
         """Commits parts from `build_index_segment` as one index, which replaces any of its name."""
@@ -148,7 +148,8 @@ class Indexing(Handle):
 
 
 def _index(
-    columns: tuple[str | Sequence[str], Sequence[str] | None],
+    column: str | Sequence[str],
+    include: Sequence[str] | None,
     kind: str | IndexConfig,
     options: Mapping[str, Any],
     metric: str | None,
@@ -156,7 +157,6 @@ def _index(
     name: str | None,
     replace: bool,
 ) -> _Index:
-    """`columns` are those of the key, and those to include."""
     config = kind if isinstance(kind, IndexConfig) else IndexConfig(_arguments.text("index_type", kind))
     options = dict(_tuning.without(options, _tuning.IndexTuning))
     counts = {key: _arguments.optional_count(key, options.pop(key, None)) for key in _QUANTIZER_OPTIONS}
@@ -164,12 +164,12 @@ def _index(
     parameters += [(key, str(count)) for key, count in counts.items() if count is not None]
     partitions = _arguments.optional_count("num_partitions", partitions)
     return _Index(
-        _arguments.names("column", columns[0]),
-        _arguments.names("include", columns[1]),
+        _arguments.names("column", column),
+        _arguments.names("include", include),
         kind,
         _arguments.optional_text("name", name),
         bool(replace),
         parameters,
         _arguments.optional_text("metric", metric),
-        None if partitions is None else min(partitions, (1 << 32) - 1),
+        None if partitions is None else min(partitions, _U32_MAX),
     )

@@ -132,10 +132,11 @@ def _parts(
     elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
         # A list is in memory already, so all of it can have a say in the types.
         size = len(data) if isinstance(data, list | tuple) else _ROWS_PER_BATCH
-        from_rows = partial(_from_rows, size=size, may_grow=may_grow)
         for are_rows, items in itertools.groupby(data, lambda item: isinstance(item, Mapping)):
-            convert = partial(from_rows, types=types()) if are_rows else partial(map, required_reader)
-            yield from convert(items)
+            if are_rows:
+                yield from _from_rows(items, size, types(), may_grow)
+            else:
+                yield from map(required_reader, items)
     else:
         yield required_reader(data)
 

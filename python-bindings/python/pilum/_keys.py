@@ -83,9 +83,9 @@ def _as_keys(keys: Any, dataset: _pilum.Dataset) -> list[Any] | pa.Table:
     from ._columns import to_column
 
     values = pa.table({"": to_column("keys", keys, None)})
-    return (
-        _key_columns(pa.Table.from_struct_array(values[0]), dataset) if pa.types.is_struct(values[0].type) else values
-    )
+    if pa.types.is_struct(values[0].type):
+        return _key_columns(pa.Table.from_struct_array(values[0]), dataset)
+    return values
 
 
 def _value_in(row: object, name: str, key: list[str]) -> object:
@@ -93,8 +93,9 @@ def _value_in(row: object, name: str, key: list[str]) -> object:
     if isinstance(row, Mapping):
         if name in row:
             return row[name]
-        if (parent := name.partition(".")[0]) in row:
-            return _value_in(row[parent], name.partition(".")[2], key)
+        parent, _, rest = name.partition(".")
+        if parent in row:
+            return _value_in(row[parent], rest, key)
     raise InvalidInputError(f"keys must have the primary key's columns {key}, but lacks {name!r}")
 
 
@@ -104,9 +105,7 @@ def _key_columns(data: Any, dataset: _pilum.Dataset) -> pa.Table:
         table = reader.read_all()
     if len(key) == table.num_columns == 1:
         return table
-    while any(name not in table.column_names for name in key) and any(
-        pa.types.is_struct(each.type) for each in table.schema
-    ):
+    while not set(key) <= set(table.column_names) and any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     if lacking := [name for name in key if name not in table.column_names]:
         raise InvalidInputError(f"keys must have the primary key's columns {key}, but lacks {lacking[0]!r}")

@@ -101,9 +101,9 @@ def _updates(name: str, values: Any) -> dict[str, str | None]:
 
 
 def _config_updates(name: str, values: Any) -> dict[str, str | None]:
-    return _updates(
-        name, {key: _as_text(each) for key, each in values.items()} if isinstance(values, Mapping) else values
-    )
+    if isinstance(values, Mapping):
+        values = {key: _as_text(each) for key, each in values.items()}
+    return _updates(name, values)
 
 
 def _as_text(value: object) -> object:

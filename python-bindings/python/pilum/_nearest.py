@@ -77,8 +77,10 @@ def _queries(given: Any) -> tuple[list[bytes], bool]:
     if getattr(getattr(given, "dtype", None), "char", None) == "f" and type(given).__name__ == "ndarray":
         # A list of Python floats would take much of a search's time.
         values = given.astype("=f", copy=False)
-        if values.ndim in (1, 2):
-            return ([values.tobytes()], False) if values.ndim == 1 else ([each.tobytes() for each in values], True)
+        if values.ndim == 1:
+            return [values.tobytes()], False
+        if values.ndim == 2:
+            return [each.tobytes() for each in values], True
 
     values = _as_list(given)
     is_batch = any(hasattr(first, "__len__") for first in values[:1])
@@ -99,7 +101,8 @@ def fusion_to_native(fusion: Fusion) -> tuple[list[float] | None, float | None]:
     weights = _arguments.numbers("weights", fusion["weights"]) if "weights" in fusion else None
     if weights is not None and len(weights) != 2:
         raise InvalidInputError(f"weights must be two numbers, the text's and the vector's, not {weights}")
-    return weights, _arguments.number("k", fusion["k"]) if "k" in fusion else None
+    k = _arguments.number("k", fusion["k"]) if "k" in fusion else None
+    return weights, k
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -29,11 +29,9 @@ def _one(given: Any) -> tuple[str, bool, bool]:
         return given, True, False
     # Any object with these attributes will do, as pylance's own does.
     fields = given if isinstance(given, Mapping) else getattr(given, "__dict__", {})
-    name, ascending, nulls_first = (
-        fields.get("column_name"),
-        fields.get("ascending", True),
-        fields.get("nulls_first", False),
-    )
+    name = fields.get("column_name")
+    ascending = fields.get("ascending", True)
+    nulls_first = fields.get("nulls_first", False)
     are_flags = isinstance(ascending, bool) and isinstance(nulls_first, bool)
     if not (isinstance(name, str) and are_flags and fields.keys() <= ColumnOrdering.__annotations__.keys()):
         raise InvalidInputError(

@@ -75,7 +75,8 @@ def _corrections(serialized: bytes, computed: frozenset[str]) -> tuple[bytes, by
     except (ValueError, TypeError, KeyError, AttributeError):  # Not pandas' own, so there is nothing to correct.
         return text, text, None
     without_ranges = {**entry, "index_columns": [level for level in entry["index_columns"] if level not in ranges]}
-    return text if entry == original else json.dumps(entry).encode(), json.dumps(without_ranges).encode(), rows
+    with_ranges = text if entry == original else json.dumps(entry).encode()
+    return with_ranges, json.dumps(without_ranges).encode(), rows
 
 
 def _for_columns(entry: dict[str, Any], kinds: dict[str, pa.DataType], computed: frozenset[str]) -> dict[str, Any]:

@@ -52,7 +52,8 @@ def fit_assigned(
         if isinstance(value, list | tuple) and is_list(field.type) and not pa.types.is_map(field.type):
             # SQL would first give the items one type, which can round integers and move naive times.
             unused = next(each for number in itertools.count() if (each := f"fitted{number}") not in params)
-            expressions[name], params[unused] = f"${unused}", fitted.values
+            expressions[name] = f"${unused}"
+            params[unused] = fitted.values
     return list(expressions.items()), params
 
 

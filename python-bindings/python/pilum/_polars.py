@@ -46,6 +46,6 @@ def _scanner(
     # Polars counts `n_rows` before the predicate, where a scan counts its limit after the filter.
     if predicate is not None and n_rows is None:
         text, params = implied_sql(predicate, dataset.schema)
-        with suppress(InvalidInputError):  # It passes the limits of a filter.
+        with suppress(InvalidInputError):  # The text may exceed the limits of a filter.
             return dataset.scanner(columns, text, params=params, batch_size=batch_size)
     return dataset.scanner(columns, limit=n_rows, batch_size=batch_size)

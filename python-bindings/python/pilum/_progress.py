@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 from .errors import InvalidInputError
 
-# Unasked, only work that takes this many seconds is shown.
-_PATIENCE = 2.0
+# By default, only work that takes longer than this is shown.
+_DELAY_SECONDS = 2.0
 
 
 class Progress(NamedTuple):
@@ -35,7 +35,7 @@ def reporting(progress: ProgressOption) -> Iterator[Report]:
         nonlocal width
         if callable(progress):
             progress(Progress(stage, done, total))
-        elif progress or (progress is None and time.monotonic() - started > _PATIENCE and _is_watched()):
+        elif progress or (progress is None and time.monotonic() - started > _DELAY_SECONDS and _is_interactive()):
             line = f"{stage}: {done:,}" + (f" of {total:,} ({done / total:.0%})" if total else "")
             width = max(width, len(line))
             print("\r" + line.ljust(width), end="", file=sys.stderr, flush=True)
@@ -47,5 +47,5 @@ def reporting(progress: ProgressOption) -> Iterator[Report]:
             print(file=sys.stderr)
 
 
-def _is_watched() -> bool:
+def _is_interactive() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -34,7 +34,8 @@ def exact_array(values: Sequence[Any], wanted: pa.DataType | None) -> pa.Array:
 
 
 def _exact_array(values: Sequence[Any], wanted: pa.DataType | None) -> pa.Array:
-    sample, numpy = next((value for value in values if value is not None), None), sys.modules.get("numpy")
+    numpy = sys.modules.get("numpy")
+    sample = next((value for value in values if value is not None), None)
     if sample is None or isinstance(sample, bool | float | str | bytes | bytearray | memoryview | pa.Scalar):
         return one_array(values)
     if isinstance(sample, int | Decimal):
@@ -108,7 +109,8 @@ def _in_arrow_unit(values: Any) -> Any:
     """PyArrow lacks some of NumPy's units, and takes a multiple such as `10s` for the unit itself."""
     numpy, kind = sys.modules["numpy"], values.dtype.kind
     unit, _ = numpy.datetime_data(values.dtype)
-    unit = "us" if unit == "generic" else (_DATE_UNITS if kind == "M" else _DURATION_UNITS).get(unit, unit)
+    finer_units = _DATE_UNITS if kind == "M" else _DURATION_UNITS
+    unit = "us" if unit == "generic" else finer_units.get(unit, unit)
     converted = values.astype(f"{kind}8[{unit}]", copy=False)
     if converted is not values or unit == "D":
         overflows = converted.astype(values.dtype) != values

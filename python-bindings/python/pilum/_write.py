@@ -75,15 +75,20 @@ def write_dataset(
         tuning: pylance's settings for its own files, such as `max_rows_per_group`, which are ignored.
     """
     _tuning.check("write_dataset", tuning, _tuning.WriteTuning)
-    place, auto_optimize = _place(_with_own_store(uri), storage_options), _upkeep(uri, auto_optimize)
-    settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
+    place = _place(_with_own_store(uri), storage_options)
+    auto_optimize = _auto_optimize(uri, auto_optimize)
+    settings = config_argument(config)
+    commit = _commits.options(transaction, commit_message, transaction_properties)
     write = _write(place, mode, max_rows_per_file, page_size, cluster_by, auto_optimize).with_commit(settings, commit)
     write = write.with_primary_key(_key(primary_key))
     write = write.with_schema_mode(_arguments.optional_text("schema_mode", schema_mode))
 
     def keeps_order() -> bool:
         stored = _existing(place) if mode != "create" else None
-        return not cluster_by and not {**(stored.config() if stored else {}), **settings}.get("cluster_by")
+        if cluster_by:
+            return False
+        stored_settings = stored.config() if stored else {}
+        return not (stored_settings | settings).get("cluster_by")
 
     with (
         streaming(
@@ -136,10 +141,13 @@ def commit_fragments(
     A part that was committed before is refused, unless `transaction` shows that the whole call is a repeat. The other
     arguments are those of `write_dataset`.
     """
-    place, auto_optimize = _place(uri, storage_options), _upkeep(uri, auto_optimize)
-    settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
+    place = _place(uri, storage_options)
+    auto_optimize = _auto_optimize(uri, auto_optimize)
+    settings = config_argument(config)
+    commit = _commits.options(transaction, commit_message, transaction_properties)
     write = _write(place, mode, ROWS_PER_FILE, None, None, auto_optimize).with_commit(settings, commit)
-    return _handle(uri, write.with_primary_key(_key(primary_key)).commit(_arguments.parts(parts)), place, auto_optimize)
+    written = write.with_primary_key(_key(primary_key)).commit(_arguments.parts(parts))
+    return _handle(uri, written, place, auto_optimize)
 
 
 def adopt(
@@ -177,8 +185,9 @@ def adopt(
     given = _sources.given(source, source_version)
     path, options = _place(_with_own_store(uri), storage_options)
     place = path, options or given.storage_options
-    auto_optimize = _upkeep(uri, auto_optimize)
-    settings, commit = config_argument(config), _commits.options(transaction, commit_message, transaction_properties)
+    auto_optimize = _auto_optimize(uri, auto_optimize)
+    settings = config_argument(config)
+    commit = _commits.options(transaction, commit_message, transaction_properties)
     with reporting(progress) as report:
         adopted = _pilum.adopt(given, place, _arguments.text("mode", mode), auto_optimize, settings, commit, report)
     return _handle(uri, adopted, place, auto_optimize)
@@ -197,19 +206,23 @@ def _with_own_store(uri: PathLike | Dataset) -> PathLike | Dataset:
 def _place(uri: PathLike | Dataset, storage_options: StorageOptions) -> _Place:
     if isinstance(uri, Dataset):
         uri._native.check_writable()
-    path, own = (uri.uri, uri._storage_options) if isinstance(uri, Dataset) else (_arguments.path("uri", uri), {})
+        path, own = uri.uri, uri._storage_options
+    else:
+        path, own = _arguments.path("uri", uri), {}
     return path, {**own, **_arguments.storage_options(storage_options)}
 
 
-def _upkeep(uri: PathLike | Dataset, wanted: bool) -> bool:
+def _auto_optimize(uri: PathLike | Dataset, wanted: bool) -> bool:
     """Either the call or the handle can turn it off."""
     return bool(wanted) and (not isinstance(uri, Dataset) or uri._auto_optimize)
 
 
-def _write(place: _Place, mode: str, rows: int, page_size: int | None, cluster_by: Any, tidy: bool) -> _pilum.Write:
+def _write(
+    place: _Place, mode: str, rows: int, page_size: int | None, cluster_by: Any, auto_optimize: bool
+) -> _pilum.Write:
     sizes = _arguments.count("max_rows_per_file", rows), _arguments.optional_count("page_size", page_size)
     columns = _arguments.names("cluster_by", cluster_by)
-    return _pilum.Write(place, _arguments.text("mode", mode), *sizes, columns, tidy)
+    return _pilum.Write(place, _arguments.text("mode", mode), *sizes, columns, auto_optimize)
 
 
 def _key(primary_key: str | Sequence[str] | None) -> list[str] | None:

@@ -28,7 +28,7 @@ from ._engines import Split, SplitScan
 from ._maintenance import Compaction, CompactionMetrics
 from ._metadata import Config
 from ._scanner import Columns, Filter
-from ._write import ROWS_PER_FILE, Mode, _existing, _handle, _place, _upkeep, commit_fragments, write_fragments
+from ._write import ROWS_PER_FILE, Mode, _auto_optimize, _existing, _handle, _place, commit_fragments, write_fragments
 from .errors import InvalidInputError
 from .indices import IndexConfig
 
@@ -45,7 +45,7 @@ def read_pilum(
     storage_options: StorageOptions = None,
     **read_options: Any,
 ) -> ray.data.Dataset:
-    """A Ray dataset of one version, which is settled by this call. Indexes are searched once, for all tasks.
+    """A Ray dataset of one version, which this call pins. Indexes are searched once, for all tasks.
 
     Args:
         uri: The dataset's path or URL, or a handle.
@@ -56,16 +56,17 @@ def read_pilum(
         storage_options: As in `pilum.dataset`.
         read_options: Passed to `ray.data.read_datasource`, as `override_num_blocks` and `concurrency` are.
     """
-    source = _Source(_settled(uri, version, storage_options), columns, filter, params)
+    source = _Source(_open_pinned(uri, version, storage_options), columns, filter, params)
     rows: ray.data.Dataset = ray.data.read_datasource(source, **read_options)
     return rows
 
 
-def _settled(uri: PathLike | Dataset, version: int | str | None, storage_options: StorageOptions) -> Dataset:
+def _open_pinned(uri: PathLike | Dataset, version: int | str | None, storage_options: StorageOptions) -> Dataset:
     if isinstance(uri, Dataset) and uri._native.is_fresh():
         return uri._pinned() if version is None else uri.checkout_version(version)
     path, options = _place(uri, storage_options)
-    version = uri.version if version is None and isinstance(uri, Dataset) else version
+    if version is None and isinstance(uri, Dataset):
+        version = uri.version
     return dataset(path, version, storage_options=options)
 
 
@@ -96,7 +97,7 @@ def write_pilum(
     if transaction is not None and (existing := _existing((path, options))) is not None:
         last = existing.last_transaction(transaction[0])
         if last is not None and last >= transaction[1]:
-            return _handle(uri, existing, (path, options), _upkeep(uri, True))
+            return _handle(uri, existing, (path, options), _auto_optimize(uri, True))
 
     # A relative path would mean another folder to a worker.
     path = path if "://" in path else os.path.abspath(path)
@@ -239,11 +240,10 @@ class _Source(Datasource):
             self._splits[parallelism] = self._scan.plan(self._dataset, parallelism)
 
         def task(split: Split | None) -> ReadTask:
-            facts = BlockMetadata(
-                num_rows=split.rows if split else 0, size_bytes=None, input_files=None, exec_stats=None
-            )
+            rows = split.rows if split else 0
+            metadata = BlockMetadata(num_rows=rows, size_bytes=None, input_files=None, exec_stats=None)
             read = partial(_read, self._scan, split, per_task_row_limit)
-            return ReadTask(read, facts, self._scan.schema, per_task_row_limit)
+            return ReadTask(read, metadata, self._scan.schema, per_task_row_limit)
 
         return [task(split) for split in self._splits[parallelism]] or [task(None)]
 
@@ -272,7 +272,8 @@ class _Sink(Datasink[tuple[int, bytes | None]]):
         # Ray's empty blocks may have no columns.
         tables = (_to_table(block) for block in accessors if block.num_rows())
         first = next(tables, None)
-        return ctx.task_idx, None if first is None else self._stage(itertools.chain([first], tables))
+        part = None if first is None else self._stage(itertools.chain([first], tables))
+        return ctx.task_idx, part
 
     def on_write_complete(self, write_result: WriteResult[tuple[int, bytes | None]]) -> None:
         in_order = sorted(write_result.write_returns, key=lambda written: written[0])

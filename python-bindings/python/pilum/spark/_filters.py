@@ -29,25 +29,36 @@ _TEXT_TESTS = {
 }
 _NULL_TESTS = {spark.IsNull: "{} IS NULL", spark.IsNotNull: "{} IS NOT NULL"}
 _COMPARABLE = (
-    *(types.is_boolean, types.is_integer, types.is_float32, types.is_float64, types.is_decimal),
-    *(types.is_date32, types.is_timestamp, types.is_binary, types.is_large_binary, TEXT_TYPES.__contains__),
+    types.is_boolean,
+    types.is_integer,
+    types.is_float32,
+    types.is_float64,
+    types.is_decimal,
+    types.is_date32,
+    types.is_timestamp,
+    types.is_binary,
+    types.is_large_binary,
+    TEXT_TYPES.__contains__,
 )
 
 
 def to_sql(filter: Any, schema: pa.Schema, param: str) -> tuple[str, dict[str, Any]] | None:
     """`filter` as a condition on `schema`, with any value as the parameter `param`; None if Spark must evaluate it."""
     if isinstance(filter, spark.Not):
-        inner = to_sql(filter.child, schema, param)
-        return inner and (f"NOT ({inner[0]})", inner[1])
+        if (inner := to_sql(filter.child, schema, param)) is None:
+            return None
+        sql, params = inner
+        return f"NOT ({sql})", params
     if (kind := _type_at(schema, filter.attribute)) is None:
         return None
 
-    column, test = ".".join(map(quoted, filter.attribute)), type(filter)
+    column = ".".join(map(quoted, filter.attribute))
+    test = type(filter)
     if test in _NULL_TESTS:
         return _NULL_TESTS[test].format(column), {}
     if test in _TEXT_TESTS and kind in TEXT_TYPES:
         return _TEXT_TESTS[test].format(column, f"${param}"), {param: filter.value}
-    if test in _COMPARISONS and any(is_kind(kind) for is_kind in _COMPARABLE) and not _is_odd_list(filter):
+    if test in _COMPARISONS and any(is_kind(kind) for is_kind in _COMPARABLE) and not _is_ambiguous_in(filter):
         return _COMPARISONS[test].format(column, f"${param}"), {param: filter.value}
     return None
 
@@ -61,7 +72,7 @@ def _type_at(schema: pa.Schema, path: tuple[str, ...]) -> pa.DataType | None:
     return kind.value_type if types.is_dictionary(kind) else kind
 
 
-def _is_odd_list(filter: Any) -> bool:
+def _is_ambiguous_in(filter: Any) -> bool:
     """In Spark, what an IN makes of a zero, of NaN and of no values depends on its length and on settings."""
     if not isinstance(filter, spark.In):
         return False

@@ -29,13 +29,15 @@ class ChosenVersion:
     """The version that some options choose. A fresh one is its source as that is whenever it is opened."""
 
     def __init__(self, options: Options) -> None:
-        self._options, self._is_fresh = options, options.flag("fresh")
+        self._options = options
+        self._is_fresh = options.flag("fresh")
         version = options.text("version")
         chosen = int(version) if version is not None and version.isdecimal() else version
         opened = dataset(options.uri, chosen, options.text("asof"), storage_options=options.storage)
         if self._is_fresh and (version or options.text("asof")):
             raise InvalidInputError("a fresh read is of the latest version; give no version or time")
-        self.number, self._uuid = opened.version, opened._native.uuid()
+        self.number = opened.version
+        self._uuid = opened._native.uuid()
 
     def open(self) -> Dataset:
         return self.at(None if self._is_fresh else self.number)
@@ -52,7 +54,8 @@ class ChosenVersion:
 class Reader(DataSourceReader):
     def __init__(self, options: Options, version: ChosenVersion, schema: StructType) -> None:
         options.allow("a read", *READ_OPTIONS)
-        self._version, self._schema = version, arrow_schema(schema)
+        self._version = version
+        self._schema = arrow_schema(schema)
         self._split_size = options.count("split_size") or SPLIT_BYTES
         self._dataset: Dataset | None = version.open()
         self._own_filter = options.text("filter")
@@ -65,7 +68,8 @@ class Reader(DataSourceReader):
         return {**self.__dict__, "_dataset": None}
 
     def _opened(self) -> Dataset:
-        self._dataset = self._version.open() if self._dataset is None else self._dataset
+        if self._dataset is None:
+            self._dataset = self._version.open()
         return self._dataset
 
     def _new_scan(self) -> SplitScan:
@@ -73,7 +77,8 @@ class Reader(DataSourceReader):
             # Checked alone, so that it cannot close the brackets around it. Its last line may be a comment.
             self._opened().scanner([], self._own_filter)
         own = [] if self._own_filter is None else [f"({self._own_filter}\n)"]
-        return SplitScan(self._opened(), self._schema.names, " AND ".join(own + self._pushed) or None, self._params)
+        condition = " AND ".join(own + self._pushed) or None
+        return SplitScan(self._opened(), self._schema.names, condition, self._params)
 
     def partitions(self) -> list[InputPartition]:
         return [InputPartition(split) for split in plan(self._scan, self._opened(), self._split_size)]
@@ -87,11 +92,11 @@ class Reader(DataSourceReader):
 
 class PushingReader(Reader):
     def pushFilters(self, filters: list[Filter]) -> list[Filter]:
-        left = [filter for filter in filters if not self._take(filter)]
+        left = [filter for filter in filters if not self._try_push(filter)]
         self._scan = self._new_scan()
         return left
 
-    def _take(self, filter: Filter) -> bool:
+    def _try_push(self, filter: Filter) -> bool:
         opened = self._opened()
         if (translated := to_sql(filter, opened.schema, f"spark_{len(self._pushed)}")) is None:
             return False

@@ -13,7 +13,7 @@ from ._writers import StreamWriter, Writer
 class PlainSource(DataSource):
     """It takes no filters from Spark, whose own provider would apply them to other scans of a frame too."""
 
-    # Settled when a frame is loaded, so that all its actions see the same rows.
+    # Pinned when a frame is loaded, so that all its actions see the same rows.
     _version: ChosenVersion | None = None
 
     @classmethod

@@ -39,7 +39,9 @@ class _Changes(InputPartition):
 class StreamReader(DataSourceStreamReader):
     def __init__(self, options: Options, version: ChosenVersion, schema: StructType) -> None:
         options.allow("a stream", *STREAM_OPTIONS)
-        self._version, self._schema, self._since = version, arrow_schema(schema), options.count("since")
+        self._version = version
+        self._schema = arrow_schema(schema)
+        self._since = options.count("since")
         self._columns = [name for name in self._schema.names if name not in (_COMMIT_VERSION, _CHANGE_TYPE)]
         self._split_size = options.count("split_size") or SPLIT_BYTES
         chosen = options.names("columns") or version.open().schema.names
@@ -69,23 +71,26 @@ class StreamReader(DataSourceStreamReader):
         if isinstance(partition, _Rows):
             for batch in partition.scan.read(partition.split, batch_size=BATCH_ROWS):
                 batch = batch.append_column(_COMMIT_VERSION, pa.repeat(partition.version, len(batch)))
-                yield for_spark(batch.append_column(_CHANGE_TYPE, pa.repeat("insert", len(batch))), self._schema)
+                batch = batch.append_column(_CHANGE_TYPE, pa.repeat("insert", len(batch)))
+                yield for_spark(batch, self._schema)
         elif isinstance(partition, _Changes):
             yield from (for_spark(batch, self._schema) for batch in self._changes(partition))
 
     def _changes(self, versions: _Changes) -> Iterator[pa.RecordBatch]:
         # After a restart, the stream's columns may be those of a later version than the batch's last.
         last = self._version.at(max(versions.until, self._version.number))
+        shows_changes = _CHANGE_TYPE in self._schema.names
         for batch in last.changes(versions.since, columns=self._columns):
             # The rows of a batch are all of one commit.
             if len(batch) and batch[_COMMIT_VERSION][0].as_py() > versions.until:
                 return
-            if _CHANGE_TYPE not in self._schema.names and batch[_CHANGE_TYPE].unique().to_pylist() not in (
-                [],
-                ["insert"],
-            ):
+            if not shows_changes and not _has_only_inserts(batch):
                 raise InvalidInputError(
                     f"version {batch[_COMMIT_VERSION][0]} deleted or updated rows, which a stream of new rows cannot "
                     'show; read it with option("readChangeFeed", True)'
                 )
             yield batch
+
+
+def _has_only_inserts(batch: pa.RecordBatch) -> bool:
+    return set(batch[_CHANGE_TYPE].unique().to_pylist()) <= {"insert"}

@@ -48,13 +48,15 @@ class _Stager:
         )
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Staged:
-        first, task = next(iterator, None), TaskContext.get()
+        first = next(iterator, None)
+        task = TaskContext.get()
         part = None if first is None else self._stage(itertools.chain([first], iterator))
         return _Staged(part, task.getLocalProperty(_QUERY_ID) if task else None)
 
     def _commit(self, messages: Sequence[WriterCommitMessage | None], transaction: TransactionId) -> None:
+        parts = [each.part for each in _staged(messages) if each.part]
         commit_fragments(
-            [each.part for each in _staged(messages) if each.part] or [self._stage(iter([]))],
+            parts or [self._stage(iter([]))],
             self._options.uri,
             self._mode,
             transaction=transaction,
