@@ -1,5 +1,5 @@
 use pilum::arrow::array::RecordBatch;
-use pilum::engines::{Split, SplitSizes};
+use pilum::engines::{Split, SplitFilter, SplitSizes};
 use pilum::{ColumnOrdering, Fusion, IndexUse, Nearest, Param, Shuffle, TextQuery};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -30,8 +30,8 @@ impl Scanner {
     #[staticmethod]
     #[pyo3(signature = (place, split, **options))]
     fn of_split(py: Python<'_>, place: Place, split: &[u8], options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        let (scanner, needs_filter) = run(py, Split::scan(place, split))?;
-        if let Some(options) = options.filter(|_| !needs_filter) {
+        let (scanner, filter) = run(py, Split::scan(place, split))?;
+        if let Some(options) = options.filter(|_| filter == SplitFilter::Settled) {
             options.set_item("filter", py.None())?;
         }
         with_options(scanner, options).map(Self)

@@ -53,3 +53,13 @@ def test_a_value_in_no_remaining_row_raises_no_error(uri):
 def test_a_volatile_filter_is_evaluated_for_each_row(dataset):
     kept = dataset.to_table(["n"], filter="n * 0 + random() < 0.5")["n"].to_pylist()
     assert 0 < kept.count(1000) < TABLE["n"].to_pylist().count(1000)
+
+
+def test_a_deleted_value_need_not_fit_the_datasets_type(tmp_path):
+    (tmp_path / "files").mkdir()
+    far = pa.array([253_402_214_400_000] + [0] * (ROWS - 1), pa.timestamp("ms"))
+    pq.write_table(pa.table({"id": np.arange(ROWS), "ts": far}), tmp_path / "files" / "a.parquet")
+    pq.write_table(pa.table({"id": [ROWS], "ts": pa.array([1], pa.timestamp("ns"))}), tmp_path / "files" / "b.parquet")
+    ds = pilum.adopt(tmp_path / "files", tmp_path / "ds")
+    ds.delete("id = 0")
+    assert ds.count_rows("ts < TIMESTAMP '2000-01-01'") == ROWS

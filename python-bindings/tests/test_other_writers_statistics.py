@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pilum
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import shapely
 from forge import Struct, forged
@@ -341,3 +342,12 @@ def test_a_point_just_outside_the_bounds_of_a_geography_is_found(source, uri, ro
     ds = pilum.adopt(source, uri)
     where = f"ST_BoxIntersects(ST_Box2D(x), ST_MakeBox2D({x}, {y}, {x}, {y}))"
     assert ids(ds, where) == ids(ds, where, **BY_SCAN) == [row]
+
+
+def test_a_scan_finds_the_nulls_of_a_file_that_counts_none(tmp_path):
+    table, path = pa.table({"x": [None if row % 1000 == 7 else row for row in range(5000)]}), tmp_path / "a.parquet"
+    pq.write_table(table, path, compression="none", use_dictionary=False)
+    with forged(path) as file:
+        file.footer.created_by = b"parquet-rs version 55.0.0"
+        file.chunks("x")[0].metadata.statistics.null_count = 0
+    assert pilum.adopt(path, tmp_path / "ds").to_table() == table

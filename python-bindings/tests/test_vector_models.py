@@ -3,7 +3,7 @@
 import numpy as np
 import pilum
 import pytest
-from test_nearest import KINDS, QUERIES, VECTORS, clustered, found, recall, search, table_of, truth
+from test_nearest import KINDS, QUERIES, VECTORS, clustered, distances, found, recall, search, table_of, truth
 
 
 def index_files(uri):
@@ -133,3 +133,20 @@ def test_a_batch_reads_each_partition_once(uri):
 
     assert batch.profile()["index_bytes_read"] <= index_files(uri).pop().stat().st_size
     assert batch.to_table()["id"].to_pylist()[:10] == truth(VECTORS, clustered(100, 3)[0])
+
+
+@pytest.mark.parametrize("kind", ["IVF_RQ", "IVF_PQ"])
+def test_rows_that_are_too_near_do_not_crowd_out_the_others(uri, kind):
+    dataset = pilum.write_dataset(table_of(VECTORS), uri).create_index("v", kind, num_partitions=4)
+    hits = 0
+    for query in QUERIES[:5]:
+        ranked = truth(VECTORS, query, 1210)
+        lower = distances(VECTORS[ranked[1199:1201]], query).mean()
+        hits += len(set(found(dataset, query, distance_range=(lower, None))) & set(ranked[1200:]))
+    assert hits >= 45
+
+
+def test_a_stray_vector_costs_no_recall(uri):
+    vectors = VECTORS.copy()
+    vectors[:3] *= 1e7
+    assert recall(pilum.write_dataset(table_of(vectors), uri).create_index("v", "IVF_RQ"), vectors) >= 0.97

@@ -64,6 +64,8 @@ pub struct Effort {
     pub candidates: usize,
     /// Whether to return also the rows that the errors of their estimates leave in doubt.
     pub keeps_doubtful: bool,
+    /// Rows nearer than this are not wanted, though they count among the candidates.
+    pub least_distance: f32,
     /// How many partitions to visit at least; by default, what the build found to be enough.
     pub partitions: Option<usize>,
 }
@@ -77,11 +79,17 @@ pub struct Shortlist {
     ceilings: Top,
     /// Each after the lower bound of its distance.
     doubtful: Vec<(f32, u64)>,
+    least_distance: f32,
 }
 
 impl Shortlist {
     pub(crate) fn new(effort: Effort) -> Self {
-        Self { best: Top::new(effort.candidates), ceilings: Top::new(effort.k), doubtful: Vec::new() }
+        Self {
+            best: Top::new(effort.candidates),
+            ceilings: Top::new(effort.k),
+            doubtful: Vec::new(),
+            least_distance: effort.least_distance,
+        }
     }
 
     /// A row whose lower bound is above this need not be offered.
@@ -92,9 +100,18 @@ impl Shortlist {
     /// A row whose distance is likely within `margin` of `estimate`.
     pub(crate) fn offer(&mut self, estimate: f32, margin: f32, number: u64) {
         self.best.offer(estimate, number);
-        self.ceilings.offer(estimate + margin, number);
-        if margin > 0.0 && estimate - margin <= self.ceilings.bar() {
-            self.doubtful.push((estimate - margin, number));
+        let (lower, upper) = (estimate - margin, estimate + margin);
+        if lower >= self.least_distance {
+            self.ceilings.offer(upper, number);
+        }
+
+        let ceiling = self.ceilings.bar();
+        if margin > 0.0 && lower <= ceiling && upper >= self.least_distance {
+            if self.doubtful.len() == self.doubtful.capacity() {
+                self.doubtful.retain(|&(lower, _)| lower <= ceiling);
+                self.doubtful.reserve(self.doubtful.len() / 2);
+            }
+            self.doubtful.push((lower, number));
         }
     }
 

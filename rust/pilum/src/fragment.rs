@@ -181,8 +181,8 @@ impl OpenFragment {
         let Some(DictionaryRows { values, indices }) = reader.read_indices(rows, number, counters).await? else {
             return Ok(None);
         };
-        let values = self.as_declared(&values, column).map_err(|cause| Error::damaged(reader.file(), cause))?;
-        Ok(Some(DictionaryRows { values, indices }))
+        // A value that does not fit the dataset's type may be in none of these rows.
+        Ok(self.as_declared(&values, column).ok().map(|values| DictionaryRows { values, indices }))
     }
 
     /// An array of `rows`, of the plain type that the dataset has, for each of `columns`. Their files must be open.

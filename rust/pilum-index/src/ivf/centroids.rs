@@ -35,12 +35,13 @@ impl Points {
         self.values.chunks_exact(self.dimensions.max(1))
     }
 
-    fn mean(&self) -> Vec<f32> {
-        let mut sums = vec![0.0; self.dimensions];
-        for point in self.iter() {
-            sums.iter_mut().zip(point).for_each(|(sum, value)| *sum += f64::from(*value));
-        }
-        sums.into_iter().map(|sum| (sum / self.len() as f64) as f32).collect()
+    /// The median of each dimension. Unlike the mean, a stray point does not move it.
+    fn median(&self) -> Vec<f32> {
+        let median = |dimension: usize| {
+            let mut values = Vec::from_iter(self.iter().map(|point| point[dimension]));
+            *values.select_nth_unstable_by(self.len() / 2, f32::total_cmp).1
+        };
+        (0..self.dimensions).map(median).collect()
     }
 }
 
@@ -50,8 +51,8 @@ pub(super) fn difference(a: &[f32], b: &[f32]) -> Vec<f32> {
 
 pub(super) struct Centroids {
     pub points: Points,
-    pub mean: Vec<f32>,
-    /// Each centroid less the mean, in bytes.
+    pub median: Vec<f32>,
+    /// Each centroid less the median, in bytes.
     codes: Vec<u8>,
     coarse: Vec<Coarse>,
 }
@@ -75,13 +76,13 @@ impl Coarse {
 
 impl Centroids {
     pub fn new(points: Points) -> Self {
-        let (mean, mut codes, mut coarse) = (points.mean(), Vec::with_capacity(points.values.len()), Vec::new());
+        let (median, mut codes, mut coarse) = (points.median(), Vec::with_capacity(points.values.len()), Vec::new());
         for point in points.iter() {
-            let (own, bytes) = Coarse::of(&difference(point, &mean));
+            let (own, bytes) = Coarse::of(&difference(point, &median));
             codes.extend(bytes.into_iter().map(|byte| byte as u8));
             coarse.push(own);
         }
-        Self { points, mean, codes, coarse }
+        Self { points, median, codes, coarse }
     }
 
     pub fn len(&self) -> usize {
@@ -99,8 +100,8 @@ impl Centroids {
             return bounds;
         }
         let is_dot = metric == Metric::Dot;
-        let (own, codes) = if is_dot { Coarse::of(vector) } else { Coarse::of(&difference(vector, &self.mean)) };
-        let base = if is_dot { metric.distance(vector, &self.mean) } else { own.length * own.length };
+        let (own, codes) = if is_dot { Coarse::of(vector) } else { Coarse::of(&difference(vector, &self.median)) };
+        let base = if is_dot { metric.distance(vector, &self.median) } else { own.length * own.length };
 
         byte_products(&codes, &self.codes, None, &mut bounds);
         for (bound, other) in bounds.iter_mut().zip(&self.coarse) {

@@ -58,7 +58,7 @@ impl Settings {
             metric: parameters.get(METRIC).map_or(Ok(Metric::L2), |name| name.parse())?,
             partitions: count(PARTITIONS, 1..=MOST_PARTITIONS)?,
             sub_vectors: count(SUB_VECTORS, 1..=MOST_SUB_VECTORS)?,
-            bits: count(BITS, 1..=8)?,
+            bits: parameters.get(BITS).map(|text| text.parse().unwrap_or(0)),
         })
     }
 }
@@ -89,9 +89,11 @@ impl IndexKind for Ivf {
 
         let settings = Settings::of(parameters)?;
         match (self, settings.bits) {
-            (Self::Rabitq, Some(2..)) => Err(Error::invalid("IVF_RQ keeps one bit for each value; IVF_SQ keeps eight")),
+            (Self::Rabitq, Some(0 | 2..)) => {
+                Err(Error::invalid("IVF_RQ keeps one bit for each value; IVF_SQ keeps eight"))
+            }
             (Self::Product, Some(bits)) if bits != 4 && bits != 8 => {
-                Err(Error::invalid(format!("{BITS} of IVF_PQ must be 4 or 8, not {bits}")))
+                Err(Error::invalid(format!("{BITS} of IVF_PQ must be 4 or 8, not {}", parameters[BITS])))
             }
             _ => {
                 parameters.insert(METRIC.into(), settings.metric.to_string());

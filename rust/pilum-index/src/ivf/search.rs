@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
 use pilum_core::store::Counters;
 use pilum_core::{Error, Result, pool};
 
@@ -14,7 +15,9 @@ use crate::proto::Place;
 use crate::vector::{Effort, Metric, Shortlist, VectorSegment};
 
 /// About this many bytes of partitions are fetched together.
-const WAVE_BYTES: u64 = 64 << 20;
+const WAVE_BYTES: u64 = 32 << 20;
+/// An index that was built in parts has a model for each.
+const MODELS_AT_ONCE: usize = 16;
 
 /// The segments that have one model.
 pub(super) struct Group(Vec<(Arc<VectorSegment>, Arc<Footer>)>);
@@ -44,10 +47,10 @@ pub(super) async fn nearest(
 
     let groups = members.chunk_by(|a, b| a.1.model_digest == b.1.model_digest).map(|same| Arc::new(Group(same.into())));
     let searches = Vec::from_iter(groups.map(|group| group.search(queries, effort, counters)));
-    let mut found = try_join_all(searches).await?.into_iter();
+    let mut found = futures::stream::iter(searches).buffered(MODELS_AT_ONCE);
 
-    let mut all = found.next().unwrap_or_else(|| vec![Shortlist::new(effort); queries.len()]);
-    for shortlists in found {
+    let mut all = found.try_next().await?.unwrap_or_else(|| vec![Shortlist::new(effort); queries.len()]);
+    while let Some(shortlists) = found.try_next().await? {
         all.iter_mut().zip(shortlists).for_each(|(all, more)| all.absorb(more));
     }
     Ok(all)

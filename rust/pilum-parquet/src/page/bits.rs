@@ -7,7 +7,7 @@ use bitpacking::{BitPacker, BitPacker1x};
 use crate::damage::{Damage, Decoded};
 
 /// This many packed values can be unpacked at once.
-const GROUP: usize = BitPacker1x::BLOCK_LEN;
+pub(crate) const GROUP: usize = BitPacker1x::BLOCK_LEN;
 /// Fewer values of a group are quicker one by one.
 const LEAST_OF_GROUP: usize = 8;
 
@@ -56,17 +56,26 @@ pub(crate) fn unpack(packed: &[u8], index: usize, width: usize) -> u64 {
     word & (u64::MAX >> (64 - width))
 }
 
+/// The group of values from `first` on, of those that [`unpack`] reads; `None` if they must be read one by one.
+#[inline(always)]
+pub(crate) fn unpack_group(packed: &[u8], first: usize, width: usize) -> Option<[u32; GROUP]> {
+    // Any eighth value starts at a whole byte.
+    let bytes = packed.get(first * width / 8..(first + GROUP) * width / 8);
+    let bytes = bytes.filter(|_| first.is_multiple_of(8) && (1..=32).contains(&width))?;
+    let mut values = [0; GROUP];
+    BitPacker1x::new().decompress(bytes, &mut values, width as u8);
+    Some(values)
+}
+
 /// Appends the values at `part` of those that [`unpack`] reads to `out`. `width` is 1 to 32.
 #[inline]
 pub(crate) fn unpack_into(packed: &[u8], mut part: Range<usize>, width: usize, out: &mut Vec<u32>) {
-    // Any eighth value starts at a whole byte.
     while part.len() >= LEAST_OF_GROUP
-        && let (first, start) = (part.start / 8 * 8, part.start % 8)
-        && let Some(bytes) = packed.get(first * width / 8..(first + GROUP) * width / 8)
+        && let first = part.start / 8 * 8
+        && let Some(values) = unpack_group(packed, first, width)
     {
-        let (mut values, end) = ([0; GROUP], GROUP.min(part.end - first));
-        BitPacker1x::new().decompress(bytes, &mut values, width as u8);
-        out.extend_from_slice(&values[start..end]);
+        let end = GROUP.min(part.end - first);
+        out.extend_from_slice(&values[part.start - first..end]);
         part.start = first + end;
     }
     out.extend(part.map(|index| unpack(packed, index, width) as u32));
@@ -88,14 +97,10 @@ pub(crate) fn fold_packed<T>(
         let first = part.start / GROUP * GROUP;
         let here = part.start..part.end.min(first + GROUP);
         part.start = here.end;
-        state = match packed.get(first * width / 8..(first + GROUP) * width / 8) {
-            Some(bytes) if width <= 32 && here.len() >= LEAST_OF_GROUP => {
-                let mut values = [0; GROUP];
-                BitPacker1x::new().decompress(bytes, &mut values, width as u8);
-                values[here.start - first..here.end - first]
-                    .iter()
-                    .fold(state, |state, &value| step(state, value.into()))
-            }
+        state = match (here.len() >= LEAST_OF_GROUP).then(|| unpack_group(packed, first, width)).flatten() {
+            Some(values) => values[here.start - first..here.end - first]
+                .iter()
+                .fold(state, |state, &value| step(state, value.into())),
             _ => here.fold(state, |state, index| step(state, unpack(packed, index, width))),
         };
     }

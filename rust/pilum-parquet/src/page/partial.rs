@@ -1,6 +1,7 @@
 //! Decompresses a page only as far as it is needed, and a Snappy page from part of the way in.
 
 use std::cell::RefCell;
+use std::hint::select_unpredictable;
 
 use parquet::basic::Compression;
 use zstd::stream::raw::{Decoder, Operation};
@@ -128,6 +129,11 @@ impl<'a> Partial<'a> {
 /// Returns both positions, or `None` for an element that is malformed or refers to bytes before `plain`.
 fn snappy(stored: &[u8], mut used: usize, plain: &mut [u8], mut done: usize, end: usize) -> Option<(usize, usize)> {
     while done < end && used < stored.len() {
+        if let Some((stored_len, plain_len)) = short_element(stored, used, plain, done) {
+            (used, done) = (used + stored_len, done + plain_len);
+            continue;
+        }
+
         let tag = usize::from(stored[used]);
         let following = match stored.get(used + 1..used + 5) {
             Some(four) => u32::from_le_bytes(four.try_into().ok()?),
@@ -161,6 +167,27 @@ fn snappy(stored: &[u8], mut used: usize, plain: &mut [u8], mut done: usize, end
         done += len;
     }
     Some((used, done))
+}
+
+/// Decodes the element at `used` if it is at most a word long and does not overlap itself, as most are. Returns its stored
+/// and its plain length. Literals and references alternate at random, so it does not branch on which it has.
+#[inline(always)]
+fn short_element(stored: &[u8], used: usize, plain: &mut [u8], done: usize) -> Option<(usize, usize)> {
+    let [tag, literal @ ..] = stored.get(used..)?.first_chunk::<{ WORD + 1 }>()?;
+    let (tag, kind) = (usize::from(*tag), usize::from(tag & 3));
+    let (is_literal, is_near) = (kind == 0, kind == 1);
+
+    let len = select_unpredictable(is_near, (tag >> 2 & 7) + 4, (tag >> 2) + 1);
+    let high = select_unpredictable(is_near, tag >> 5, usize::from(literal[1]));
+    let distance = select_unpredictable(is_literal, WORD, high << 8 | usize::from(literal[0]));
+    if kind == 3 || len > WORD || distance < len {
+        return None;
+    }
+
+    let earlier = plain.get(done.checked_sub(distance)?..)?.first_chunk::<WORD>()?;
+    let word = *select_unpredictable(is_literal, literal, earlier);
+    *plain.get_mut(done..)?.first_chunk_mut()? = word;
+    Some((select_unpredictable(is_literal, (tag >> 2) + 2, kind + 1), len))
 }
 
 /// Copies `len` bytes to `to` from `distance` before it. They may overlap, and then repeat.

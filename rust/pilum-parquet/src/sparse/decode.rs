@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow::datatypes::ArrowNativeType;
 use parquet::basic::{Encoding, Type};
 
 use super::Dictionary;
@@ -11,6 +12,9 @@ use crate::damage::{Damage, Decoded};
 use crate::page::bits::{take, take_prefixed};
 use crate::page::hybrid::Hybrid;
 use crate::page::is_dictionary;
+
+/// Once one in this many differences is wanted, it is quicker to decode them all than to stop and start.
+const DELTA_WHOLE_SHARE: usize = 64;
 
 /// Appends the values at `runs`, which count the page's values that are not null, to `out`.
 ///
@@ -37,8 +41,8 @@ pub(super) fn pick(
             let (width, indices) = data.split_first().ok_or_else(Damage::truncated)?;
             dictionary.gather(&hybrid(Hybrid::new(indices, *width)?, runs)?, out)?;
         }
-        (Encoding::DELTA_BINARY_PACKED, Type::INT32, ..) => delta(data, runs, |value| out.data.push(value as i32))?,
-        (Encoding::DELTA_BINARY_PACKED, Type::INT64, ..) => delta(data, runs, |value| out.data.push(value))?,
+        (Encoding::DELTA_BINARY_PACKED, Type::INT32, ..) => delta(data, runs, out, |value| value as i32)?,
+        (Encoding::DELTA_BINARY_PACKED, Type::INT64, ..) => delta(data, runs, out, |value| value)?,
         (Encoding::DELTA_LENGTH_BYTE_ARRAY, Type::BYTE_ARRAY, ..) => delta_lengths(data, runs, out)?,
         (Encoding::DELTA_BYTE_ARRAY, Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY, ..) => {
             delta_prefixes(data, runs, out)?
@@ -85,12 +89,25 @@ fn hybrid(mut values: Hybrid<'_>, runs: &[Range<usize>]) -> Decoded<Vec<u32>> {
     Ok(picked)
 }
 
-fn delta(data: &[u8], runs: &[Range<usize>], mut visit: impl FnMut(i64)) -> Decoded<()> {
-    let mut values = Delta::new(data)?;
-    for (skip, len) in steps(runs) {
-        values.skip(skip)?;
-        values.read(len, &mut visit)?;
+fn delta<T: ArrowNativeType>(
+    data: &[u8],
+    runs: &[Range<usize>],
+    out: &mut Values,
+    narrow: impl Fn(i64) -> T,
+) -> Decoded<()> {
+    let (mut values, end) = (Delta::new(data)?, runs.last().map_or(0, |run| run.end));
+    let wanted: usize = runs.iter().map(Range::len).sum();
+    if wanted * DELTA_WHOLE_SHARE < end {
+        for (skip, len) in steps(runs) {
+            values.skip(skip)?;
+            values.read(len, |value| out.data.push(narrow(value)))?;
+        }
+        return Ok(());
     }
+
+    let mut all = vec![T::default(); end];
+    values.fill(&mut all, &narrow)?;
+    runs.iter().for_each(|run| out.data.extend_from_slice(&all[run.clone()]));
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::damage::{Damage, Decoded};
-use crate::page::bits::{fold_packed, take, varint, zigzag};
+use crate::page::bits::{GROUP, fold_packed, take, unpack, unpack_group, varint, zigzag};
 
 /// A cursor over delta-encoded integers. Sums wrap, so 32-bit values are right in their low half.
 #[derive(Clone)]
@@ -64,6 +64,32 @@ impl<'a> Delta<'a> {
                 visit(value);
                 value
             });
+        })
+    }
+
+    /// Fills `out` with the next values. For many, it is quicker than [`Self::read`].
+    pub fn fill<T>(&mut self, mut out: &mut [T], narrow: impl Fn(i64) -> T) -> Decoded<()> {
+        self.advance(out.len(), |this, part| {
+            let (mut last, min_delta) = (this.last, this.min_delta);
+            let mut add = |slot: &mut T, delta: u64| {
+                last = last.wrapping_add(min_delta.wrapping_add(delta as i64));
+                *slot = narrow(last);
+            };
+            let slots = out.split_off_mut(..part.len()).unwrap_or_default();
+
+            let mut next = part.start;
+            for slots in slots.chunks_mut(GROUP) {
+                match unpack_group(this.packed, next, this.width) {
+                    Some(deltas) => slots.iter_mut().zip(deltas).for_each(|(slot, delta)| add(slot, delta.into())),
+                    None if this.width == 0 => slots.iter_mut().for_each(|slot| add(slot, 0)),
+                    None => slots
+                        .iter_mut()
+                        .zip(next..)
+                        .for_each(|(slot, at)| add(slot, unpack(this.packed, at, this.width))),
+                }
+                next += GROUP;
+            }
+            this.last = last;
         })
     }
 

@@ -56,10 +56,23 @@ impl Dictionary {
             out.data.extend_from_slice(indices);
             return Ok(());
         }
-        indices.iter().map(|&index| index as usize).try_for_each(|index| match out.width {
-            Some(width) => out.push(&self.page[index * width..][..width]),
-            None => out.push(&self.page[self.starts[index] as usize + 4..self.starts[index + 1] as usize]),
-        })
+        let mut indices = indices.iter().map(|&index| index as usize);
+        match out.width {
+            Some(4) => self.gather_fixed::<4>(indices, out),
+            Some(8) => self.gather_fixed::<8>(indices, out),
+            Some(width) => indices.for_each(|index| out.data.extend_from_slice(&self.page[index * width..][..width])),
+            None => {
+                let value = |index: usize| &self.page[self.starts[index] as usize + 4..self.starts[index + 1] as usize];
+                indices.try_for_each(|index| out.push(value(index)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A copy of a length that is known here needs no call.
+    fn gather_fixed<const WIDTH: usize>(&self, indices: impl Iterator<Item = usize>, out: &mut Values) {
+        let (values, _) = self.page.as_chunks::<WIDTH>();
+        indices.for_each(|index| out.data.extend_from_slice(&values[index]));
     }
 }
 

@@ -15,7 +15,7 @@ use super::{Dictionary, Reading, decode};
 use crate::chunk::Chunk;
 use crate::damage::{Damage, Decoded};
 use crate::page::hybrid::Hybrid;
-use crate::page::{PageMap, RawPage, verify};
+use crate::page::{Header, PageMap, RawPage, verify};
 
 /// A larger buffer is not kept. Most writers' pages hold about a megabyte.
 const SPARE_BUFFER_BYTES: usize = 4 << 20;
@@ -43,7 +43,10 @@ pub(super) async fn pick(
     picked.values.reserve(rows.saturating_mul(items.unwrap_or(1)), text_bytes / chunk.rows().max(1));
     let (mut cursor, mut known) =
         (Cursor { chunk, runs, rows: Vec::new(), values: Vec::new(), buffer: SPARE_BUFFER.take() }, true);
-    let direct = items.and_then(|items| addressed_directly(chunk, &map, &entries, runs, items));
+    // A bulk read has whole pages anyway, so it need not take another writer's word that they have no nulls.
+    let trusts_counts = chunk.reader.footer.is_sealed || reading == Reading::Few && chunk.reader.uses_statistics;
+    let may_address = trusts_counts || chunk.metadata.column_descr().max_def_level() == 0;
+    let direct = items.filter(|_| may_address).and_then(|items| addressed_directly(chunk, &map, &entries, runs, items));
     if let Some((width, ranges)) = direct {
         let mut pick = |entry: usize, values: &[u8]| {
             let wanted = wanted_span(&mut cursor.runs, map.rows(entry));
@@ -191,6 +194,7 @@ impl Cursor<'_> {
         }
         let cached = match (cached, &whole) {
             (None, Some(stored)) => {
+                counters.budget().admit(chunk.decoded(Header::parse(stored))?.size)?;
                 let guide = chunk.decoded(Guide::new(stored, chunk.metadata, &mut self.buffer))?;
                 cache::insert(file, part, guide.filter(|guide| guide.rows == map.rows(entry).len()))
             }

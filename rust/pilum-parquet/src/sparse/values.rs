@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, ArrayRef, BooleanArray, make_array};
-use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::array::{ArrayData, ArrayRef, BooleanArray, GenericByteArray, make_array};
+use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, OffsetBuffer};
+use arrow::datatypes::{
+    ArrowNativeType, BinaryType, ByteArrayType, DataType, LargeBinaryType, LargeUtf8Type, TimeUnit, Utf8Type,
+};
 use parquet::basic::Type;
 use parquet::schema::types::ColumnDescriptor;
 
@@ -97,11 +99,10 @@ impl Values {
                 let large = if *data_type == Utf8View { LargeUtf8 } else { LargeBinary };
                 return Ok(arrow::compute::cast(&self.into_array(&large)?, data_type)?);
             }
-            (LargeUtf8 | LargeBinary, _) => vec![Buffer::from_vec(self.offsets), self.data.into()],
-            (Utf8 | Binary, _) => {
-                i32::try_from(self.data.len())?;
-                vec![self.offsets.iter().map(|&offset| offset as i32).collect(), self.data.into()]
-            }
+            (Utf8, _) => return self.into_byte_arrays::<Utf8Type>(),
+            (LargeUtf8, _) => return self.into_byte_arrays::<LargeUtf8Type>(),
+            (Binary, _) => return self.into_byte_arrays::<BinaryType>(),
+            (LargeBinary, _) => return self.into_byte_arrays::<LargeBinaryType>(),
             (FixedSizeBinary(_) | Float16, _) => vec![self.data.into()],
             (Timestamp(unit, _), Type::INT96) => vec![self.iter().map(|value| int96(value, *unit)).collect()],
             (Date64, Type::INT32) => {
@@ -119,6 +120,14 @@ impl Values {
             _ => vec![self.into_integers(data_type.primitive_width().unwrap_or(1))],
         };
         Ok(make_array(ArrayData::builder(data_type.clone()).len(len).buffers(buffers).build()?))
+    }
+
+    fn into_byte_arrays<T: ByteArrayType>(self) -> Decoded<ArrayRef> {
+        if self.width.is_some() || T::Offset::from_usize(self.data.len()).is_none() {
+            return Err(Damage::new("a column's values do not fit its type"));
+        }
+        let offsets = self.offsets.iter().map(|&offset| T::Offset::usize_as(offset as usize)).collect();
+        Ok(Arc::new(GenericByteArray::<T>::try_new(OffsetBuffer::new(offsets), self.data.into(), None)?))
     }
 
     /// The values as little-endian integers of `width` bytes. Byte arrays hold them big-endian.

@@ -7,7 +7,7 @@ mod splits;
 use pilum_core::Result;
 use pilum_table::FragmentId;
 
-pub use self::splits::{Split, SplitSizes};
+pub use self::splits::{Split, SplitFilter, SplitSizes};
 use crate::Dataset;
 
 impl Dataset {

@@ -76,8 +76,8 @@ impl Split {
 
     /// A scan of the live rows of a split of the dataset at `uri`, which reads no manifest and no index.
     ///
-    /// It must be given the planned scanner's columns. It must be given its filter too, if that is asked for by `true`.
-    pub async fn scan(uri: impl Into<Uri>, bytes: &[u8]) -> Result<(Scanner, bool)> {
+    /// It must be given the planned scanner's columns. It may need the filter too.
+    pub async fn scan(uri: impl Into<Uri>, bytes: &[u8]) -> Result<(Scanner, SplitFilter)> {
         let table = Table::new(uri.into().locate()?);
         let (SplitRows { mut rows, is_exact }, stored) = SplitRows::decode(bytes, table.root()).await?;
         let snapshot = OpenSnapshot::new(table, stored)?;
@@ -86,8 +86,17 @@ impl Split {
         }
         let mut scanner = Scanner::new(&snapshot);
         scanner.scan = scanner.scan.at(rows);
-        Ok((scanner, !is_exact))
+        Ok((scanner, if is_exact { SplitFilter::Settled } else { SplitFilter::Needed }))
     }
+}
+
+/// Whether the scan of a split must be given the planned scanner's filter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SplitFilter {
+    /// Some of its rows may fail it.
+    Needed,
+    /// All its rows pass.
+    Settled,
 }
 
 fn with_few_runs(possible: Possible) -> Possible {

@@ -20,6 +20,9 @@ use crate::fragment::OpenFragment;
 /// Checking this many rows costs more than a further piece does.
 const LONG_RUN: u64 = 4096;
 
+/// For fewer rows, evaluating a filter on their dictionary saves too little.
+const LEAST_BY_DICTIONARY: u64 = 4096;
+
 /// A morsel of a fragment.
 pub(super) struct Piece {
     pub fragment: Arc<OpenFragment>,
@@ -109,7 +112,7 @@ async fn judge(
     let wanted = conjunct.columns();
     let is_unread = |column| columns.find(column).is_none() && piece.stored.iter().all(|stored| !stored.has(column));
     if let [column] = wanted[..]
-        && rows.row_count() > LONG_RUN
+        && rows.row_count() >= LEAST_BY_DICTIONARY
         && is_unread(column)
         && !conjunct.is_volatile()
         && let Some(coded) = piece.fragment.read_indices(rows, column, &plan.counters).boxed().await?

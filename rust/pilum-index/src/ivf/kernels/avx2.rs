@@ -7,6 +7,8 @@ use super::{BLOCK, portable};
 
 /// The entries of this many pairs of tables add up to less than 2^16.
 const PAIRS_PER_SUM: usize = 128;
+/// A scan waits for memory unless it asks this far ahead, since the processor's own guesses stop at each page of memory.
+const AHEAD: usize = 2048;
 
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -14,6 +16,13 @@ fn load<Byte: Copy>(bytes: &[Byte; 32]) -> __m256i {
     const { assert!(size_of::<Byte>() == 1) };
     // SAFETY: it reads the 32 bytes of the array, which need no alignment.
     unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
+}
+
+/// Asks for the line of memory that starts `distance` bytes after `bytes`, wherever that is.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn prefetch(bytes: &[u8], distance: usize) {
+    _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(distance).cast());
 }
 
 /// The table in both halves of a register.
@@ -26,6 +35,10 @@ fn load_twice(table: &[u8; 16]) -> __m256i {
 
 #[target_feature(enable = "avx2")]
 pub(super) fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, out: &mut [f32]) {
+    for &row in rows.into_iter().flatten() {
+        let code = &codes[row as usize * query.len()..][..query.len()];
+        code.chunks(64).take(4).for_each(|line| prefetch(line, 0));
+    }
     let (whole, rest) = query.as_chunks::<32>();
     portable::for_each_row(query.len(), codes, rows, out, |code| {
         let (code, code_rest) = code.as_chunks::<32>();
@@ -33,6 +46,9 @@ pub(super) fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, ou
         for (query, code) in whole.iter().zip(code) {
             // One factor must have no sign. Neither is below -127, so a pair of products fits 16 bits.
             let query = load(query);
+            if rows.is_none() {
+                prefetch(code, AHEAD);
+            }
             let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(query), _mm256_sign_epi8(load(code), query));
             sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
         }
@@ -56,6 +72,7 @@ pub(super) fn nibble_sums(tables: &[[[u8; 16]; 2]], blocks: &[u8], out: &mut [f3
             // Each lane of 16 bits has an even vector's entry in its low byte, and an odd one's in its high byte.
             let (mut both, mut odd) = (_mm256_setzero_si256(), _mm256_setzero_si256());
             for (bytes, [low, high]) in block.iter().zip(tables) {
+                prefetch(bytes, AHEAD);
                 let bytes = load(bytes);
                 let low = _mm256_shuffle_epi8(load_twice(low), _mm256_and_si256(bytes, nibble));
                 let high =

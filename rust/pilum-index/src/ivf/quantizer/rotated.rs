@@ -69,7 +69,7 @@ pub(super) struct Rotated<C> {
 
 impl<C: Codebook> Rotated<C> {
     pub fn new(codebook: C, rotation: Rotation, metric: Metric, centroids: &Centroids) -> Self {
-        let origin = if metric == Metric::Dot { vec![0.0; centroids.mean.len()] } else { centroids.mean.clone() };
+        let origin = if metric == Metric::Dot { vec![0.0; centroids.median.len()] } else { centroids.median.clone() };
         let error_cosine = ((rotation.dimensions().max(2) - 1) as f32).sqrt().recip();
         Self { codebook, rotation, metric, origin, error_cosine }
     }

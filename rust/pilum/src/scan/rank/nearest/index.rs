@@ -17,8 +17,8 @@ const DEFAULT_REFINE_FACTOR: usize = 2;
 /// A search whose candidates were too near asks for this many times more.
 const WIDENING: usize = 4;
 /// The queries of a batch share their reads in groups of this many, or of fewer that have this many candidates.
-const QUERIES_AT_ONCE: usize = 512;
-const CANDIDATES_AT_ONCE: usize = 1 << 20;
+const QUERIES_AT_ONCE: usize = 128;
+const CANDIDATES_AT_ONCE: usize = 256 << 10;
 /// Up to this many rows are searched exactly whatever that costs, since an index can miss a neighbour.
 const ALWAYS_EXACT_ROWS: u64 = 1024;
 /// The times to read one scattered vector, to compare one of a partition, and to pass over one.
@@ -141,6 +141,7 @@ impl VectorRanker {
             k: self.nearest.k,
             candidates: self.candidates(),
             keeps_doubtful: self.nearest.refine_factor.is_none(),
+            least_distance: self.nearest.least_distance,
             partitions: self.nearest.nprobes,
         }
     }
@@ -166,16 +167,16 @@ pub(super) async fn search(ranker: &Arc<VectorRanker>, route: &Route, index: Vec
         for numbers in open.chunks(QUERIES_AT_ONCE.min(CANDIDATES_AT_ONCE.div_ceil(effort.candidates))) {
             let queries = Vec::from_iter(numbers.iter().map(|&number| ranker.queries[number].clone()));
             let shortlists = index.kind.nearest(&route.segments, &queries, effort, &route.search.plan.counters).await?;
-            numbers.iter().for_each(|&number| found[number] = Top::new(ranker.nearest.k));
-            rerank(ranker, route, numbers, &shortlists, &mut found).await?;
+            let mut shortlists = Vec::from_iter(numbers.iter().copied().zip(shortlists));
+            compare_likely(ranker, route, &shortlists, &mut found).await?;
 
-            // An index cannot leave out the rows that are too near, so it is asked for more until enough others come.
-            let may_have_more = |shortlist: &Shortlist| shortlist.likely().count() >= effort.candidates;
-            let is_short =
-                |number: usize| !found[number].is_full() && ranker.nearest.least_distance > f32::NEG_INFINITY;
-            let short =
-                numbers.iter().zip(&shortlists).filter(|&(&number, list)| is_short(number) && may_have_more(list));
-            unfinished.extend(short.map(|(&number, _)| number));
+            // Rows that are too near count among the candidates, so more are asked for until enough others come.
+            let is_short = |(number, shortlist): &mut (usize, Shortlist)| {
+                let may_have_more = shortlist.likely().count() >= effort.candidates;
+                may_have_more && !found[*number].is_full() && effort.least_distance > f32::NEG_INFINITY
+            };
+            unfinished.extend(shortlists.extract_if(.., is_short).map(|(number, _)| number));
+            compare_doubtful(ranker, route, shortlists, &mut found).await?;
         }
         open = unfinished;
         effort = Effort { k: effort.k * WIDENING, candidates: effort.candidates * WIDENING, ..effort };
@@ -183,25 +184,35 @@ pub(super) async fn search(ranker: &Arc<VectorRanker>, route: &Route, index: Vec
     Ok(found)
 }
 
-/// Compares the queries with these `numbers` with the stored vectors of their likely rows, and then with those of the
-/// rows that may still beat what that found.
-async fn rerank(
-    ranker: &Arc<VectorRanker>,
+/// Sets what is `found` for each query to the nearest of its likely rows.
+async fn compare_likely(
+    ranker: &VectorRanker,
     route: &Route,
-    numbers: &[usize],
-    shortlists: &[Shortlist],
+    shortlists: &[(usize, Shortlist)],
     found: &mut [Top],
 ) -> Result<()> {
-    let mut likely = Vec::new();
-    for (&query, shortlist) in numbers.iter().zip(shortlists) {
-        likely.extend(shortlist.likely().map(|row| (route.place(row), query)));
+    let mut pairs = Vec::new();
+    for (query, shortlist) in shortlists {
+        found[*query] = Top::new(ranker.nearest.k);
+        pairs.extend(shortlist.likely().map(|row| (route.place(row), *query)));
     }
-    exact::compare_pairs(ranker, &route.search, likely, found).await?;
+    exact::compare_pairs(ranker, &route.search, pairs, found).await
+}
 
-    let mut doubtful = Vec::new();
-    for (&query, shortlist) in numbers.iter().zip(shortlists) {
+/// Compares each query with the rows that may still beat what has been `found` for it.
+async fn compare_doubtful(
+    ranker: &VectorRanker,
+    route: &Route,
+    shortlists: Vec<(usize, Shortlist)>,
+    found: &mut [Top],
+) -> Result<()> {
+    let mut pairs = Vec::new();
+    for (query, shortlist) in shortlists {
         let to_beat = found[query].bar().min(ranker.nearest.distance_limit);
-        doubtful.extend(shortlist.doubtful(to_beat).into_iter().map(|row| (route.place(row), query)));
+        pairs.extend(shortlist.doubtful(to_beat).into_iter().map(|row| (route.place(row), query)));
+        if pairs.len() >= CANDIDATES_AT_ONCE {
+            exact::compare_pairs(ranker, &route.search, std::mem::take(&mut pairs), found).await?;
+        }
     }
-    exact::compare_pairs(ranker, &route.search, doubtful, found).await
+    exact::compare_pairs(ranker, &route.search, pairs, found).await
 }

@@ -60,7 +60,9 @@ impl Nearest {
         Self { nprobes: Some(partitions), ..self }
     }
 
-    /// How many times `k` candidates the index finds, whose exact vectors then decide; 2 by default.
+    /// How many times `k` candidates the index finds, whose exact vectors then decide.
+    ///
+    /// By default that is 2, and an index with coarse codes adds every row that its estimates leave in doubt.
     pub fn refine_factor(self, factor: usize) -> Self {
         Self { refine_factor: Some(factor), ..self }
     }
