@@ -11,7 +11,7 @@ from benches.harness.rows import Figure
 from benches.harness.suite import Workload
 from benches.remote.copies import URI, Copies
 from benches.remote.reader import Query, Reader, read
-from benches.remote.trials import Trial, rounds_figure
+from benches.remote.trials import DELAY, LONG_DELAY, Trial, rounds_figure
 
 _FEWEST_REPEATS = 3
 _SEED = 8
@@ -44,7 +44,23 @@ class Lookup(Workload[Copies]):
         ]
 
 
-def _trial(copies: Copies, reader: Reader, query: Query) -> Trial:
+class DelayedTake(Workload[Copies]):
+    """Tells the rounds that a `take` needs from those that the proxy's own slowness adds."""
+
+    name = f"`take` 100 rows, cached, at {LONG_DELAY:.0f} s a request"
+
+    def run(self, copies: Copies, budget: float) -> Figure:
+        queries, trials = Queries(copies.table, _SEED), []
+        with closing(Reader(URI, copies.proxy.options)) as reader:
+            for _ in range(_FEWEST_REPEATS):
+                positions = queries.positions(100)
+                _trial(copies, reader, positions)
+                trials.append(_trial(copies, reader, positions, LONG_DELAY))
+        return rounds_figure(self.name, trials, None, LONG_DELAY)
+
+
+def _trial(copies: Copies, reader: Reader, query: Query, delay: float = DELAY) -> Trial:
+    copies.proxy.delay = delay
     copies.proxy.drain()
     rows, seconds, rise = reader.ask(query)
     expect("the difference from the local copy", difference(rows, read(copies.pilum.dataset, query)), None)
@@ -55,4 +71,5 @@ WORKLOADS = [
     Lookup("`trace = ?`, 1 row", lambda queries: queries.trace().where, most_cold=6, most_cached=1),
     Lookup("`user_id = ?`, 10 rows", lambda queries: queries.user().where),
     Lookup("`take` 100 rows", lambda queries: queries.positions(100), most_cached=2),
+    DelayedTake(),
 ]
