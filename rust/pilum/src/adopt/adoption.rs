@@ -58,8 +58,16 @@ pub(super) struct Adoption {
 
 impl Adoption {
     pub fn new(start: Start, rows: NewRows, entries: Vec<LedgerEntry>, source: Source, difference: Difference) -> Self {
-        let (config, rebuilt, upkeep) = Default::default();
-        Self { start, rows, entries, source, difference, config, rebuilt, upkeep }
+        Self {
+            start,
+            rows,
+            entries,
+            source,
+            difference,
+            config: BTreeMap::new(),
+            rebuilt: None,
+            upkeep: Upkeep::default(),
+        }
     }
 
     /// The snapshot that a commit on `base` would make, but for its indexes; or `None` if there is nothing to commit.
@@ -76,11 +84,14 @@ impl Adoption {
     async fn holds_for(&self, base: &Snapshot, latest: &Snapshot) -> Result<bool> {
         let has_same_columns =
             base.schema.same_fields(&latest.schema) && base.next_field_id() == latest.next_field_id();
-        Ok(has_same_columns
-            && match self.start {
-                Start::Sync => base.source == latest.source && self.difference.holds_for(base, latest).await?,
-                _ => base.followed() == latest.followed(),
-            })
+        if !has_same_columns {
+            return Ok(false);
+        }
+
+        Ok(match self.start {
+            Start::Sync => base.source == latest.source && self.difference.holds_for(base, latest).await?,
+            _ => base.followed() == latest.followed(),
+        })
     }
 
     fn changes_nothing_in(&self, latest: &Snapshot) -> bool {
@@ -127,7 +138,7 @@ impl Adoption {
         draft.add_to_ledger(entries).await
     }
 
-    /// What `draft` is to remember, where the fields of the new rows have come to have the ids of `fitted`.
+    /// The source to record in `draft`. `fitted` is the schema of the new rows, with the ids that `draft` gave them.
     fn source_in(&self, draft: &Draft, fitted: &Schema) -> Source {
         let mut source = self.source.clone();
         for id in source.field_ids.values_mut() {
@@ -199,7 +210,8 @@ impl Change for Adoption {
 
         let (mut draft, entries) = self.prepare(latest).await?;
         if is_anew {
-            return self.add_files(&mut draft, entries).await.map(|()| Some(draft));
+            self.add_files(&mut draft, entries).await?;
+            return Ok(Some(draft));
         }
         if rechecks {
             recheck(&mut draft).await?;
@@ -212,6 +224,7 @@ impl Change for Adoption {
 
     async fn create(&mut self, root: &Location) -> Result<Draft> {
         let mut draft = Draft::create(root.clone(), &self.rows.schema)?;
-        self.add_files(&mut draft, Vec::new()).await.map(|()| draft)
+        self.add_files(&mut draft, Vec::new()).await?;
+        Ok(draft)
     }
 }

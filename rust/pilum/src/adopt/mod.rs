@@ -40,12 +40,12 @@ pub struct AdoptBuilder {
 /// What is to be adopted, and how.
 #[derive(Debug, Clone, Default)]
 struct Request {
-    /// None stands for the source that the dataset remembers.
+    /// If this is empty, the source is the one that the dataset remembers.
     sources: Vec<String>,
     goal: Goal,
-    /// Of a table.
+    /// The Delta version or the Iceberg snapshot id to take, if the source is a table.
     version: Option<i64>,
-    /// Whether even one file is a whole list of files.
+    /// Whether a single file counts as a complete list of files, as several files always do.
     is_list: bool,
     discards_edits: bool,
     config: BTreeMap<String, String>,
@@ -66,8 +66,12 @@ enum Goal {
 impl AdoptBuilder {
     /// An adoption that creates a dataset at a path or a URL. Its storage options are the sources' too.
     pub fn new(uri: impl Into<Uri>) -> Self {
-        let (request, options, settings) = Default::default();
-        Self { uri: uri.into(), request, options, settings }
+        Self {
+            uri: uri.into(),
+            request: Request::default(),
+            options: CommitOptions::default(),
+            settings: Settings::default(),
+        }
     }
 
     /// What to do if the dataset exists.

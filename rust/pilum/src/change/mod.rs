@@ -32,7 +32,11 @@ struct Target<'a> {
 
 impl Target<'_> {
     fn scan(self) -> Scan {
-        self.only.into_iter().fold(Scan::new(self.snapshot), Scan::within)
+        let scan = Scan::new(self.snapshot);
+        match self.only {
+            Some(fragments) => scan.within(fragments),
+            None => scan,
+        }
     }
 }
 
@@ -42,7 +46,7 @@ trait Editor: Send + Sync {
 
     /// Adds to `edits` what it does to `target`.
     ///
-    /// Returns false if what it has done so far would have been different with those rows there.
+    /// Returns false if the rows of `target` invalidate its earlier edits, so that it must start again.
     fn edit(
         &self,
         transaction: &Transaction,

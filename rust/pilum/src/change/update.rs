@@ -107,8 +107,12 @@ impl Editor for Update {
             }
         }
 
-        let matching = self.filter.iter().fold(target.scan().with_params(&self.params), |scan, sql| scan.filtered(sql));
+        let mut matching = target.scan().with_params(&self.params);
+        if let Some(sql) = &self.filter {
+            matching = matching.filtered(sql);
+        }
         let rows = matching.matches().await?;
+
         let total = row_count(&rows);
         let mut files = OrderedFiles::new(transaction, schema, FileOptions::of(snapshot, FileSizes::default()))?;
         let batches = new_values.at(rows.clone()).into_stream();
@@ -119,6 +123,7 @@ impl Editor for Update {
                 batch.columns().iter().zip(columns).map(|(array, column)| Ok((column.name(), assign(array, column)?)));
             files.write(RecordBatch::try_from_iter(assigned.collect::<Result<Vec<_>>>()?)?).await?;
         }
+
         edits.added.push(new_rows(schema, Some(snapshot), files.finish().await?)?);
         edits.stats.updated += edits.delete(transaction, snapshot, rows).await?;
         Ok(true)

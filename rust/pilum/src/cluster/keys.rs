@@ -15,22 +15,26 @@ struct KeyColumn {
     name: String,
     /// Its position among the columns, and then among the fields of each struct on the way to it.
     path: Vec<usize>,
-    /// A binary column that no metadata declares as a geometry is one if its first value is WKB.
+    /// Whether it holds geometries or boxes, which sort along a space-filling curve. For a binary column that no
+    /// metadata declares as a geometry, this is unset until its first value shows whether it is WKB.
     on_curve: OnceLock<bool>,
 }
 
 impl ClusterKeys {
     pub fn new(schema: &Schema, by: &[String]) -> Result<Self> {
-        let (fields, geo) = (schema.fields(), GeoMetadata::for_file(schema.arrow(), schema.fields()));
+        let fields = schema.fields();
+        let geo = GeoMetadata::for_file(schema.arrow(), fields);
         let column = |name: &String| {
             let node = fields.resolve_name(name)?;
-            let (name, data_type) = (fields[node].name.clone(), fields[node].plain.data_type());
+            let name = fields[node].name.clone();
+            let data_type = fields[node].plain.data_type();
             if corner_fields(data_type).is_none() && KeyType::of(data_type).is_none() {
                 let fitting = "a scalar, a geometry, or a box with the float fields xmin, ymin, xmax and ymax";
                 return Err(Error::invalid(format!(
                     "cannot cluster by {name:?}, which is {data_type}; it must be {fitting}"
                 )));
             }
+
             let declared =
                 fields[node].parent.is_none() && geo.as_ref().is_some_and(|geo| geo.holds_wkb(&fields[node].plain));
             let on_curve = declared || corner_fields(data_type).is_some();

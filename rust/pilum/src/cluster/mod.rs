@@ -45,7 +45,7 @@ impl SortKeys for Clustering {
         Ok((self.keys.of(&columns)?, columns))
     }
 
-    /// What a column is may hang on its first value.
+    /// Whether a binary column sorts as a geometry may depend on its first value.
     fn is_settled(&self) -> bool {
         self.keys.are_settled()
     }

@@ -48,6 +48,8 @@ impl Change for AddColumns<'_> {
             }
             self.written = Some(written);
         }
+
+        // A stream can be read only once, so what was written of it must still cover every row.
         let is_spent = matches!(self.values, Values::Stream(..));
         let mut written = match self.written.take().filter(|written| written.fit(snapshot)) {
             Some(written) if !is_spent || written.missing(latest).await?.is_empty() => written,
@@ -61,6 +63,7 @@ impl Change for AddColumns<'_> {
         if !matches!(self.values, Values::Nulls(_)) {
             written.extend(transaction, latest, &mut self.values).await?;
         }
+
         let mut draft = snapshot.next("add_columns");
         geometry::set_schema(&mut draft, joined(&snapshot.schema, &written.schema())?).await?;
         written.add_to(&mut draft).await?;

@@ -88,7 +88,8 @@ struct Alter {
 
 impl Change for Alter {
     async fn apply(&mut self, transaction: &Transaction, latest: &Arc<OpenSnapshot>) -> Result<Option<Draft>> {
-        let (old, mut by_node) = (&latest.schema, HashMap::new());
+        let old = &latest.schema;
+        let mut by_node = HashMap::new();
         for alteration in &self.alterations {
             let node = old.fields().resolve_name(&alteration.column)?;
             if by_node.insert(node, alteration).is_some() {
@@ -105,13 +106,14 @@ impl Change for Alter {
         let mut draft = latest.next(self.name);
         let narrowed = narrowed(old, &by_node)?;
         if !narrowed.is_empty() {
-            // A rival's commit may have changed values that these have.
+            // Segments from an earlier attempt may hold values that another writer has changed since.
             self.rebuilt.clear();
             recast(transaction, latest, &narrowed, &mut self.written, &mut draft).await?;
         }
         let before = draft.schema.clone();
         geometry::set_schema(&mut draft, altered(&before, &by_node)?).await?;
         follow_renames(&mut draft, &before);
+
         // An index whose keys have changed is a new one, with no segments.
         let is_new = |index: &&Index| latest.indices.iter().all(|old| old.id != index.id);
         for index in Vec::from_iter(draft.indices.iter().filter(is_new).cloned()) {
@@ -229,23 +231,25 @@ fn fields(
     ids: &mut Vec<FieldId>,
 ) -> Result<Fields> {
     let mut kept = Vec::new();
-    for (&number, change) in nodes
-        .iter()
-        .map(|node| (node, by_node.get(node)))
-        .filter(|(_, change)| change.is_none_or(|change| !change.dropped))
-    {
+    for &number in nodes {
+        let change = by_node.get(&number);
+        if change.is_some_and(|change| change.dropped) {
+            continue;
+        }
+
         let node = &old.fields()[number];
         let mut field = Field::clone(&node.declared);
         ids.push(old.ids()[number]);
         if !node.children.is_empty() {
-            match fields(old, &node.children, by_node, ids)? {
-                none if none.is_empty() => {
-                    return Err(Error::invalid(format!("{:?} would have no field left; drop it whole", node.name)));
-                }
-                children
-                    if plain_type(&DataType::Struct(children.clone())) == *node.plain.data_type()
-                        && !matches!(field.data_type(), DataType::Struct(_)) => {}
-                children => field.set_data_type(DataType::Struct(children)),
+            let children = fields(old, &node.children, by_node, ids)?;
+            if children.is_empty() {
+                return Err(Error::invalid(format!("{:?} would have no field left; drop it whole", node.name)));
+            }
+
+            // An encoded struct keeps its encoding as long as its plain type does not change.
+            let new_type = DataType::Struct(children);
+            if matches!(field.data_type(), DataType::Struct(_)) || plain_type(&new_type) != *node.plain.data_type() {
+                field.set_data_type(new_type);
             }
         }
         kept.push(change.map_or(Ok(field.clone()), |change| change.applied_to(field, node))?);
@@ -258,8 +262,13 @@ impl Alteration {
         if self.name.as_ref().is_some_and(|name| name.is_empty() || name.contains('\0')) {
             return Err(Error::invalid("a column's name cannot be empty, or hold a zero byte"));
         }
-        self.name.iter().for_each(|name| field.set_name(name));
-        self.nullable.iter().for_each(|&nullable| field.set_nullable(nullable));
+        if let Some(name) = &self.name {
+            field.set_name(name);
+        }
+        if let Some(nullable) = self.nullable {
+            field.set_nullable(nullable);
+        }
+
         if let Some(wanted) = &self.data_type {
             if !widens(node.plain.data_type(), &plain_type(wanted)) {
                 let (name, is) = (&node.name, node.declared.data_type());

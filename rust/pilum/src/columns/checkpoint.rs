@@ -24,7 +24,7 @@ pub(super) struct Piece {
     pub fragment: FragmentId,
     pub start: u64,
     pub end: u64,
-    /// Of just which rows those were, and of where their values came from.
+    /// A hash of exactly which rows those were, and of where their values came from.
     pub digest: u64,
 }
 

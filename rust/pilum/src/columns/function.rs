@@ -46,7 +46,8 @@ struct Names {
 
 impl Names {
     fn of(scan: &Scan, fragment: &Fragment) -> Result<Self> {
-        let (snapshot, output) = (&scan.snapshot, Output::new(scan)?);
+        let snapshot = &scan.snapshot;
+        let output = Output::new(scan)?;
         let ids = output.columns.iter().flat_map(|&column| snapshot.schema.ids()[column].to_le_bytes());
         let identity = snapshot.uuid().into_bytes().into_iter().chain(fragment.revision.to_le_bytes()).chain(ids);
         Ok(Self { fragment: fragment.id, seed: XxHash3_64::oneshot(&Vec::from_iter(identity)) })
@@ -84,7 +85,9 @@ impl<'a> Function<'a> {
         let made = self.next(&mut computation, &live).await?;
 
         let rows = live.at_positions(&(0..made.num_rows() as u64).into());
-        Ok(self.first.insert((computation.names.piece(&rows), made)).1.schema())
+        let schema = made.schema();
+        self.first = Some((computation.names.piece(&rows), made));
+        Ok(schema)
     }
 
     /// Starts on the `live` rows of `fragment`.
@@ -100,7 +103,7 @@ impl<'a> Function<'a> {
 
         let mut known = VecDeque::<Piece>::new();
         for &piece in self.first.iter().map(|(piece, _)| piece).chain(kept) {
-            // One of whose rows any has been deleted or filled since has another name.
+            // If any row of a piece has been deleted or filled since, its digest no longer matches.
             let holds = names.piece(&live.within(piece.start..piece.end)) == piece;
             if holds && known.back().is_none_or(|last| last.end <= piece.start) {
                 known.push_back(piece);

@@ -181,7 +181,9 @@ impl<'a> Batches<'a> {
         }
         Ok(self.rest.as_mut().map(|rest| {
             let rows = rest.num_rows().min(most as usize);
-            std::mem::replace(rest, rest.slice(rows, rest.num_rows() - rows)).slice(0, rows)
+            let taken = rest.slice(0, rows);
+            *rest = rest.slice(rows, rest.num_rows() - rows);
+            taken
         }))
     }
 }

@@ -110,7 +110,8 @@ impl WrittenColumns {
             let mut files = Files::new(transaction, &self.schema, options);
             let mut input = values.input(snapshot, &fragment, &live).await?;
 
-            let (mut written, mut left) = (0, live.clone());
+            let mut written = 0;
+            let mut left = live.clone();
             while !left.is_empty() {
                 let rows = snapshot.totals.live_rows;
                 let too_few = || Error::invalid(format!("the new columns have fewer rows than the dataset's {rows}"));

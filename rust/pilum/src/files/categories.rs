@@ -40,9 +40,9 @@ impl Recorder {
     pub fn record_batch(&mut self, batch: &RecordBatch) -> Result<()> {
         for column in columns(&self.schema) {
             let array = batch.column_by_name(self.schema.fields()[column].declared.name());
-            array
-                .and_then(|array| array.as_any_dictionary_opt())
-                .map_or(Ok(()), |array| self.record(column, array.values()))?;
+            if let Some(dictionary) = array.and_then(|array| array.as_any_dictionary_opt()) {
+                self.record(column, dictionary.values())?;
+            }
         }
         Ok(())
     }

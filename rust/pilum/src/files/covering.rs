@@ -36,8 +36,10 @@ pub(crate) async fn exempt_rows(
     Ok(exempt)
 }
 
+/// The rows whose covering is inverted, or is missing beside a geometry. `None` if they make too many runs to list.
 async fn find(reader: &Reader, geometry: usize, corners: [usize; 4]) -> Result<Option<RowRanges>> {
-    let (mut exempt, counters) = (RowRanges::EMPTY, Counters::default());
+    let counters = Counters::default();
+    let mut exempt = RowRanges::EMPTY;
     for morsel in reader.morsels(&(0..reader.num_rows()).into(), &corners)? {
         let read = reader.read(&morsel.rows, &corners, &counters).await?;
         let covers = Boxes::from_corners([&read[0], &read[1], &read[2], &read[3]])?;

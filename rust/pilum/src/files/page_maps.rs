@@ -25,7 +25,8 @@ pub(crate) async fn map_pages_if_due(transaction: &Transaction, reader: &Reader)
 /// Stores the page maps of a file, unless it has a sound offset index for every column.
 async fn map_pages(transaction: &Transaction, reader: &Reader) -> Result<Option<StoredFile>> {
     let Some(maps) = reader.map_pages(&Counters::default()).await? else { return Ok(None) };
-    let ((path, location), size) = (transaction.new_file(Folder::Pages), maps.len() as u64);
+    let size = maps.len() as u64;
+    let (path, location) = transaction.new_file(Folder::Pages);
     location.put(maps).await?;
     Ok(Some(StoredFile { path, size }))
 }

@@ -27,7 +27,8 @@ pub(crate) async fn recheck(draft: &mut Draft) -> Result<()> {
     let files = fragments.iter().flat_map(|fragment| &fragment.files).filter(|file| file.trust == Trust::Unchecked);
     let files = Vec::from_iter(files.cloned());
 
-    let (mut by_path, mut schema) = (HashMap::new(), draft.schema.clone());
+    let mut by_path = HashMap::new();
+    let mut schema = draft.schema.clone();
     let mut checks = futures::stream::iter(files).map(|file| check(file, draft)).buffered(2 * pool::threads());
     while let Some(outcome) = checks.try_next().await? {
         if let Some((file, reader, checked)) = outcome {

@@ -31,8 +31,15 @@ impl<'a> Files<'a> {
     pub fn new(transaction: &'a Transaction, schema: &Arc<Schema>, mut options: FileOptions) -> Self {
         options.parquet.hides_arrow_schema |=
             transaction.base.as_ref().is_some_and(|base| !base.publications.is_empty());
-        let (schema, layouts) = (schema.clone(), Arc::default());
-        Self { options, layouts, transaction, schema, open: None, finishing: None, fragments: Vec::new() }
+        Self {
+            options,
+            layouts: Arc::default(),
+            transaction,
+            schema: schema.clone(),
+            open: None,
+            finishing: None,
+            fragments: Vec::new(),
+        }
     }
 
     /// The batch has the schema's columns, in its order.
@@ -48,7 +55,8 @@ impl<'a> Files<'a> {
             };
             let rows = batch.num_rows().min(file.room as usize);
             file.writer.write(batch.slice(0, rows)).await?;
-            (batch, file.room) = (batch.slice(rows, batch.num_rows() - rows), file.room - rows as u64);
+            batch = batch.slice(rows, batch.num_rows() - rows);
+            file.room -= rows as u64;
             if file.room == 0 {
                 self.close().await?;
             }
@@ -61,18 +69,19 @@ impl<'a> Files<'a> {
         if let Some(previous) = self.finishing.take() {
             self.fragments.push(previous.await?);
         }
-        let (schema, root) = (self.schema.clone(), self.transaction.table.root().clone());
+
+        let schema = self.schema.clone();
+        let root = self.transaction.table.root().clone();
         let layouts = self.layouts.clone();
         self.finishing = self.open.take().map(|OpenFile { writer, path, .. }| {
             pool::spawn(async move {
                 let uploaded = writer.finish().await?;
                 let file = File::new(root.join(&path), uploaded.size, FileKind::Data, &[]);
-                let reader =
-                    Reader::open(file, Recorded { is_sealed: true, ..Recorded::default() }, &Counters::default())
-                        .await?;
-                NewFile { reader, path, origin: Origin::Written(Some(uploaded.checksum)), page_maps: None }
-                    .into_fragment(&schema, schema.ids().to_vec(), &layouts)
-                    .await
+                let recorded = Recorded { is_sealed: true, ..Recorded::default() };
+                let reader = Reader::open(file, recorded, &Counters::default()).await?;
+
+                let new = NewFile { reader, path, origin: Origin::Written(Some(uploaded.checksum)), page_maps: None };
+                new.into_fragment(&schema, schema.ids().to_vec(), &layouts).await
             })
         });
         Ok(())

@@ -26,7 +26,8 @@ pub(crate) fn evolved(snapshot: &Snapshot, given: &ArrowSchema) -> Result<Option
         return Ok(None);
     }
 
-    let (tree, mut unused) = (FieldTree::new(&fields)?, snapshot.next_field_id()..);
+    let tree = FieldTree::new(&fields)?;
+    let mut unused = snapshot.next_field_id()..;
     let id = |name: &String| old.fields().named(name).map(|node| old.ids()[node]).or_else(|| unused.next());
     let ids = Vec::from_iter(tree.nodes().iter().map(|node| &node.name).filter_map(id));
     let mut schema =
@@ -52,7 +53,8 @@ fn grown(old: &FieldRef, given: &Field) -> FieldRef {
     Arc::new(with_type(old, data_type))
 }
 
-/// A frame has floats for any integers with a gap, and a list for any vector. Neither is a reason to change a column.
+/// A data frame turns integers with a missing value into floats, and fixed-size vectors into plain lists. Neither is a
+/// reason to change a column's type.
 fn is_same_kind(old: &DataType, given: &DataType) -> bool {
     match item_type(old).zip(item_type(given)) {
         Some((a, b)) => !matches!(old, DataType::FixedSizeList(..)) && is_same_kind(a, b),

@@ -1,4 +1,4 @@
-//! Converts values that hold no others to another type of their kind, and checks that they are what they were.
+//! Converts scalars to another type of the same kind, and checks that no value has changed.
 
 use std::sync::Arc;
 

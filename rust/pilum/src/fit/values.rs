@@ -82,8 +82,8 @@ fn fit_maps(maps: &MapArray, entries: &FieldRef, purpose: Purpose) -> Result<Arr
     } else {
         purpose
     };
-    let (keys, values) =
-        (fit(maps.keys(), wanted[0].data_type(), of_keys)?, fit(maps.values(), wanted[1].data_type(), purpose)?);
+    let keys = fit(maps.keys(), wanted[0].data_type(), of_keys)?;
+    let values = fit(maps.values(), wanted[1].data_type(), purpose)?;
 
     let key = Arc::new(Field::new(wanted[0].name(), keys.data_type().clone(), false));
     let fields = Fields::from([key, nullable(wanted[1].name(), values.data_type())]);
@@ -101,7 +101,8 @@ fn entries_of(maps: &MapArray) -> Result<ArrayRef> {
 
 /// Lists of pairs as maps. The key is the field that is named as in `entries`, or else the first.
 fn as_maps(array: &ArrayRef, entries: &FieldRef) -> Result<ArrayRef> {
-    let (lists, rows) = (Lists::of(array)?, 0..array.len());
+    let lists = Lists::of(array)?;
+    let rows = 0..array.len();
     let places = UInt64Array::from_iter_values(rows.clone().flat_map(|row| lists.span(row)).map(|place| place as u64));
     let items = take(&lists.items, &places, None)?;
     let (Some(pairs), DataType::Struct(wanted)) = (items.as_struct_opt(), entries.data_type()) else {
@@ -121,8 +122,9 @@ fn as_maps(array: &ArrayRef, entries: &FieldRef) -> Result<ArrayRef> {
 }
 
 fn fit_lists(array: &ArrayRef, item: &DataType, to: &DataType, purpose: Purpose) -> Result<ArrayRef> {
-    let (lists, rows) = (Lists::of(array)?, 0..array.len());
-    // The items that a null list may have are no one's values, so they are left behind.
+    let lists = Lists::of(array)?;
+    let rows = 0..array.len();
+    // Arrow lets a null list have items. They belong to no row, so they are not converted.
     let fit_items = |places: UInt64Array| fit(&take(&lists.items, &places, None)?, item, purpose);
 
     let &DataType::FixedSizeList(_, size) = to else {

@@ -56,6 +56,9 @@ impl Optimize {
     fn to_join(&self, index: &Index, uncovered_rows: u64) -> Vec<usize> {
         let mut positions = Vec::from_iter(0..index.segments.len());
         positions.sort_by_key(|&position| Reverse(index.segments[position].placed_rows));
+
+        // From the largest down, joining starts at the first segment that is small or, unless the index has a ceiling,
+        // no larger than all smaller ones together. A segment of which at most half is live is joined in any case.
         let mut smaller = uncovered_rows + index.segments.iter().map(|segment| segment.placed_rows).sum::<u64>();
         let mut is_joining = self.retrain;
         positions.retain(|&position| {

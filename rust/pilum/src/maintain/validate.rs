@@ -42,7 +42,8 @@ impl Dataset {
         }
 
         // All that reads a fragment is done at once, while its footers are still in the cache.
-        let (mut remarks, mut inverted) = (Vec::new(), HashMap::new());
+        let mut remarks = Vec::new();
+        let mut inverted = HashMap::new();
         let mut done = 0;
         for fragment in &snapshot.all_fragments().await? {
             check_files(snapshot, fragment).await?;
@@ -90,7 +91,8 @@ async fn check_files(snapshot: &Snapshot, fragment: &Fragment) -> Result<()> {
 /// Compares the metadata of a fragment's adopted files with their rows.
 async fn audit_adopted(snapshot: &Arc<OpenSnapshot>, fragment: &Arc<Fragment>) -> Result<Vec<String>> {
     let mut fragment = OpenFragment::new(snapshot, fragment.clone());
-    let (mut remarks, counters) = (Vec::new(), Counters::default());
+    let counters = Counters::default();
+    let mut remarks = Vec::new();
     if !fragment.fragment().is_written() {
         fragment.open(snapshot.schema.fields().roots(), &counters).await?;
         for reader in Vec::from_iter(fragment.readers()) {

@@ -24,8 +24,9 @@ pub(crate) struct KeyGuard {
 }
 
 impl KeyGuard {
-    /// Gives `draft`, which was made of `latest`, the key that is `asked` for, or else that of `latest`. It is an error if
-    /// that does not hold in it.
+    /// Gives `draft` the key that is `asked` for, or else the key of `latest`, from which it was made.
+    ///
+    /// Fails if a live row of `draft` has a null or a repeated key.
     pub async fn enforce(
         &mut self,
         transaction: &Transaction,
@@ -57,7 +58,10 @@ impl KeyGuard {
             Some(suspects) => find_breach_by(&open, &suspects).await?,
             None => find_breach(&open).await?,
         };
-        breach.map_or(Ok(()), |breach| Err(Error::invalid(format!("{breach}; nothing was changed"))))?;
+        if let Some(breach) = breach {
+            return Err(Error::invalid(format!("{breach}; nothing was changed")));
+        }
+
         self.proved = (is_new && has_no_rows_of_its_own(draft)).then(|| Snapshot::clone(draft));
         Ok(())
     }
@@ -100,7 +104,7 @@ impl KeyGuard {
     }
 }
 
-/// The ids of new fragments may change after a lost race.
+/// Only the work on such a draft is reused after a lost race, since the ids of new fragments may then change.
 fn has_no_rows_of_its_own(draft: &Draft) -> bool {
     !draft.changes().replaced && draft.changes().added.is_empty()
 }

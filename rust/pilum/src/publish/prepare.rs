@@ -16,7 +16,7 @@ use crate::{columns, rewrite, segments};
 
 const COPIES_AT_ONCE: usize = 16;
 
-/// It keeps what it has written, and uses that again after a lost race wherever it still holds.
+/// Writes the files that publishing a draft needs. After a lost race, it reuses those that still hold.
 #[derive(Default)]
 pub(super) struct Preparer {
     rewrites: Vec<(Shape, Rewrite)>,
@@ -110,11 +110,8 @@ impl Preparer {
         let mut edited = HashMap::new();
         for (fragment, missing) in &lacking {
             let copy = self.copies.get(&key(fragment, missing)).map(|(_, copy)| copy.clone());
-            edited
-                .entry(fragment.id)
-                .or_insert_with(|| Fragment::clone(fragment))
-                .deletions
-                .set_copy(missing.format, copy);
+            let revised = edited.entry(fragment.id).or_insert_with(|| Fragment::clone(fragment));
+            revised.deletions.set_copy(missing.format, copy);
         }
         let ids = FragmentIds::from_iter(edited.keys().copied());
         draft.edit_fragments(|list| ids.may_be_in(list), |fragment| edited.remove(&fragment.id)).await
@@ -145,12 +142,13 @@ fn paths(fragment: &Fragment) -> Vec<String> {
     fragment.files.iter().map(|file| file.path.clone()).collect()
 }
 
-/// The part of `rewrite` that has the rows of fragments which are `due`, and which it takes out of those.
+/// The part of an earlier `rewrite` that can be reused for fragments that are `due`. Removes those from `due`.
 fn part_for(rewrite: &Rewrite, due: &mut HashMap<Vec<String>, Arc<Fragment>>) -> Rewrite {
     let mut part = Rewrite { groups: Vec::new(), rows: rewrite.rows.clone() };
     let mut new = std::mem::take(&mut part.rows.fragments).into_iter();
     for (old, count) in &rewrite.groups {
-        let (old, fragments) = (&old[0], Vec::from_iter(new.by_ref().take(*count)));
+        let old = &old[0];
+        let fragments = Vec::from_iter(new.by_ref().take(*count));
         let is_same = |now: &Arc<Fragment>| !now.files.is_empty() && now.deletions == old.deletions;
         if due.get(&paths(old)).is_some_and(is_same) {
             part.groups.push((Vec::from_iter(due.remove(&paths(old))), *count));

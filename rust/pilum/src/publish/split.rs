@@ -29,14 +29,17 @@ pub(super) async fn write(
     partitions: &[FieldId],
     options: &FileOptions,
 ) -> Result<Rewrite> {
-    let (schema, source) = (&snapshot.schema, transaction.read(snapshot)?);
+    let schema = &snapshot.schema;
+    let source = transaction.read(snapshot)?;
+
     let (mut groups, mut written) = (Vec::new(), Vec::new());
     for fragment in fragments {
         let before = written.len();
         for Partition { values, rows } in find(&source, &fragment, partitions).await? {
             let rows = RowRanges::from_iter(rows.into_iter().map(|row| row..row + 1));
             let scan = Scan::new(&source).plain_columns(schema.fields().roots()).at(vec![(fragment.clone(), rows)]);
-            let (mut batches, mut files) = (scan.into_stream(), Files::new(transaction, schema, options.clone()));
+            let mut batches = scan.into_stream();
+            let mut files = Files::new(transaction, schema, options.clone());
             while let Some(batch) = batches.try_next().await? {
                 files.write(batch).await?;
             }

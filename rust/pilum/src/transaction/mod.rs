@@ -139,7 +139,9 @@ impl Transaction {
         options: CommitOptions,
     ) -> Result<Self> {
         options.check()?;
-        base.iter().try_for_each(|base| base.check_writable())?;
+        if let Some(base) = &base {
+            base.check_writable()?;
+        }
         table.root().join(&Folder::Pages.new_path()).check_conditional_puts().await?;
         Ok(Self { options, ..Self::unchecked(table, base, settings) })
     }
@@ -150,8 +152,16 @@ impl Transaction {
     }
 
     fn unchecked(table: Table, base: Option<Arc<Snapshot>>, settings: Settings) -> Self {
-        let (options, files, warnings) = Default::default();
-        Self { table, base, settings, started: SystemTime::now(), is_rehearsal: false, options, files, warnings }
+        Self {
+            table,
+            base,
+            settings,
+            started: SystemTime::now(),
+            is_rehearsal: false,
+            options: CommitOptions::default(),
+            files: Arc::default(),
+            warnings: Arc::default(),
+        }
     }
 
     /// Starts to add rows to the dataset at `uri`. Creating one that exists fails here, before any work is done.
@@ -236,14 +246,13 @@ impl Transaction {
             outcome => self.or_abandon(outcome).await?,
         };
 
-        publisher.finish(&self, &snapshot, used.is_some()).boxed().await;
+        let is_new = used.is_some();
+        publisher.finish(&self, &snapshot, is_new).boxed().await;
         self.remove_files(used.as_ref()).await;
-        if used.is_some()
-            && let Err(cause) = self.remove_expired(&snapshot).boxed().await
-        {
+        if is_new && let Err(cause) = self.remove_expired(&snapshot).boxed().await {
             self.warn("removing expired versions", &cause);
         }
-        self.outcome(snapshot, used.is_some())
+        self.outcome(snapshot, is_new)
     }
 
     /// Whether the table at `root` is the dataset's own published one, as when it has adopted the files in its folder.
@@ -265,7 +274,9 @@ impl Transaction {
         prepared
     }
 
-    /// The version that has the change; and if that is new, paths among which are all that it took from here.
+    /// Tries to commit until it wins a race or finds nothing to do, and returns the version that has the change.
+    ///
+    /// If it made that version, it also returns a set of paths that includes each of its files that the version uses.
     async fn race(
         &self,
         commit: &mut Commit,
@@ -312,11 +323,12 @@ impl Transaction {
             return Err(owned_by_table(latest));
         }
         let draft = change.apply(self, &OpenSnapshot::new(self.table.clone(), latest.clone())?).await?;
-        // A repeat must do nothing even if it would find rows to change by then.
+        // The transaction's number is committed even if nothing changed, since a retry might find rows to change.
         Ok(draft.or_else(|| self.options.has_transaction().then(|| latest.next("no_change"))))
     }
 
-    /// Returns `failure`, unless a cleanup took `read` while it was being read, so that there is a later version.
+    /// Returns `failure`, unless a cleanup removed the version `read` while it was being read. There is then a later
+    /// version, so this counts as a lost race.
     async fn retry_if_removed(&self, commit: &mut Commit, read: &Snapshot, failure: Error) -> Result<()> {
         let may_be_removed = matches!(failure, Error::NotFound(_) | Error::CorruptData { .. });
         if may_be_removed && matches!(self.table.version(read.version()).await, Err(Error::NotFound(_))) {

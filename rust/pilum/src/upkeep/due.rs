@@ -20,8 +20,9 @@ const GROWTH: u64 = 3;
 const RECENT_FRAGMENTS: usize = 512;
 /// The most bytes of small files that one write rewrites.
 const MERGED_BYTES: u64 = 64 << 20;
-/// The most bytes of live rows that it takes out of mostly deleted fragments, and of files that it indexes a column of.
+/// The most bytes of live rows that one write copies out of mostly deleted fragments.
 const RESCUED_BYTES: u64 = 256 << 20;
+/// The most bytes of files that one write indexes a column of.
 const INDEXED_BYTES: u64 = 256 << 20;
 
 /// The groups of fragments to rewrite, among those that earlier commits left in `draft`.
@@ -43,11 +44,10 @@ pub(super) async fn rewrites(draft: &Draft, most_rows: u64) -> Result<Vec<Vec<Ar
             && merged.iter().all(|other| other.id != fragment.id)
     };
     let mut deleted = draft.fragments.find(&draft.files, |list| list.totals.mostly_deleted > 0, is_due).await?;
-    deleted.truncate(fitting(
-        deleted.iter().take(FRAGMENTS).map(|fragment| (0, live_bytes(fragment))),
-        0,
-        RESCUED_BYTES,
-    ));
+    // These are limited by their bytes alone, so their rows count as 0.
+    let sizes = deleted.iter().take(FRAGMENTS).map(|fragment| (0, live_bytes(fragment)));
+    let count = fitting(sizes, 0, RESCUED_BYTES);
+    deleted.truncate(count);
 
     let groups = deleted.into_iter().map(|fragment| vec![fragment]).chain([merged.to_vec()]);
     Ok(groups.filter(|group| !group.is_empty()).collect())
@@ -100,6 +100,7 @@ fn fitting(parts: impl Iterator<Item = (u64, u64)>, most_rows: u64, most_bytes: 
     totals.take_while(|(rows, bytes)| *rows <= most_rows && *bytes <= most_bytes).count()
 }
 
+/// Whether a merge of parts with these `rows` would be at least [`GROWTH`] times the size of the largest.
 fn grows(rows: impl Iterator<Item = u64> + Clone) -> bool {
     rows.clone().max().is_some_and(|largest| rows.sum::<u64>() >= GROWTH * largest)
 }

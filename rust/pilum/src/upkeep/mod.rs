@@ -1,5 +1,6 @@
-//! The tidying that a write does unasked, in its own commit, of what earlier commits left. Any part of it may fail: that is
-//! a warning, and the rest goes on.
+//! Automatic maintenance: as part of its own commit, a write compacts and indexes what earlier commits left.
+//!
+//! If any part of this fails, that is only a warning, and the rest goes on.
 
 mod due;
 
@@ -61,7 +62,8 @@ impl Upkeep {
         let passed_over = FragmentIds::from_iter(old_fragments.map(|old| old.id).chain(draft.changes().added.iter()));
         for index in draft.indices.iter().filter(|index| known_kind(index).is_some()) {
             let covered = cover(transaction, draft, index, &passed_over).await;
-            for outcome in [covered, merge(transaction, draft, latest, index, &passed_over).await] {
+            let merged = merge(transaction, draft, latest, index, &passed_over).await;
+            for outcome in [covered, merged] {
                 match outcome {
                     Ok(new) => done.indexed.extend(new),
                     Err(cause) => warn_of(transaction, index, &cause),

@@ -71,7 +71,9 @@ impl Naming {
             Some(name) => Some((node, name.as_deref()?)),
             None => Some((node, &file[node].declared.name()[..])).filter(|(_, own)| !renamed.contains(own)),
         };
-        let (mut taken, mut seen) = (Vec::from_iter(siblings.iter().filter_map(take)), HashSet::new());
+
+        let mut taken = Vec::from_iter(siblings.iter().filter_map(take));
+        let mut seen = HashSet::new();
         taken.retain(|(_, name)| seen.insert(*name));
         taken
     }
@@ -104,7 +106,7 @@ impl Naming {
         ids
     }
 
-    /// The field that each column and partition has become, by its name in earlier files or in `files`, which are `rows`.
+    /// The id of each column and partition, by its name in earlier files or in the new `files`, whose rows are `rows`.
     pub fn field_ids(&self, rows: &NewRows, files: &[Arc<Found>]) -> BTreeMap<String, FieldId> {
         let mut ids = self.known.clone();
         ids.extend(names_in(&rows.fragments).into_iter().filter(|(_, id)| rows.schema.node(*id).is_some()));
@@ -121,8 +123,11 @@ fn names_in<'a>(fragments: impl IntoIterator<Item = &'a Fragment>) -> BTreeMap<S
     let files = fragments.into_iter().flat_map(|fragment| &fragment.files);
     let mut seen = HashSet::new();
     let mut ids = BTreeMap::new();
-    for file in files.filter(|file| matches!(file.origin, Origin::Adopted(_)) && seen.insert(Arc::as_ptr(&file.layout)))
-    {
+    for file in files.filter(|file| matches!(file.origin, Origin::Adopted(_))) {
+        // Files that are alike share a layout, which need be read only once.
+        if !seen.insert(Arc::as_ptr(&file.layout)) {
+            continue;
+        }
         let stored = &file.layout.stored;
         ids.extend(stored.fields().nodes().iter().map(|node| node.name.clone()).zip(stored.ids().iter().copied()));
     }
@@ -143,8 +148,11 @@ pub(super) async fn of(
 
     let mut values = BTreeMap::<_, (usize, BTreeSet<_>)>::new();
     for (name, value) in files.iter().flat_map(|file| &file.partitions) {
-        let (Some(name), order) = (naming.of_partition(name), values.len()) else { continue };
-        values.entry(name).or_insert((order, BTreeSet::new())).1.extend(value.as_deref());
+        let Some(name) = naming.of_partition(name) else { continue };
+        // Partition columns are added in the order in which they are first seen.
+        let order = values.len();
+        let (_, distinct) = values.entry(name).or_insert((order, BTreeSet::new()));
+        distinct.extend(value.as_deref());
     }
     let mut values = Vec::from_iter(values);
     values.sort_by_key(|(_, (order, _))| *order);
@@ -181,10 +189,12 @@ async fn of_files(
     let mut schemas =
         transaction.settings.reporter.track("reading footers", Some(files.len() as u64), for_each(files, read), |_| 1);
 
-    let (mut unified, mut last) = (kept, Fields::empty());
+    let mut unified = kept;
+    let mut last = Fields::empty();
     while let Some((schema, file)) = schemas.try_next().await? {
         let known = unified.get_or_insert_with(|| schema.clone());
-        if std::mem::replace(&mut last, schema.fields) != last {
+        let previous = std::mem::replace(&mut last, schema.fields);
+        if previous != last {
             if !last.iter().any(|field| known.fields.find(field.name()).is_some()) {
                 return Err(refused(&file, Error::invalid("it has no column in common with the others")));
             }
@@ -195,7 +205,8 @@ async fn of_files(
 }
 
 async fn with_categories(schema: Schema, first: &Found) -> Result<Arc<Schema>> {
-    let (reader, mut recorder) = (open(foreign_file(&first.location, &first.stamp)).await?, Recorder::new(&schema));
+    let reader = open(foreign_file(&first.location, &first.stamp)).await?;
+    let mut recorder = Recorder::new(&schema);
     for column in categories::columns(&schema) {
         if let Some(stored) = reader.fields().named(&schema.fields()[column].name)
             && let Some(values) = reader.first_dictionary(stored, &Counters::default()).await?

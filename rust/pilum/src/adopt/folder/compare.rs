@@ -19,13 +19,15 @@ use crate::transaction::Transaction;
 
 const DISCARD: &str = "sync with discard_edits (--discard-edits) to have just the rows of the files";
 
-/// Which of the adopted files that were not found leave, beside those that are gone from the folders that were listed.
+/// Decides which adopted files leave the dataset when a sync does not find them.
+///
+/// A file that is gone from a listed folder always leaves. Each field adds others.
 pub(super) struct Reach {
-    /// All of them.
+    /// Whether every file that was not found leaves.
     pub is_whole: bool,
-    /// Those of an earlier list of files, if this is that list with some changes.
+    /// Whether the sources are a list of files. If it shares a file with an earlier list, the rest of that list leaves.
     pub is_list: bool,
-    /// Those that are dead in these tables, or all in them if this is a list.
+    /// A file in the folder of one of these tables leaves if it is dead there, or if the sources are a list.
     pub tables: Tables,
 }
 
@@ -50,7 +52,7 @@ pub(super) struct Findings {
     pub new: Vec<Arc<Found>>,
     /// The folders that known files have moved from.
     pub old_folders: BTreeSet<String>,
-    /// The id of the list of those that were named themselves.
+    /// The id of the list that holds the files which were given by their own paths.
     pub list_id: u64,
 }
 
@@ -83,14 +85,22 @@ pub(super) async fn compare(
     let ledger = known.map_or(&[][..], |(_, ledger)| ledger);
     let files = distinct(listings, ledger);
     let Some((base, _)) = known else {
-        let new = identify(transaction, files).await?.0.into_iter().map(|new| new.file).collect();
-        return Ok(Findings::only(new));
+        let (strangers, _) = identify(transaction, files).await?;
+        return Ok(Findings::only(strangers.into_iter().map(|stranger| stranger.file).collect()));
     };
 
     let unclaimed = ledger.iter().map(|entry| (&entry.path[..], &**entry)).collect();
-    let (copied_folders, lists, new_list) = (Vec::new(), BTreeSet::new(), rand::random());
-    let mut comparison =
-        Comparison { transaction, base, unclaimed, difference, folders, copied_folders, lists, new_list };
+    let mut comparison = Comparison {
+        transaction,
+        base,
+        unclaimed,
+        difference,
+        folders,
+        copied_folders: Vec::new(),
+        lists: BTreeSet::new(),
+        new_list: rand::random(),
+    };
+
     let changed = comparison.claim_unchanged(files, reach).await?;
     let order: HashMap<_, _> = changed.iter().map(|file| file.location.uri().to_owned()).zip(0..).collect();
     let (mut strangers, unfinished) = identify(transaction, changed).await?;
@@ -132,13 +142,17 @@ pub(super) fn distinct(listings: Vec<Listing>, ledger: &[Arc<LedgerEntry>]) -> V
     by_preference.sort_by_cached_key(|&at| (!is_known(&files[at]), files[at].real_path.is_some()));
 
     // A link in another partition gives the rows other values, and so is another file.
-    let (mut paths, mut by_real_path) = (HashSet::new(), HashMap::<_, Vec<&Found>>::new());
+    let mut paths = HashSet::new();
+    let mut by_real_path = HashMap::<_, Vec<&Found>>::new();
     let is_within = |a: &Found, b: &Found| a.partitions.iter().all(|partition| b.partitions.contains(partition));
     by_preference.retain(|&at| {
-        let (file, seen) = (&files[at], by_real_path.entry(files[at].paths().last()).or_default());
+        let file = &files[at];
+        let seen = by_real_path.entry(file.paths().last()).or_default();
         let is_new = paths.insert(file.location.uri())
             && !seen.iter().any(|other| is_within(file, other) || is_within(other, file));
-        seen.extend(is_new.then_some(&**file));
+        if is_new {
+            seen.push(&**file);
+        }
         is_new
     });
     by_preference.sort_unstable();
@@ -182,7 +196,7 @@ impl<'a> Comparison<'a> {
             };
             check_return(entry)?;
             self.unclaimed.remove(file.location.uri());
-            // One file that is named for once stays a file of its folder.
+            // A file that was adopted with its folder does not join a list just because one sync gives it alone.
             let is_listed = file.is_listed
                 && (entry.list_id.is_some() || entry.fingerprint.is_none() || reach.is_whole || reach.is_list);
             if entry.fingerprint.is_none()
@@ -193,7 +207,9 @@ impl<'a> Comparison<'a> {
             }
         }
 
-        outdated.retain(|_| !self.transaction.is_rehearsal);
+        if self.transaction.is_rehearsal {
+            outdated.clear();
+        }
         let files = Vec::from_iter(outdated.iter().map(|(_, file, _)| file.clone()));
         for ((entry, _, is_listed), fingerprint) in outdated.into_iter().zip(fingerprints(&files).await?) {
             let list_id = is_listed.then(|| entry.list_id.unwrap_or(self.list_id()));
@@ -215,13 +231,14 @@ impl<'a> Comparison<'a> {
         if reach.is_whole {
             return Ok(pairs);
         }
-        let sorted = copies::sort(pairs, ledger, root).await?;
-        for Move { entry, to } in sorted.apart {
+
+        let classified = copies::classify(pairs, ledger, root).await?;
+        for Move { entry, to } in classified.separate {
             self.unclaimed.insert(&entry.path, entry);
             strangers.push(to);
         }
-        self.copied_folders = sorted.copied_folders;
-        Ok(sorted.moves)
+        self.copied_folders = classified.copied_folders;
+        Ok(classified.moves)
     }
 
     /// Returns the folders that the files have moved from.

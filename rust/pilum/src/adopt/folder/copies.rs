@@ -22,25 +22,32 @@ use crate::transaction::Transaction;
 const FILES_AT_ONCE: usize = 32;
 const COMPARED_BYTES: u64 = 8 << 20;
 
-/// Some pairs of alike files, by what they turned out to be.
+/// Pairs of a known file and a found file that look alike, by what they turned out to be.
 #[derive(Default)]
-pub(super) struct Sorted<'a> {
+pub(super) struct Classified<'a> {
     pub moves: Vec<Move<'a>>,
     /// The folders of which most files were copied. Those files are among `moves`.
     pub copied_folders: Vec<String>,
-    /// Those that are two files.
-    pub apart: Vec<Move<'a>>,
+    /// The pairs in which the copy is another file, beside its original.
+    pub separate: Vec<Move<'a>>,
 }
 
-pub(super) async fn sort<'a>(pairs: Vec<Move<'a>>, ledger: &[Arc<LedgerEntry>], root: &Location) -> Result<Sorted<'a>> {
+/// Tells the `pairs` that count as moves from those that are separate files.
+pub(super) async fn classify<'a>(
+    pairs: Vec<Move<'a>>,
+    ledger: &[Arc<LedgerEntry>],
+    root: &Location,
+) -> Result<Classified<'a>> {
     let checks = Vec::from_iter(pairs.iter().map(|pair| has_original(pair.entry, &pair.to, root)));
     let are_copies: Vec<_> = futures::stream::iter(checks).buffered(FILES_AT_ONCE).try_collect().await?;
-    let (mut sorted, mut by_folder) = (Sorted::default(), BTreeMap::<_, Vec<_>>::new());
+
+    let mut classified = Classified::default();
+    let mut by_folder = BTreeMap::<_, Vec<_>>::new();
     for (pair, is_copy) in pairs.into_iter().zip(are_copies) {
         if is_copy {
             by_folder.entry(pair.old_folder().to_owned()).or_default().push(pair);
         } else {
-            sorted.moves.push(pair);
+            classified.moves.push(pair);
         }
     }
 
@@ -50,17 +57,15 @@ pub(super) async fn sort<'a>(pairs: Vec<Move<'a>>, ledger: &[Arc<LedgerEntry>], 
         let files = below.take_while(|entry| entry.path.starts_with(&inside));
         let count = files.filter(|entry| entry.presence == Presence::Present).count();
         let is_elsewhere = !Path::new(copies[0].to.file.location.uri()).starts_with(&folder);
-        if is_elsewhere
-            && (1..2 * copies.len()).contains(&count)
-            && has_same_bytes(copies[0].entry, &copies[0].to, root).await?
-        {
-            sorted.moves.extend(copies);
-            sorted.copied_folders.push(folder);
+        let is_mostly_copied = (1..2 * copies.len()).contains(&count);
+        if is_elsewhere && is_mostly_copied && has_same_bytes(copies[0].entry, &copies[0].to, root).await? {
+            classified.moves.extend(copies);
+            classified.copied_folders.push(folder);
         } else {
-            sorted.apart.extend(copies);
+            classified.separate.extend(copies);
         }
     }
-    Ok(sorted)
+    Ok(classified)
 }
 
 /// Takes out of `strangers`, with a warning, the copies of files whose rows were edited.
@@ -82,7 +87,8 @@ pub(super) async fn set_aside_edited(
     twins.values_mut().for_each(|alike| alike.retain(|entry| is_edited(entry, examined.fragment(entry).as_deref())));
 
     'strangers: for stranger in std::mem::take(strangers) {
-        let (path, root) = (stranger.file.location.uri(), &base.files.root);
+        let path = stranger.file.location.uri();
+        let root = &base.files.root;
         for entry in
             twins[&key(&stranger)].iter().filter(|entry| partitions::all_of(&entry.path) == partitions::all_of(path))
         {
@@ -119,8 +125,8 @@ async fn has_same_bytes(entry: &LedgerEntry, stranger: &Stranger, root: &Locatio
         return Ok(true);
     }
 
-    let (original, copy) =
-        (foreign_file(&root.resolve(&entry.path)?, &entry.stamp), foreign_file(&file.location, &file.stamp));
+    let original = foreign_file(&root.resolve(&entry.path)?, &entry.stamp);
+    let copy = foreign_file(&file.location, &file.stamp);
     let counters = Counters::default();
     for start in (0..copy.size()).step_by(COMPARED_BYTES as usize) {
         let part = start..copy.size().min(start + COMPARED_BYTES);

@@ -57,11 +57,13 @@ pub(super) async fn unless_unfinished(file: File) -> Result<Option<Fingerprint>>
     if file.check_stamp().await.is_err() {
         return Ok(None);
     }
-    let (size, len) = (file.size(), file.size().min(MAGIC.len() as u64));
-    let ends = match size {
-        0 => return Ok(None),
-        _ => file.read_ranges(&[0..len, size - len..size], &Counters::default()).await?,
-    };
+    let size = file.size();
+    if size == 0 {
+        return Ok(None);
+    }
+
+    let len = size.min(MAGIC.len() as u64);
+    let ends = file.read_ranges(&[0..len, size - len..size], &Counters::default()).await?;
     let is_unfinished = MAGIC.starts_with(&ends[0]) && (ends[1] != MAGIC || size == len);
     if is_unfinished { Ok(None) } else { Err(failure) }
 }

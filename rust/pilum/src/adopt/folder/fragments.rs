@@ -49,7 +49,8 @@ pub(super) async fn of(
     let made = for_each(files, move |found, file| fragment(adopter.clone(), found, file));
     let mut made = transaction.settings.reporter.track("adopting files", Some(files.len() as u64), made, |_| 1);
 
-    let (mut rows, mut entries) = (new_rows(schema, base, Vec::new())?, Vec::new());
+    let mut rows = new_rows(schema, base, Vec::new())?;
+    let mut entries = Vec::new();
     while let Some((new, entry)) = made.try_next().await? {
         new.add_to(&mut rows)?;
         entries.push(entry);

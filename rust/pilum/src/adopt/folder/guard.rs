@@ -38,7 +38,7 @@ impl Tables {
         self.around(path).next().is_some()
     }
 
-    /// Whether it is, and is known not to be live.
+    /// Whether `path` is in the folder of one of them, and is known not to be a live file of that table.
     pub fn have_dead(&self, path: &str) -> bool {
         self.around(path).any(|live| match live {
             Live::Paths(paths) => !paths.contains(path),

@@ -127,7 +127,9 @@ fn describe(listings: &[Listing], remembered: Option<&Source>) -> Source {
     Source { location: location.unwrap_or_default(), field_ids: BTreeMap::new(), patterns, table: None }
 }
 
-/// The patterns that were `given`, and those of `remembered` but for any whose files have all moved out of `old_folders`.
+/// The patterns to remember: those that were `given`, and those of `remembered`.
+///
+/// A remembered pattern is dropped if it has no files left, because they have moved out of `old_folders`.
 fn still_needed(
     remembered: &Source,
     given: Vec<String>,

@@ -36,7 +36,8 @@ pub(super) async fn recognise<'a>(
     unclaimed: &mut Unclaimed<'a>,
     root: &Location,
 ) -> Result<Vec<Move<'a>>> {
-    // Among files with the same bytes, each goes to the likeliest. Another partition would give its rows other values.
+    // Files with the same bytes are paired first by their whole path, then by their name, and then in any way.
+    // A pair is always in the same partitions, since another partition would give the rows other values.
     let mut moves = pair(strangers, unclaimed, str::to_owned);
     moves.extend(pair(strangers, unclaimed, |path| (name(path).to_owned(), partitions::all_of(path))));
     moves.extend(pair(strangers, unclaimed, partitions::all_of));
@@ -81,9 +82,10 @@ fn pair<'a, K: Hash + Eq>(
     moves
 }
 
-/// Format 1 recorded no fingerprints. Such a file has moved if another has its stamp, and it is gone or is that one.
+/// Pairs the entries of format 1, which recorded no fingerprints, with the files that have the same stamps.
 ///
-/// Unless they are paired `by_name` too, the stamp must be finer than whole seconds.
+/// The old path must be gone, or lead to the same file as the new one. Unless the names must match too (`by_name`),
+/// the stamp must be finer than whole seconds.
 async fn pair_by_stamp<'a>(
     strangers: &mut Vec<Stranger>,
     unclaimed: &mut Unclaimed<'a>,
@@ -92,9 +94,9 @@ async fn pair_by_stamp<'a>(
 ) -> Result<Vec<Move<'a>>> {
     let key = |path: &str, stamp| (stamp, by_name.then(|| name(path).to_owned()), partitions::all_of(path));
     let is_fine = |stamp: &Stamp| !stamp.etag.is_empty() || stamp.modified_ns % 1_000_000_000 != 0;
-    let unprinted =
+    let candidates =
         unclaimed.values().filter(|entry| entry.fingerprint.is_none() && (by_name || is_fine(&entry.stamp)));
-    let mut alike: HashMap<_, _> = unprinted.map(|&entry| (key(&entry.path, entry.stamp.clone()), entry)).collect();
+    let mut alike: HashMap<_, _> = candidates.map(|&entry| (key(&entry.path, entry.stamp.clone()), entry)).collect();
 
     let mut moves = Vec::new();
     for stranger in std::mem::take(strangers) {
@@ -115,14 +117,16 @@ async fn pair_by_stamp<'a>(
 }
 
 impl Move<'_> {
-    /// The folders that it has moved from: what its old path has before the part that is the same in the new one.
+    /// The folder that it has moved from: its old path, without the trailing components that the new path shares.
     pub fn old_folder(&self) -> &str {
         let same = self.entry.path.rsplit('/').zip(self.to.file.location.uri().rsplit('/')).take_while(|(a, b)| a == b);
         let len: usize = same.map(|(part, _)| part.len() + 1).sum();
         &self.entry.path[..self.entry.path.len().saturating_sub(len)]
     }
 
-    /// Adds it to `difference`, which has examined its entry. If it has come to be named itself, that is in `list_id`.
+    /// Adds the move to `difference`, which must have examined its entry.
+    ///
+    /// A file that is now given by its own path, and was in no list before, joins the list `list_id`.
     pub async fn record(
         &self,
         transaction: &Transaction,
@@ -141,11 +145,11 @@ impl Move<'_> {
         };
         difference.replace(self.entry, moved);
 
-        // Two large files can have the same footer and other rows. Edits stay, but what was derived from the rows goes.
+        // Two large files can have the same footer but different rows. So unless the content is known to be the same,
+        // the edits are kept, but the page maps, bounds and index entries are made again.
         let has_same_content = fingerprint.content.is_some() && self.entry.fingerprint == Some(*fingerprint);
-        if let Some(fragment) =
-            difference.fragment(self.entry).filter(|_| !has_same_content && self.entry.stamp != file.stamp)
-        {
+        let may_have_changed = !has_same_content && self.entry.stamp != file.stamp;
+        if may_have_changed && let Some(fragment) = difference.fragment(self.entry) {
             read_again(transaction, base, file, difference.revise(&fragment)).await?;
             difference.doubted.push(fragment.id);
         }

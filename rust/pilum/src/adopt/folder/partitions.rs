@@ -24,7 +24,8 @@ fn parse(folder: &str) -> Option<Partition> {
     Some((decode(name), (value != NULL).then(|| decode(value))))
 }
 
-/// The partitions of `file`: its folders below `base`, and `base` and those right above it for as long as they are such.
+/// The partitions of `file`, outermost first. They are all its `column=value` folders below `base`, and the unbroken
+/// run of such folders that ends at `base`.
 pub(super) fn of(file: &str, base: &str) -> Vec<Partition> {
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
     let (above, below) = folder.split_at(base.len().min(folder.len()));
@@ -49,7 +50,7 @@ pub(super) fn constant(name: &str, value: Option<&str>, data_type: &DataType) ->
     })
 }
 
-/// Arrow's cast cuts a time down to its date, or to the type's unit.
+/// Whether `typed` has lost part of `value`. Arrow's cast truncates a time to its date, or to the type's unit.
 fn is_cut(value: &str, typed: &ArrayRef) -> bool {
     let Some(kept) = array_value_to_string(typed, 0).ok().filter(|_| typed.data_type().is_temporal()) else {
         return false;
@@ -62,7 +63,8 @@ fn is_cut(value: &str, typed: &ArrayRef) -> bool {
     })
 }
 
-/// The column for these `values`. It is text unless another type would spell each of them just so, which `007` it would not.
+/// The column for these `values`. It is text unless another type would print each of them as it is written, so `007`
+/// stays text.
 pub(super) fn column<'a>(name: &str, values: impl Iterator<Item = &'a str> + Clone) -> Field {
     use DataType::*;
     let values = values.filter(|value| *value != NULL_UNLESS_TEXT);

@@ -28,7 +28,7 @@ pub(super) struct Found {
     pub real_path: Option<String>,
     pub stamp: Arc<Stamp>,
     pub partitions: Vec<Partition>,
-    /// Whether it was named itself.
+    /// Whether it was given by its own path, rather than found in a folder or by a glob.
     pub is_listed: bool,
 }
 
@@ -57,10 +57,10 @@ impl Found {
     }
 }
 
-/// What `source` stands for, to be adopted into the dataset at `dataset`.
+/// Lists the files of `source`, to be adopted into the dataset at `dataset`.
 ///
-/// That is an error if it is nothing, unless the dataset has had files from it, as its `ledger` and its `patterns` show,
-/// and it was not merely mistyped or taken away.
+/// Finding none is an error, unless the dataset's `ledger` or `patterns` show that the source has had files. Even then
+/// a local folder must still exist, since a missing one may have been mistyped or taken away.
 pub(super) async fn list(
     source: &str,
     dataset: &Location,
@@ -79,7 +79,8 @@ pub(super) async fn list(
         listing.is_file = ledger.binary_search_by(|entry| entry.path.cmp(&listing.source)).is_ok();
         let is_reachable = location.local_path().is_none_or(|path| path.is_dir() || is_glob_in(path, &listing.base));
         let had_files = || ledger.iter().any(|entry| Path::new(&entry.path).starts_with(location.uri()));
-        if !(listing.is_file || is_reachable && (patterns.contains(&listing.source) || had_files())) {
+        let was_emptied = listing.is_file || is_reachable && (patterns.contains(&listing.source) || had_files());
+        if !was_emptied {
             return Err(Error::NotFound(format!("there are no files to adopt at {location}")));
         }
     }
@@ -111,7 +112,8 @@ async fn list_local(path: &Path, dataset: &Location) -> Result<Listing> {
     let base = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(path);
     let mut finder = Finder { dataset: dataset.uri().as_ref(), entered: HashSet::new(), files: Vec::new() };
     // A path that exists is never a pattern, whatever characters it holds.
-    for found in if path.exists() { vec![path.to_owned()] } else { matches(path)? } {
+    let matched = if path.exists() { vec![path.to_owned()] } else { matches(path)? };
+    for found in matched {
         let is_in_dataset = || found.ancestors().take_while(|folder| *folder != base).any(is_dataset);
         if found == path || !is_in_dataset() {
             let added = found.canonicalize().and_then(|real| finder.add(found.clone(), real));
@@ -156,7 +158,8 @@ async fn list_remote(source: &Location, dataset: &Location) -> Result<Listing> {
     let logged_folders = Some(folders_with(&objects, &Owner::LOGS));
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
     let wanted = |entry: &Entry| {
-        let (file, below) = (entry.location.uri(), Path::new(&entry.location.uri()[base.len() + 1..]));
+        let file = entry.location.uri();
+        let below = Path::new(&file[base.len() + 1..]);
         // Some tools mark a folder with an empty object.
         entry.stamp.size > 0
             && !below.iter().any(is_hidden)

@@ -43,7 +43,8 @@ fn unify_field(known: &Field, found: &Field, parent: &str) -> Result<Field> {
 /// `unified` with ids. A field that `base` has keeps its own.
 pub(super) fn numbered(unified: ArrowSchema, base: Option<&Snapshot>) -> Result<Schema> {
     let Some(base) = base else { return Schema::new(Arc::new(unified), 0..) };
-    let (old, mut unused) = (&base.schema, base.next_field_id()..u32::MAX);
+    let old = &base.schema;
+    let mut unused = base.next_field_id()..u32::MAX;
     let fields = FieldTree::new(unified.fields())?;
     let ids = fields
         .nodes()

@@ -20,7 +20,8 @@ pub(super) async fn of(
     files: Vec<LiveFile>,
     base: Option<&Snapshot>,
 ) -> Result<(NewRows, Vec<LedgerEntry>)> {
-    let (total, is_remote) = (files.len() as u64, any_remote(&files));
+    let total = files.len() as u64;
+    let is_remote = any_remote(&files);
     let shared = Arc::new((transaction.clone(), columns.clone()));
     let work = move |file: LiveFile| {
         let shared = shared.clone();
@@ -29,7 +30,8 @@ pub(super) async fn of(
     let mut made =
         transaction.settings.reporter.track("adopting files", Some(total), for_each(files, is_remote, work), |_| 1);
 
-    let (mut rows, mut entries) = (new_rows(&columns.schema, base, Vec::new())?, Vec::new());
+    let mut rows = new_rows(&columns.schema, base, Vec::new())?;
+    let mut entries = Vec::new();
     while let Some((new, entry)) = made.try_next().await? {
         new.add_to(&mut rows)?;
         entries.push(entry);

@@ -66,10 +66,13 @@ pub(super) async fn update(
         if new_entry != *entry {
             difference.replace(&entry, new_entry);
         }
-        with_deletes
-            .extend(fragment.filter(|_| has_new_deletes).map(|fragment| (file, fragment, entry.deletes_digest)));
+        if has_new_deletes && let Some(fragment) = fragment {
+            with_deletes.push((file, fragment, entry.deletes_digest));
+        }
     }
-    apply_deletes(transaction, with_deletes, difference).await.map(|()| again)
+
+    apply_deletes(transaction, with_deletes, difference).await?;
+    Ok(again)
 }
 
 /// Gives `fragment` the table's fields as they are now, without opening its file. Returns false, and does nothing, if a field
@@ -125,7 +128,8 @@ async fn apply_deletes(
     files: Vec<(LiveFile, Arc<Fragment>, u64)>,
     difference: &mut Difference,
 ) -> Result<()> {
-    let (total, is_remote) = (files.len() as u64, any_remote(files.iter().map(|(file, ..)| file)));
+    let total = files.len() as u64;
+    let is_remote = any_remote(files.iter().map(|(file, ..)| file));
     let shared = Arc::new(transaction.clone());
     let work = move |(file, fragment, known): (LiveFile, Arc<Fragment>, u64)| {
         let transaction = shared.clone();
@@ -148,12 +152,15 @@ async fn outcome(transaction: &Transaction, file: &LiveFile, fragment: &Fragment
     let live = transaction.files().live_rows(fragment, &Counters::default()).await?;
     let all = RowRanges::from(0..fragment.rows);
 
+    // A row has come back if the fragment has it as deleted, and the table's complete set of deleted rows does not.
     if deleted.are_all && !(&(&all - &live) - &deleted.rows).is_empty() {
         let undeleted = Fragment { deletions: Deletions::default(), ..fragment.clone() };
         return Ok(Outcome::Revived(deletion(transaction, &undeleted, &all & &deleted.rows).await?.result));
     }
-    match &live & &deleted.rows {
-        none if none.is_empty() => Ok(Outcome::Unchanged),
-        rows => deletion(transaction, fragment, rows).await.map(Outcome::Deleted),
+
+    let newly_deleted = &live & &deleted.rows;
+    if newly_deleted.is_empty() {
+        return Ok(Outcome::Unchanged);
     }
+    deletion(transaction, fragment, newly_deleted).await.map(Outcome::Deleted)
 }

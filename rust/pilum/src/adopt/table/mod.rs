@@ -25,7 +25,8 @@ pub(super) async fn find(
     transaction: &Transaction,
     base: Option<&Snapshot>,
 ) -> Result<Option<LakeTable>> {
-    let (root, followed) = (transaction.table.root(), base.and_then(Snapshot::followed));
+    let root = transaction.table.root();
+    let followed = base.and_then(Snapshot::followed);
     let location = match (&request.sources[..], base.and_then(|base| base.source.as_ref())) {
         ([only], _) => Some(root.resolve(only)?),
         ([], Some(remembered)) if followed.is_some() => Some(root.resolve(&remembered.location)?),
@@ -55,7 +56,8 @@ pub(super) async fn find(
     }
 }
 
-/// Whoever may read one object need not have the right to list others.
+/// Whether to look for a table's log at `location`. A single remote data file is ruled out first, since a user who may
+/// read it need not have the right to list other objects.
 async fn may_be_table(location: &Location) -> bool {
     location.local_path().is_some()
         || location.name().contains("metadata.json")
@@ -127,9 +129,10 @@ pub(super) async fn stage(
 /// Pilum writes nothing in a table's folder, whose vacuum would remove it too.
 fn check_outside(dataset: &Location, table: &LakeTable) -> Result<()> {
     let real = |location: &Location| {
-        let existing =
-            location.local_path()?.ancestors().find_map(|folder| Some((folder, folder.canonicalize().ok()?)))?;
-        Some(existing.1.join(location.local_path()?.strip_prefix(existing.0).ok()?))
+        // The path may not exist yet, so links are resolved in the longest part of it that does.
+        let path = location.local_path()?;
+        let (existing, resolved) = path.ancestors().find_map(|folder| Some((folder, folder.canonicalize().ok()?)))?;
+        Some(resolved.join(path.strip_prefix(existing).ok()?))
     };
     let [inner, outer] = [dataset, &table.location].map(|each| real(each).unwrap_or_else(|| each.uri().into()));
     if inner.starts_with(outer) {

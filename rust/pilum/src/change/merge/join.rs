@@ -22,7 +22,9 @@ const PAIRS_AT_ONCE: usize = 8192;
 /// Gives the pairs of rows that have the same key, in the order of their keys.
 pub(super) struct Join<'a> {
     source: &'a Source,
+    /// The sorted rows of the source.
     ours: Side,
+    /// The sorted rows of the dataset.
     theirs: Side,
     /// The record of the source whose matches are being given.
     current: Option<Vec<u8>>,
@@ -55,7 +57,9 @@ impl<'a> Join<'a> {
         let key = source.columns.key.columns();
         let candidates = target.passing(source.filter()).plain_columns(&[&key[..], of_target].concat());
         let theirs = sorted_target(candidates, key.len(), &their_codec, our_keys).await?;
-        let (ours, theirs) = (Side { codec: our_codec, records: ours }, Side { codec: their_codec, records: theirs });
+
+        let ours = Side { codec: our_codec, records: ours };
+        let theirs = Side { codec: their_codec, records: theirs };
         Ok(Self { source, ours, theirs, current: None })
     }
 
@@ -84,7 +88,8 @@ impl<'a> Join<'a> {
         if addresses.is_empty() {
             return Ok(None);
         }
-        let (source, target) = (self.ours.codec.decode(&source.finish())?, self.theirs.codec.decode(&target.finish())?);
+        let source = self.ours.codec.decode(&source.finish())?;
+        let target = self.theirs.codec.decode(&target.finish())?;
         Ok(Some(Pairs { source, target, positions, addresses }))
     }
 
@@ -125,7 +130,9 @@ fn records(
     numbers: &[u64],
     mut wanted: impl FnMut(u64) -> bool,
 ) -> Result<ArrayRef> {
-    let (keys, values) = (row_keys(key)?, codec.encode(columns, numbers.len())?);
+    let keys = row_keys(key)?;
+    let values = codec.encode(columns, numbers.len())?;
+
     let nulls = key.iter().fold(None, |all, column| NullBuffer::union(all.as_ref(), column.logical_nulls().as_ref()));
     let has_key = |&row: &usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
     let rows =
@@ -136,8 +143,11 @@ fn records(
 
 /// The source's records, and a bloom filter of their keys.
 async fn sorted_source(source: &Source, roots: &[usize], codec: &RowCodec) -> Result<(Merge, Sbbf)> {
-    let mut filter = Sbbf::with_log2_num_bytes((4 * source.rows).min(memory::limit() / 16).max(32).ilog2() as u8);
-    let (columns, mut passed) = (&source.columns, 0);
+    let filter_bytes = (4 * source.rows).min(memory::limit() / 16).max(32);
+    let mut filter = Sbbf::with_log2_num_bytes(filter_bytes.ilog2() as u8);
+
+    let columns = &source.columns;
+    let mut passed = 0;
     let records = source.spool.read()?.map(|batch| {
         let batch = batch?;
         let positions = Vec::from_iter(passed..passed + batch.num_rows() as u64);
@@ -146,7 +156,8 @@ async fn sorted_source(source: &Source, roots: &[usize], codec: &RowCodec) -> Re
             filter.insert_hash(hash);
             true
         };
-        let (key, values) = (columns.find_all(&batch, &columns.key.columns())?, columns.find_all(&batch, roots)?);
+        let key = columns.find_all(&batch, &columns.key.columns())?;
+        let values = columns.find_all(&batch, roots)?;
         records(codec, &key, &values, &positions, note)
     });
     let (sorted, _) = sort(futures::stream::iter(records).boxed()).await?;

@@ -67,11 +67,15 @@ impl<'a> MatchedClauses<'a> {
                 let name = &fields[root].name;
                 return Err(Error::invalid(format!("the condition names source.{name}, which the source lacks")));
             }
-            if side == Side::Source { &mut of_source } else { &mut of_target }.insert(root);
+            let needed = if side == Side::Source { &mut of_source } else { &mut of_target };
+            needed.insert(root);
         }
+
+        // An update writes whole rows, and takes each column from the source if that has it.
         if clauses.iter().any(|(action, _)| *action == Action::Update) {
             for &root in columns.schema.fields().roots() {
-                if columns.roots.contains(&root) { &mut of_source } else { &mut of_target }.insert(root);
+                let needed = if columns.roots.contains(&root) { &mut of_source } else { &mut of_target };
+                needed.insert(root);
             }
         }
         Ok(Self { columns, clauses, of_source: Vec::from_iter(of_source), of_target: Vec::from_iter(of_target) })
@@ -86,7 +90,10 @@ impl<'a> MatchedClauses<'a> {
     pub async fn run(&self, source: &Source, target: Scan, files: &mut OrderedFiles<'_>) -> Result<Matched> {
         let mut join = Join::new(source, &self.of_source, target, &self.of_target).await?;
         let mut of_source = unset(source.rows);
-        let (mut of_target, mut changed, mut updated) = (Marks::default(), Marks::default(), 0);
+        let mut of_target = Marks::default();
+        let mut changed = Marks::default();
+        let mut updated = 0;
+
         while let Some(pairs) = join.next()? {
             pairs.positions.iter().for_each(|&position| of_source.set_bit(position as usize, true));
             pairs.addresses.iter().for_each(|&address| of_target.mark(address));

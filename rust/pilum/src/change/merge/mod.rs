@@ -89,14 +89,14 @@ impl Clauses {
         Planner::new(source.with_extras.arrow(), source.with_extras.fields().clone())?.filter(condition, &Params::new())
     }
 
-    /// The columns of a source with these, if they and the conditions fit `snapshot`.
+    /// Matches the `given` columns of a source to `snapshot`. Fails unless they and every condition fit it.
     fn fit(&self, snapshot: &OpenSnapshot, given: &SchemaRef, on: &[String]) -> Result<SourceColumns> {
         let source = SourceColumns::new(snapshot, given, on)?;
         let matched = MatchedClauses::new(&source, &self.matched)?;
         source.check_extras(&[matched.source_columns(), &self.insert_filter(&source)?.columns()].concat())?;
-        self.delete_missing
-            .iter()
-            .try_for_each(|condition| snapshot.planner.filter(condition, &Params::new()).map(drop))?;
+        if let Some(condition) = &self.delete_missing {
+            snapshot.planner.filter(condition, &Params::new())?;
+        }
         Ok(source)
     }
 }
@@ -174,6 +174,7 @@ impl<'a> MergeBuilder<'a> {
             Some(on) => on,
             None => primary_key::required(&latest.snapshot).map(|_| latest.primary_key())?,
         };
+
         // A fault in a condition is found before the source is used up.
         let columns = latest.snapshot.schema.clone();
         let fitted = |batch| fit::for_merge(&columns, &on, batch);
@@ -181,12 +182,13 @@ impl<'a> MergeBuilder<'a> {
         let batches = batches.map(|batch| fitted(batch?));
         let batches = dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
         let source = Source::spool(source, batches).await?;
+
         let mut merge = Merge { clauses, source };
         loop {
             let outcome = RowChange::run(&merge, dataset, options.clone()).await;
             let Err(Error::Conflict(_)) = outcome else { return outcome };
             latest.checkout_latest().await?;
-            // The spooled rows are matched to the columns that a rival has made.
+            // If another writer has changed the columns, the spooled rows are matched to the new ones for another try.
             let Source { columns, spool, .. } = &merge.source;
             match merge.clauses.fit(&latest.snapshot, columns.subset.arrow(), &on) {
                 Ok(new) if !new.schema.same_fields(&columns.schema) => {
@@ -219,6 +221,7 @@ impl Editor for &Merge {
     async fn edit(&self, transaction: &Transaction, target: Target<'_>, edits: &mut Edits) -> Result<bool> {
         let snapshot = target.snapshot;
         self.source.columns.check_still_fit(&snapshot.schema)?;
+        // After a lost race, the earlier edits stand only if the merge would touch no row of the new fragments.
         if target.only.is_some() {
             let candidates = target.scan().passing(self.source.filter());
             return Ok(candidates.matches().await?.is_empty() && self.deletable(target).await?.is_empty());
@@ -243,6 +246,7 @@ impl Editor for &Merge {
                 *all = &*all | &missing;
             }
         }
+
         let read = snapshot.fragments_by_id(&matched.keys().chain(changed.keys()).copied().collect()).await?;
         let gone = read.iter().filter_map(|fragment| Some((fragment.clone(), changed.remove(&fragment.id)?))).collect();
         edits.read.extend(read);

@@ -23,15 +23,16 @@ const BATCH_ROWS: usize = 64 << 10;
 
 /// Which columns a source has. A *column* is the number of a node of `with_extras`.
 pub(super) struct SourceColumns {
-    /// The dataset's.
+    /// The dataset's schema.
     pub schema: Arc<Schema>,
-    /// That, and then the source's further columns, which are nullable and have ids that the dataset never used.
+    /// The dataset's columns, and then those that only the source has. The latter are nullable, and have ids that the
+    /// dataset never used.
     pub with_extras: Arc<Schema>,
-    /// The source's own.
+    /// The source's schema, as it was given.
     pub given: SchemaRef,
-    /// `with_extras` with only the source's.
+    /// The columns of `with_extras` that the source has.
     pub subset: Schema,
-    /// The source's top-level columns in that order, as the spooled batches have them.
+    /// The source's top-level columns in the order of `with_extras`, which is their order in the spooled batches.
     pub roots: Vec<usize>,
     pub key: KeyColumns,
     spooled: SchemaRef,
@@ -145,7 +146,9 @@ impl Source {
         let mut batches = std::pin::pin!(batches);
         let mut spool = SpoolWriter::new(&columns.spooled)?;
         let mut listed = Some(HashSet::new());
-        let (mut listed_bytes, mut rows) = (0, 0);
+        let mut listed_bytes = 0;
+        let mut rows = 0;
+
         while let Some(batch) = batches.try_next().await? {
             let mut rest = batch.project(&column_order(&columns.subset, batch.schema_ref())?)?;
             while rest.num_rows() > 0 {
@@ -164,7 +167,7 @@ impl Source {
         Ok(Self { columns, spool: spool.finish()?, rows, listed })
     }
 
-    /// What at least the rows of the dataset that match any of its own pass.
+    /// A filter that passes every row of the dataset which matches a row of the source. It may pass others too.
     pub fn filter(&self) -> Filter {
         let key = &self.columns.key;
         match &self.listed {
@@ -180,7 +183,9 @@ impl Source {
         filter: &Filter,
         files: &mut OrderedFiles<'_>,
     ) -> Result<u64> {
-        let (columns, mut passed, mut written) = (&self.columns, 0, 0);
+        let columns = &self.columns;
+        let mut passed = 0;
+        let mut written = 0;
         for batch in self.spool.read()? {
             let batch = batch?;
             let unmatched = !&matched.slice(passed, batch.num_rows());
@@ -199,7 +204,9 @@ impl Source {
 /// Adds the keys of a spooled batch to `listed`. Returns about how many more bytes a filter of those takes.
 fn list_keys(columns: &SourceColumns, batch: &RecordBatch, listed: &mut HashSet<Key>) -> Result<usize> {
     let key = columns.find_all(batch, &columns.key.columns())?;
-    let (keys, nulls) = (row_keys(&key)?, Vec::from_iter(key.iter().filter_map(|column| column.logical_nulls())));
+    let keys = row_keys(&key)?;
+    let nulls = Vec::from_iter(key.iter().filter_map(|column| column.logical_nulls()));
+
     let whole = (0..batch.num_rows()).filter(|&row| nulls.iter().all(|nulls| nulls.is_valid(row)));
     let new = whole.map(|row| keys.value(row)).filter(|&row_key| listed.insert(row_key.into()));
     Ok(new.map(|row_key| 5 * row_key.len() + 128 * (1 + key.len())).sum())

@@ -101,7 +101,7 @@ pub(super) struct Compact {
     sizes: FileSizes,
     deleted_share: f64,
     rewrite_all: bool,
-    /// If it is to rewrite just some fragments, each on its own: which.
+    /// If set, only the fragments that pass this test are rewritten, each on its own.
     only: Option<fn(&Fragment, &Schema) -> bool>,
     order: Option<Vec<String>>,
     written: Option<Written>,
@@ -153,11 +153,11 @@ impl Compact {
             return Ok(due.map(|fragment| vec![fragment]).collect());
         }
         if self.order.is_some() || self.rewrite_all {
-            return Ok(Vec::from_iter(Some(fragments).filter(|all| !all.is_empty())));
+            return Ok(if fragments.is_empty() { Vec::new() } else { vec![fragments] });
         }
-        let is_settled =
-            |fragment: &Fragment| fragment.rows >= self.sizes.rows && !self.is_due(fragment, &snapshot.schema);
-        let runs = fragments.split(|fragment| is_settled(fragment));
+
+        let stays = |fragment: &Fragment| fragment.rows >= self.sizes.rows && !self.is_due(fragment, &snapshot.schema);
+        let runs = fragments.split(|fragment| stays(fragment));
         Ok(runs.filter(|run| self.pays(run, &snapshot.schema)).map(<[_]>::to_vec).collect())
     }
 
@@ -194,7 +194,9 @@ impl Compact {
 
 impl Change for Compact {
     async fn apply(&mut self, transaction: &Transaction, latest: &Arc<OpenSnapshot>) -> Result<Option<Draft>> {
-        self.order.iter().try_for_each(|by| cluster::check(&latest.schema, by))?;
+        if let Some(by) = &self.order {
+            cluster::check(&latest.schema, by)?;
+        }
         let mut draft = latest.next(if self.order.is_some() { "cluster" } else { "compact" });
         if latest.totals.unchecked_files > 0 {
             recheck(&mut draft).await?;
@@ -209,8 +211,11 @@ impl Change for Compact {
         };
         segments::cover_rewritten(transaction, latest, &mut written.rewrite.rows).await?;
 
-        let rewrite =
-            with_deletions(self.written.insert(written).rewrite.clone(), deleted, transaction, latest).await?;
+        // What was written is kept for the next attempt, in case this one loses the race.
+        let rewrite = written.rewrite.clone();
+        self.written = Some(written);
+
+        let rewrite = with_deletions(rewrite, deleted, transaction, latest).await?;
         rewrite::apply(&rewrite, &mut draft).await?;
         Ok(Some(draft))
     }
@@ -233,11 +238,14 @@ async fn with_deletions(
 /// For each new fragment of a rewrite that kept the order, its rows that rivals have deleted since they were read. `None`
 /// if anything else has become of the old fragments.
 async fn deleted_since(latest: &Snapshot, rewrite: &Rewrite) -> Result<Option<Vec<RowRanges>>> {
-    let (old_fragments, counters) = (rewrite.old_fragments(), Counters::default());
+    let counters = Counters::default();
+    let old_fragments = rewrite.old_fragments();
     let current = latest.fragments_by_id(&old_fragments.iter().map(|old| old.id).collect()).await?;
     let current: HashMap<_, _> = current.iter().map(|fragment| (fragment.id, fragment)).collect();
 
-    let (mut deleted, mut start) = (Vec::new(), 0);
+    // The rewritten rows are numbered from 0 across all fragments, and `start` is where those of `old` begin.
+    let mut start = 0;
+    let mut deleted = Vec::new();
     for old in &old_fragments {
         let Some(current) = current.get(&old.id).filter(|current| current.revision == old.revision) else {
             return Ok(None);

@@ -33,7 +33,8 @@ impl CompactBuilder<'_> {
                     rows += fragment.live_rows();
                     rows <= compact.sizes.rows
                 };
-                let task = rest.split_off(..rest.iter().take_while(fits).count().max(1)).unwrap_or_default();
+                let count = rest.iter().take_while(fits).count().max(1);
+                let task = rest.split_off(..count).unwrap_or_default();
                 if compact.rewrite_all || compact.pays(task, &snapshot.schema) {
                     tasks.push(task.iter().map(|fragment| fragment.id).collect());
                 }
@@ -76,7 +77,8 @@ impl CompactBuilder<'_> {
         let mut change = CommitTasks { tasks: ids.into_iter().zip(parts).map(written).collect(), landed: Vec::new() };
 
         *self.dataset = Dataset::after(transaction.commit(&mut change).await?, &self.dataset.settings);
-        let (all, lost) = (change.tasks.len(), change.tasks.len() - change.landed.len());
+        let all = change.tasks.len();
+        let lost = all - change.landed.len();
         if lost > 0 {
             self.dataset.warnings.push(Warning::Upkeep(format!(
                 "{lost} of the compaction's {all} tasks were left out, since another writer changed their fragments"

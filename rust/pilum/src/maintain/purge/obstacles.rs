@@ -69,7 +69,8 @@ async fn check_adopted(latest: &OpenSnapshot) -> Result<()> {
 
 /// The entries of the ledger, and those of the ledgers that an overwrite or a restore has replaced.
 async fn adopted_so_far(latest: &OpenSnapshot) -> Result<Vec<Arc<LedgerEntry>>> {
-    let (mut entries, headers) = (latest.ledger().await?, latest.table.headers().await?);
+    let mut entries = latest.ledger().await?;
+    let headers = latest.table.headers().await?;
     for pair in headers.windows(2) {
         let is_replaced = ["overwrite", Header::RESTORE].contains(&&pair[1].operation[..]);
         if is_replaced || pair[1].version != pair[0].version + 1 {

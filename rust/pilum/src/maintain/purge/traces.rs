@@ -25,9 +25,9 @@ pub(super) fn has_dead_values(fragment: &Fragment, schema: &Schema) -> bool {
     !fragment.deletions.is_empty() || fragment.files.iter().any(has_dead_column)
 }
 
-/// The fragments of those segments of `index` that may tell of rows which have left.
+/// The fragments of those segments of `index` that may still reveal values of removed rows.
 ///
-/// A segment may have the bounds or the model of those that it was made of, unless its file `is_fresh`.
+/// A segment can inherit bounds or a model from the segments that it was made of, unless its file `is_fresh`.
 pub(super) async fn in_doubted_segments(
     snapshot: &Snapshot,
     index: &Index,

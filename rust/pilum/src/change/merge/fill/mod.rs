@@ -81,10 +81,13 @@ impl FillBuilder<'_> {
         let batches = self.dataset.settings.reporter.track("reading rows", None, batches, RecordBatch::num_rows);
         let source = Source::spool(columns, batches.map(rename)).await?;
 
-        let (base, schema) = (latest.snapshot.stored.clone(), categories.finish());
+        let base = latest.snapshot.stored.clone();
+        let schema = categories.finish();
         let mut fill = Fill { source, base, schema, filled, seen: None, fillings: BTreeMap::new() };
         let committed = self.dataset.begin(self.options).await?.commit(&mut fill).await?;
-        let matched = fill.fillings.values().map(|filling| filling.rows.row_count()).filter(|_| committed.is_new).sum();
+
+        let matched: u64 =
+            if committed.is_new { fill.fillings.values().map(|filling| filling.rows.row_count()).sum() } else { 0 };
         *self.dataset = Dataset::after(committed, &self.dataset.settings);
         Ok(matched)
     }
@@ -126,10 +129,10 @@ fn filled_columns(columns: &SourceColumns, snapshot: &Snapshot) -> Result<Vec<us
             "{name:?} is in the primary key, so it cannot be filled; use update, or leave it out"
         )));
     }
-    new_schema(
-        Arc::new(ArrowSchema::new(Vec::from_iter(filled.iter().map(|&root| fields[root].declared.clone())))),
-        0,
-    )?;
+
+    // This fails unless the columns can be stored and read back.
+    let declared = Vec::from_iter(filled.iter().map(|&root| fields[root].declared.clone()));
+    new_schema(Arc::new(ArrowSchema::new(declared)), 0)?;
     Ok(filled)
 }
 
@@ -182,8 +185,8 @@ impl Fill {
 
     /// Puts the filled fragments back in the indexes that `draft` has taken them out of.
     async fn reindex(&self, transaction: &Transaction, draft: &mut Draft) -> Result<()> {
-        let (fields, fragments) =
-            (self.fields(), draft.fragments_by_id(&self.fillings.keys().copied().collect()).await?);
+        let fields = self.fields();
+        let fragments = draft.fragments_by_id(&self.fillings.keys().copied().collect()).await?;
         let outdated = draft.indices.iter().filter(|index| index.fields().any(|id| fields.contains(&id)));
         for index in Vec::from_iter(outdated.map(|index| index.definition.clone())) {
             draft.add_segments(&segments::build(transaction, draft, &index, fragments.clone()).await?).await?;

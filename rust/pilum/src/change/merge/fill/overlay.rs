@@ -23,10 +23,10 @@ use crate::transaction::Transaction;
 
 pub(super) struct Overlay<'a> {
     transaction: &'a Transaction,
-    /// It has the columns, even if no file does yet.
+    /// Its schema has the filled columns, even if no file does yet.
     snapshot: Arc<OpenSnapshot>,
     columns: &'a [usize],
-    /// Those alone, with their ids.
+    /// The schema of the new files: only the filled columns, with their ids in the dataset.
     written_as: Arc<Schema>,
     codec: Arc<RowCodec>,
 }
@@ -54,7 +54,8 @@ impl<'a> Overlay<'a> {
         fragments.sort_unstable_by_key(|fragment| fragment.id);
 
         let total = fragments.iter().map(|fragment| fragment.rows).sum();
-        let (mut fillings, mut done) = (BTreeMap::new(), 0);
+        let mut done = 0;
+        let mut fillings = BTreeMap::new();
         for fragment in fragments {
             fillings.insert(fragment.id, self.write_fragment(&fragment, &mut values).await?);
             done += fragment.rows;
@@ -91,7 +92,8 @@ impl<'a> Overlay<'a> {
         let mut files = Files::new(self.transaction, &self.written_as, options);
         let scan = Scan::new(&self.snapshot).plain_columns(self.columns).at_all_rows_of(std::slice::from_ref(fragment));
 
-        let (mut old_batches, mut filled) = (scan.into_stream(), RowRanges::builder());
+        let mut old_batches = scan.into_stream();
+        let mut filled = RowRanges::builder();
         let mut next = u64::from(RowAddress::first_row(fragment.id));
         while let Some(mut old) = old_batches.try_next().await? {
             while old.num_rows() > 0 {
