@@ -79,6 +79,8 @@ impl Budget {
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        self.0.0.iter().for_each(|limits| limits.stopped.store(true, Ordering::Relaxed));
+        if let Budget(Some(limits)) = &self.0 {
+            limits.stopped.store(true, Ordering::Relaxed);
+        }
     }
 }

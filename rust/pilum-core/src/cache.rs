@@ -37,14 +37,17 @@ impl<T: Cached> Cached for Option<T> {
 }
 
 #[derive(Clone)]
-struct Entry(Arc<dyn Any + Send + Sync>, u64);
+struct Entry {
+    value: Arc<dyn Any + Send + Sync>,
+    weight: u64,
+}
 
 #[derive(Clone)]
 struct ByWeight;
 
 impl<K> Weighter<K, Entry> for ByWeight {
     fn weight(&self, _: &K, entry: &Entry) -> u64 {
-        entry.1
+        entry.weight
     }
 }
 
@@ -62,7 +65,7 @@ pub fn set_capacity(bytes: u64) {
 
 /// The entry of type `T` for `part` of `file`, if it is held.
 pub fn get<T: Cached>(file: FileId, part: Part) -> Option<Arc<T>> {
-    CACHE.get(&(file, TypeId::of::<T>(), part))?.0.downcast().ok()
+    CACHE.get(&(file, TypeId::of::<T>(), part))?.value.downcast().ok()
 }
 
 /// Keeps `value`, if it fits.
@@ -70,7 +73,7 @@ pub fn insert<T: Cached>(file: FileId, part: Part, value: T) -> Arc<T> {
     let weight = value.weight() as u64 + ENTRY_OVERHEAD;
     let value = Arc::new(value);
     if file.is_cached {
-        CACHE.insert((file, TypeId::of::<T>(), part), Entry(value.clone(), weight));
+        CACHE.insert((file, TypeId::of::<T>(), part), Entry { value: value.clone(), weight });
     }
     value
 }

@@ -54,13 +54,15 @@ impl FieldTree {
     fn add(&mut self, fields: &Fields, parent: Option<usize>) -> Result<Vec<usize>> {
         let mut added = Vec::with_capacity(fields.len());
         for field in fields {
-            let (number, name) = (self.nodes.len(), self.path(parent, field.name()));
+            let number = self.nodes.len();
+            let name = self.path(parent, field.name());
             if self.by_name.insert(name.clone(), number).is_some() {
                 return Err(Error::invalid(format!("there are two columns named {name:?}; rename one")));
             }
             if name.contains('\0') {
                 return Err(Error::invalid("a column's name cannot hold a zero byte"));
             }
+
             let above = parent.map(|parent| &self.nodes[parent]);
             let nullable = field.is_nullable() || above.is_some_and(|above| above.plain.is_nullable());
             let plain = Arc::new(plain_field(field).with_nullable(nullable));
@@ -118,7 +120,8 @@ impl FieldTree {
         }
         let siblings = self.children_of(parent).iter().copied();
         let lowered = |node: usize| self.nodes[node].declared.name().to_lowercase();
-        let (wanted, path) = (part.text.to_lowercase(), self.path(parent, part.text));
+        let wanted = part.text.to_lowercase();
+        let path = self.path(parent, part.text);
         let alike: Vec<_> = siblings.clone().filter(|&node| !part.quoted && lowered(node) == wanted).collect();
         match alike[..] {
             [only] => Ok(only),
@@ -139,13 +142,18 @@ impl FieldTree {
         if let Some(exact) = self.child(None, name).or_else(|| self.named(name)) {
             return Ok(exact);
         }
-        let (mut node, mut rest) = (None, name);
+
+        let mut parent = None;
+        let mut rest = name;
         loop {
             let quoted = ['"', '`'].into_iter().find_map(|quote| rest.strip_prefix(quote)?.split_once(quote));
             let (text, after) = quoted.unwrap_or_else(|| rest.split_at(rest.find('.').unwrap_or(rest.len())));
-            let found = self.resolve(node, NamePart { text, quoted: quoted.is_some() })?;
+            let found = self.resolve(parent, NamePart { text, quoted: quoted.is_some() })?;
             match after.strip_prefix('.') {
-                Some(more) => (node, rest) = (Some(found), more),
+                Some(more) => {
+                    parent = Some(found);
+                    rest = more;
+                }
                 None if after.is_empty() => return Ok(found),
                 None => return Err(Error::invalid(format!("no column {name:?}"))),
             }

@@ -57,11 +57,15 @@ pub async fn map<T: Send + 'static, U: Send + 'static>(
         return items.into_iter().map(work).collect();
     }
     // Several tasks for each thread even out items that differ in cost.
-    let (per_task, work) = (items.len().div_ceil(4 * threads()), Arc::new(work));
-    let (mut items, mut tasks) = (items.into_iter(), Vec::new());
+    let per_task = items.len().div_ceil(4 * threads());
+    let work = Arc::new(work);
+
+    let mut items = items.into_iter();
+    let mut tasks = Vec::new();
     while items.len() > 0 {
-        let (some, work) = (Vec::from_iter(items.by_ref().take(per_task)), work.clone());
-        tasks.push(spawn(async move { Vec::from_iter(some.into_iter().map(&*work)) }));
+        let chunk = Vec::from_iter(items.by_ref().take(per_task));
+        let work = work.clone();
+        tasks.push(spawn(async move { Vec::from_iter(chunk.into_iter().map(&*work)) }));
     }
     futures::future::join_all(tasks).await.into_iter().flatten().collect()
 }
@@ -76,7 +80,8 @@ pub async fn share<T: Send + 'static, F: Future<Output = T> + Send>(
     let take_turns = || {
         let shared = shared.clone();
         async move {
-            let ((work, next), mut done) = (&*shared, Vec::new());
+            let (work, next) = &*shared;
+            let mut done = Vec::new();
             while let number = next.fetch_add(1, Ordering::Relaxed)
                 && number < count
             {
@@ -172,9 +177,12 @@ pub fn block_on_checking<T, E>(
     mut check: impl FnMut() -> Result<(), E>,
 ) -> Result<(T, bool), E> {
     let _outer = Outer(INTERRUPTS.replace(Some(Interrupts::Allowed)));
-    let (_within_runtime, mut due) = (runtime().enter(), Instant::now() + period);
+    let _within_runtime = runtime().enter();
+    let mut due = Instant::now() + period;
+
     let signal = Arc::new(Signal { thread: std::thread::current(), raised: AtomicBool::new(false) });
-    let (waker, mut work) = (Waker::from(signal.clone()), pin!(work));
+    let waker = Waker::from(signal.clone());
+    let mut work = pin!(work);
     loop {
         if let Poll::Ready(output) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Ok((output, INTERRUPTS.get() == Some(Interrupts::Held)));
@@ -183,6 +191,8 @@ pub fn block_on_checking<T, E>(
             check()?;
             INTERRUPTS.set(Some(Interrupts::Held));
         }
+
+        // Sleep until the work is woken, and make each check that falls due meanwhile.
         loop {
             if Instant::now() >= due {
                 if INTERRUPTS.get() != Some(Interrupts::Held) {
@@ -198,7 +208,7 @@ pub fn block_on_checking<T, E>(
     }
 }
 
-/// The flag keeps a wake-up that a nested call took off the thread.
+/// Wakes a blocked thread. A nested call may use up the thread's `unpark`, so the flag records the wake-up too.
 struct Signal {
     thread: Thread,
     raised: AtomicBool,

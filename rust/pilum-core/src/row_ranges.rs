@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const BITS_PER_RUN: u64 = 128;
 /// Fewer runs than this are never worth a bitmap.
 const FEW_RUNS: usize = 64;
-/// At least 64, so that a word of a bitmap holds no longer gap.
+/// Shorter gaps are bridged. It must be at least 64, since every gap within one word of a bitmap is bridged.
 const BRIDGED_GAP: u64 = 128;
 
 /// An immutable set of row numbers.
@@ -186,10 +186,13 @@ impl RowRanges {
         {
             return Self { rows: Rows::Bits { start: run.start + start, bits: bits.clone() }, count: positions.count };
         }
-        let (span, is_bitmap) = (self.span(), |set: &Self| matches!(set.rows, Rows::Bits { .. }));
+
+        let span = self.span();
+        let is_bitmap = |set: &Self| matches!(set.rows, Rows::Bits { .. });
         if (is_bitmap(self) || is_bitmap(positions)) && positions.count > (span.end - span.start) / 1024 {
             return Self::from_mask(span.start, &deposit(&positions.to_mask(0..self.count), &self.to_mask(span)));
         }
+
         let mut picked = RowRangesBuilder::default();
         let mut wanted = positions.iter().peekable();
         let mut passed = 0;
@@ -223,9 +226,8 @@ impl RowRanges {
         };
         self.runs().iter().cloned().for_each(&mut cover);
         if let Rows::Bits { start, bits } = &self.rows {
-            for (first, word) in
-                (*start..).step_by(64).zip(bits.bit_chunks().iter_padded()).filter(|(_, word)| *word != 0)
-            {
+            let words = (*start..).step_by(64).zip(bits.bit_chunks().iter_padded());
+            for (first, word) in words.filter(|(_, word)| *word != 0) {
                 cover(first + u64::from(word.trailing_zeros())..first + u64::from(word.ilog2()) + 1);
             }
         }
@@ -275,10 +277,12 @@ impl RowRanges {
             let both = BooleanBuffer::from_bitwise_binary_op(left.values(), 0, right.values(), 0, len as usize, keep);
             return Self::from_mask(window.start, &both);
         }
+
         // Walk the edges of both sets. A row is in a set when an odd number of its edges lie at or before it.
         let (left, right) = (self.within(window.clone()), other.within(window));
         let mut edges = [&left, &right].map(|set| set.iter().flat_map(|run| [run.start, run.end]).peekable());
-        let (mut inside, mut from) = ([0, 0], 0);
+        let mut inside = [0, 0];
+        let mut from = 0;
         let mut result = RowRangesBuilder::default();
         while let Some(edge) = edges.iter_mut().filter_map(|side| side.peek().copied()).min() {
             if keep(inside[0], inside[1]) & 1 == 1 {
@@ -292,6 +296,7 @@ impl RowRanges {
         result.build()
     }
 
+    /// Whether the set is one run that holds every row of `other`.
     fn is_run_over(&self, other: &Self) -> bool {
         matches!(&self.rows, Rows::Run(run) if run.start <= other.span().start && other.span().end <= run.end)
     }
@@ -299,18 +304,24 @@ impl RowRanges {
 
 /// `places`, with its set bits in turn replaced by the bits of `values`, which has as many.
 fn deposit(values: &BooleanBuffer, places: &BooleanBuffer) -> BooleanBuffer {
-    let (values, mut taken) = (Vec::from_iter(values.bit_chunks().iter_padded().chain([0])), 0);
+    // The extra word lets the last read take two words, as the others do.
+    let values = Vec::from_iter(values.bit_chunks().iter_padded().chain([0]));
+    let mut taken = 0;
     let fill = |mut places: u64| {
-        let (pair, count) =
-            (u128::from(values[taken / 64 + 1]) << 64 | u128::from(values[taken / 64]), places.count_ones());
-        let (mut bits, mut word) = (((pair >> (taken % 64)) & ((1 << count) - 1)) as u64, 0);
+        let count = places.count_ones();
+        let pair = u128::from(values[taken / 64 + 1]) << 64 | u128::from(values[taken / 64]);
+        let mut bits = ((pair >> (taken % 64)) & ((1 << count) - 1)) as u64;
         taken += count as usize;
         if places == u64::MAX {
             return bits;
         }
+
+        let mut word = 0;
         while bits != 0 {
+            // The lowest place that is left takes the lowest bit that is left.
             word |= places & places.wrapping_neg() & (bits & 1).wrapping_neg();
-            (places, bits) = (places & (places - 1), bits >> 1);
+            places &= places - 1;
+            bits >>= 1;
         }
         word
     };
@@ -443,8 +454,9 @@ impl RowRangesBuilder {
     }
 }
 
-/// The first place from `at` on where `bits` has `wanted`, or else their length. Arrow's iterators take longer to set up
-/// than a near one takes to find.
+/// The first place from `at` on where `bits` has `wanted`, or else their length.
+///
+/// Finding a nearby bit this way is faster than setting up one of Arrow's iterators.
 fn next_bit(bits: &BooleanBuffer, mut at: usize, wanted: bool) -> usize {
     while at < bits.len() {
         let (byte, shift) = ((bits.offset() + at) / 8, (bits.offset() + at) % 8);

@@ -15,8 +15,9 @@ use crate::{Folder, Snapshot, Table};
 /// A file that no version names may be a writer's until it is this old.
 pub(crate) const GRACE: Duration = Duration::from_secs(7 * 24 * 3600);
 const AT_ONCE: usize = 16;
-/// An unasked cleanup reads every version and lists every file. So it waits until one in this many of those has expired,
-/// or until a version has been expired for this share of the retention and at least [`LEAST_WAIT`].
+/// A cleanup reads every version and lists every file, so an automatic one waits until it is worth that. It is due when
+/// the expired versions are one in this many of the versions and fragments together. It is also due when a version has
+/// been expired for this share of the retention, and for at least [`LEAST_WAIT`].
 const DUE_SHARE: u32 = 16;
 const LEAST_WAIT: Duration = Duration::from_secs(600);
 
@@ -53,9 +54,9 @@ pub struct CleanupStats {
     pub deletion_files_removed: u64,
 }
 
-/// What else names the files of a dataset's versions.
+/// Anything besides the manifests that names a dataset's files, such as a published table.
 pub trait Dependents: Sync {
-    /// Stops naming those of the versions up to `boundary`, and returns the bytes that this frees.
+    /// Stops naming the files of the versions up to `boundary`, and returns the bytes that this frees.
     fn release(
         &self,
         table: &Table,
@@ -70,6 +71,13 @@ impl Dependents for () {
     async fn release(&self, _: &Table, latest: &Arc<Snapshot>, _: u64, _: bool) -> Result<u64> {
         latest.check_unpublished().map(|()| 0)
     }
+}
+
+/// A version whose files could not all be found.
+struct Incomplete {
+    version: u64,
+    /// Why one of its lists could not be read; `None` if the version itself is gone.
+    damage: Option<Error>,
 }
 
 impl Table {
@@ -89,8 +97,8 @@ impl Table {
         let work = latest.version().saturating_sub(boundary) + latest.totals().fragments;
         let many = boundary + (work / u64::from(DUE_SHARE)).max(1);
         let overdue = retention.saturating_add(LEAST_WAIT.max(retention / DUE_SHARE));
-        let (many, first) = futures::try_join!(self.age(many), self.age(boundary + 1))?;
-        Ok(many.is_some_and(|age| age >= retention) || first.is_some_and(|age| age >= overdue))
+        let (age_of_many, age_of_first) = futures::try_join!(self.age(many), self.age(boundary + 1))?;
+        Ok(age_of_many.is_some_and(|age| age >= retention) || age_of_first.is_some_and(|age| age >= overdue))
     }
 
     /// How long ago `version` stopped being the latest; `None` if the next one is not there.
@@ -101,21 +109,23 @@ impl Table {
     /// `None` if a rival cleanup removed a version that this one had to read.
     async fn try_clean_up(&self, cleanup: &Cleanup, dependents: &impl Dependents) -> Result<Option<CleanupStats>> {
         let latest = self.writable_latest().await?;
-        let raised = self.boundary().await?;
-        let Some(boundary) = self.last_expired(raised, latest.version(), cleanup).await? else { return Ok(None) };
+        let old_boundary = self.boundary().await?;
+        let Some(boundary) = self.last_expired(old_boundary, latest.version(), cleanup).await? else { return Ok(None) };
         let released = match dependents.release(self, &latest, boundary, cleanup.dry_run).await {
-            Err(Error::NotFound(_) | Error::CorruptData { .. }) if self.boundary().await? > raised => {
+            Err(Error::NotFound(_) | Error::CorruptData { .. }) if self.boundary().await? > old_boundary => {
                 return Ok(None);
             }
             released => released?,
         };
+
         let files = self.list_files().await?;
-        if boundary > raised && !cleanup.dry_run {
+        if boundary > old_boundary && !cleanup.dry_run {
             self.raise_boundary(boundary).await?;
         }
 
         let held = self.held_versions().await?;
         let Some(needed) = self.needed_files(boundary, &held).await? else { return Ok(None) };
+
         let (manifests, strays): (Vec<_>, Vec<_>) =
             self.root().join(VERSIONS).list().await?.into_iter().partition(|entry| version_of(entry).is_some());
         let is_expired =
@@ -142,7 +152,8 @@ impl Table {
         stats.bytes_removed += released;
 
         if !cleanup.dry_run {
-            // What names a file goes after it, so that after a crash it still shows the next cleanup what is spent.
+            // A file is removed before the list or manifest that names it. After a crash, the next cleanup can then
+            // still find the files that are left.
             for entries in [spent, spent_lists, expired, self.spent_refs(boundary).await?] {
                 let removals = futures::stream::iter(entries).map(|entry| async move { entry.location.delete().await });
                 removals.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
@@ -179,10 +190,11 @@ impl Table {
         let newest = self.writable_latest().await?.version();
         let mut needed = Reach::default();
         let versions = BTreeSet::from_iter((boundary + 1..=newest).chain(held.iter().copied()));
-        for (version, failure) in self.reach(versions, &mut needed).await? {
-            match failure {
-                Some(failure) if self.versions().await?.contains(&version) => return Err(failure),
-                // A pin that came too late holds nothing. But a list that failed to be read may hide what others need.
+        for Incomplete { version, damage } in self.reach(versions, &mut needed).await? {
+            match damage {
+                Some(damage) if self.versions().await?.contains(&version) => return Err(damage),
+                // A pin that was stored after its version was removed holds nothing. An unreadable list is never passed
+                // over, since it may name files that other versions need.
                 None if version <= boundary => {}
                 _ => return Ok(None),
             }
@@ -190,19 +202,21 @@ impl Table {
         Ok(Some(needed))
     }
 
-    /// Adds the files of `versions` to `reach`. Returns those that are gone, or whose lists are, with the damage if so.
-    async fn reach(&self, versions: BTreeSet<u64>, reach: &mut Reach) -> Result<Vec<(u64, Option<Error>)>> {
+    /// Adds the files of `versions` to `reach`. Returns the versions that are gone, or whose lists are.
+    async fn reach(&self, versions: BTreeSet<u64>, reach: &mut Reach) -> Result<Vec<Incomplete>> {
         let read = |version: u64| async move { self.try_version(version).await.map(|snapshot| (version, snapshot)) };
         let mut snapshots = futures::stream::iter(versions).map(read).buffer_unordered(AT_ONCE);
         let mut incomplete = Vec::new();
         while let Some((version, snapshot)) = snapshots.try_next().await? {
             let Some(snapshot) = snapshot else {
-                incomplete.push((version, None));
+                incomplete.push(Incomplete { version, damage: None });
                 continue;
             };
             snapshot.check_writable()?;
             match reach.add(&snapshot).await {
-                Err(damage @ Error::CorruptData { .. }) => incomplete.push((version, Some(damage))),
+                Err(damage @ Error::CorruptData { .. }) => {
+                    incomplete.push(Incomplete { version, damage: Some(damage) })
+                }
                 outcome => outcome?,
             }
         }

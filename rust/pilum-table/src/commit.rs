@@ -31,6 +31,14 @@ pub struct Commit {
     in_doubt: bool,
 }
 
+/// What came of creating a manifest.
+enum Put {
+    /// The manifest is this commit's. It has no ETag if the store gave none, or if its reply was lost.
+    Landed(Option<String>),
+    /// A rival has that version.
+    Lost,
+}
+
 impl Commit {
     /// A change that began to write files longer ago than this is refused.
     pub const LONGEST: Duration = GRACE.saturating_sub(CLOCK_MARGIN);
@@ -67,6 +75,7 @@ impl Commit {
                 "the change took so long that a cleanup may have removed its files; run it again".into(),
             ));
         }
+
         let mut packer = Packer::new(draft.files.clone());
         let outcome = match draft.pack(&mut packer).await {
             Ok(next) => self.store_packed(latest, next).await,
@@ -87,14 +96,14 @@ impl Commit {
         next.header.timestamp_us = now_us().max(latest.map_or(0, |latest| latest.header.timestamp_us));
         next.header.commit_id = self.id;
         let bytes = manifest::encode(&next)?;
-        // Asking now spares a slow change the doubt below.
+        // If a cleanup has already passed this version, the race is simply lost. After the put, it would be in doubt.
         if self.table.boundary().await? >= version {
             return Ok(None);
         }
 
         pool::hold_interrupts().await;
         let started = Instant::now();
-        let landed = self.put(version, &bytes).await?;
+        let outcome = self.put(version, &bytes).await?;
         let took = started.elapsed();
 
         // Once a cleanup has removed a version, its number is free again, so its manifest proves nothing either way.
@@ -102,7 +111,7 @@ impl Commit {
         if self.table.boundary().await.map_err(|cause| unknown(cause.to_string()))? >= version {
             return Err(unknown("a cleanup has removed its version; look at the latest before you try again".into()));
         }
-        let Some(etag) = landed else {
+        let Put::Landed(etag) = outcome else {
             self.in_doubt = false;
             pool::allow_interrupts();
             return Ok(None);
@@ -125,15 +134,16 @@ impl Commit {
         Ok(())
     }
 
-    /// Creates the manifest of `version`, and returns its ETag; or `None` if a rival has that version.
-    async fn put(&mut self, version: u64, bytes: &[u8]) -> Result<Option<Option<String>>> {
+    /// Creates the manifest of `version`, unless a rival has.
+    async fn put(&mut self, version: u64, bytes: &[u8]) -> Result<Put> {
         let location = self.table.manifest(version);
         // A put that was given up on can still land later.
         self.in_doubt = true;
         match location.create(bytes.to_vec().into()).await {
-            Ok(Created::Now(etag)) => Ok(Some(etag)),
-            // The bytes hold this commit's own id.
-            Ok(Created::Before(stored)) => Ok((stored == bytes).then_some(None)),
+            Ok(Created::Now(etag)) => Ok(Put::Landed(etag)),
+            // The bytes hold this commit's id, so equal bytes can only be its own.
+            Ok(Created::Before(stored)) if stored == bytes => Ok(Put::Landed(None)),
+            Ok(Created::Before(_)) => Ok(Put::Lost),
             Err(failure) => Err(Error::storage(location, format!("{UNKNOWN_OUTCOME}: {failure}"))),
         }
     }

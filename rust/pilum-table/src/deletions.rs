@@ -21,14 +21,14 @@ const TIER: u64 = 4;
 /// The deleted rows of a fragment.
 #[derive(Debug, Clone, Default, Eq)]
 pub struct Deletions {
-    /// The largest first. A layer is only ever above the same ones as when it was written.
+    /// The largest first. The layers before a layer never change, so the last one identifies them all in the cache.
     pub(crate) layers: Vec<Layer>,
     pub(crate) recent: RowRanges,
     /// For the formats that the dataset is published as.
     pub(crate) copies: BTreeMap<TableFormat, DeletionCopy>,
 }
 
-/// The copies add no row, and so make no difference.
+/// The copies hold the same rows, so they are not compared.
 impl PartialEq for Deletions {
     fn eq(&self, other: &Self) -> bool {
         self.layers == other.layers && self.recent == other.recent
@@ -60,7 +60,7 @@ pub struct Deletion {
 }
 
 impl Deletion {
-    /// That of `rows` of `fragment`, which are live, for a snapshot that is never stored.
+    /// The deletion of `rows` of `fragment`, which are live, for a snapshot that is never stored.
     pub fn in_memory(fragment: &Fragment, rows: RowRanges) -> Self {
         let Deletions { layers, recent, .. } = &fragment.deletions;
         Self { result: Deletions::new(layers.clone(), recent | &rows), rows }
@@ -154,13 +154,15 @@ impl DatasetFiles {
             return Ok(Deletion { rows, result: Deletions::new(layers, recent) });
         }
 
-        let (mut count, mut folded) = (recent.row_count(), Vec::new());
+        let mut count = recent.row_count();
+        let mut folded = Vec::new();
         while let Some(layer) = layers.pop_if(|layer| layer.rows <= TIER * count) {
             count += layer.rows;
             folded.push(layer);
         }
         let all = &self.read_layers(&folded, &Counters::default()).await? | &recent;
-        layers.push(Layer { file: self.write_block(new_path(), encode_rows(&all)?).await?, rows: all.row_count() });
+        let file = self.write_block(new_path(), encode_rows(&all)?).await?;
+        layers.push(Layer { file, rows: all.row_count() });
         Ok(Deletion { rows, result: Deletions::new(layers, RowRanges::EMPTY) })
     }
 }

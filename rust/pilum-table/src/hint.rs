@@ -18,7 +18,7 @@ pub(crate) const COPY: &str = "_refs/latest.copy";
 /// A commit waits for the copy at most twice as long as its manifest took, or this long if that is more.
 const LEAST_PATIENCE: Duration = Duration::from_millis(50);
 
-/// For each process and copy that is being written, the newer one that is to follow it.
+/// The copies that are being written, by process and URL. Each may have a newer copy that waits to be written next.
 type UnderWay = HashMap<(u32, String), Option<Vec<u8>>>;
 
 static WRITING: LazyLock<Mutex<UnderWay>> = LazyLock::new(Mutex::default);
@@ -44,14 +44,20 @@ async fn put(location: &Location, bytes: Vec<u8>) {
     }
 }
 
-/// Starts to write `copy`, and returns what tells of the end of that; or leaves it to follow a write that is under way.
+/// Starts to write `copy`, and returns a receiver that is signalled when the writing ends.
+///
+/// If a write is already under way, `copy` is queued to follow it, and this returns `None`.
 fn write_in_background(location: Location, copy: Vec<u8>) -> Option<oneshot::Receiver<()>> {
     let writing = || WRITING.lock().unwrap_or_else(PoisonError::into_inner);
     let key = (std::process::id(), location.uri().to_owned());
     match writing().entry(key.clone()) {
-        Entry::Occupied(mut under_way) => return under_way.insert(Some(copy)).and(None),
+        Entry::Occupied(mut under_way) => {
+            under_way.insert(Some(copy));
+            return None;
+        }
         Entry::Vacant(idle) => _ = idle.insert(None),
     }
+
     let (done, written) = oneshot::channel();
     pool::detach(async move {
         let mut next = Some(copy);

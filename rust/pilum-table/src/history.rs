@@ -45,15 +45,18 @@ impl Table {
             let middle = (low + high) / 2;
             match self.header(versions[middle]).await? {
                 Some(header) if header.timestamp() > time => high = middle,
-                header => (low, found) = (middle + 1, header),
+                header => {
+                    low = middle + 1;
+                    found = header;
+                }
             }
         }
 
         // An older version that a tag kept need not be the one that was current then.
-        let is_settled = |found: &Header| {
+        let was_current = |found: &Header| {
             found.timestamp() == time || versions.get(low).is_none_or(|&next| next == found.version + 1)
         };
-        let Some(found) = found.filter(is_settled) else {
+        let Some(found) = found.filter(was_current) else {
             let root = self.root();
             return Err(Error::NotFound(format!(
                 "{root} has no version of that time: it did not exist yet, or that was cleaned up"

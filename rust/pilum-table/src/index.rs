@@ -153,7 +153,7 @@ pub struct SegmentFile {
     pub checksum: Option<u32>,
     /// The length of its footer, so that one request reads it.
     pub footer_len: u64,
-    /// Those of its keys.
+    /// The bounds of its keys.
     pub bounds: Bounds,
 }
 

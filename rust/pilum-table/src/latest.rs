@@ -21,8 +21,16 @@ const CLOCK_TICK: Duration = Duration::from_millis(50);
 #[derive(Debug, Clone)]
 pub(crate) struct Seen {
     snapshot: Arc<Snapshot>,
-    /// That of its manifest, if no other could have the same.
+    /// The stamp of its manifest, if no other manifest could have the same.
     stamp: Option<Stamp>,
+}
+
+/// What one listing of the manifests tells.
+enum Listing {
+    Latest(Arc<Snapshot>),
+    NoDataset,
+    /// The latest version must be searched for.
+    Inconclusive,
 }
 
 impl Table {
@@ -32,8 +40,12 @@ impl Table {
         if self.root().local_path().is_some() {
             let hint = self.root().join(hint::NUMBER).get().await?;
             start = hint.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
-        } else if let Some(settled) = self.first_listed().await? {
-            return Ok(settled);
+        } else {
+            match self.first_listed().await? {
+                Listing::Latest(snapshot) => return Ok(Some(snapshot)),
+                Listing::NoDataset => return Ok(None),
+                Listing::Inconclusive => {}
+            }
         }
 
         for _ in 0..MAX_CLEANUP_RACES {
@@ -43,7 +55,7 @@ impl Table {
                 last = self.last_from(Some(listed)).await?;
             }
             let Some((version, stamp)) = last else { continue };
-            // Read last: at or below the boundary, the next version may be missing because it was cleaned up.
+            // The boundary is read last. At or below it, the next version may be missing because it was cleaned up.
             match (self.open_latest(version, stamp, None).await?, self.boundary().await?) {
                 (Some(snapshot), boundary) if version > boundary => return Ok(Some(snapshot)),
                 (_, boundary) => start = boundary.checked_add(1),
@@ -72,23 +84,27 @@ impl Table {
         Ok(last)
     }
 
-    /// The latest version, if one listing settles which that is: the newest name sorts first.
-    async fn first_listed(&self) -> Result<Option<Option<Arc<Snapshot>>>> {
+    /// Looks for the latest version in the start of one listing, since the newest name sorts first.
+    async fn first_listed(&self) -> Result<Listing> {
         let folder = self.root().join(VERSIONS);
         let copy = async { if self.seen().is_some() { None } else { self.root().join(hint::COPY).get().await.ok()? } };
         let (listed, copy) = futures::join!(folder.list_first(ORDERED_SAMPLE), copy);
         let listed = listed?;
         if listed.len() == ORDERED_SAMPLE && !listed.is_sorted_by_key(Entry::name) {
-            return Ok(None);
+            return Ok(Listing::Inconclusive);
         }
+
         let versions = listed.iter().filter_map(|entry| Some((version_of(entry)?, entry)));
         let Some((version, entry)) = versions.max_by_key(|(version, _)| *version) else {
-            return Ok(listed.is_empty().then_some(None));
+            return Ok(if listed.is_empty() { Listing::NoDataset } else { Listing::Inconclusive });
         };
 
+        // The hint's copy is of this manifest only if its first line is this manifest's ETag.
         let line = format!("{}\n", entry.stamp.etag);
         let copy = copy.filter(|copy| line.len() > 1 && copy.starts_with(line.as_bytes()));
-        Ok(self.open_latest(version, entry.stamp.clone(), copy.map(|copy| copy.slice(line.len()..))).await?.map(Some))
+        let copy = copy.map(|copy| copy.slice(line.len()..));
+        let snapshot = self.open_latest(version, entry.stamp.clone(), copy).await?;
+        Ok(snapshot.map_or(Listing::Inconclusive, Listing::Latest))
     }
 
     /// The version whose manifest has this `stamp`, and of which this may be a `copy`; `None` if it is gone.

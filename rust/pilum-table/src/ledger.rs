@@ -17,11 +17,11 @@ pub struct LedgerEntry {
     pub stamp: Arc<Stamp>,
     /// The fragment that it became, unless it had no live rows.
     pub fragment: Option<FragmentId>,
-    /// What tells it under another name or stamp. Format 1 did not record that, and a table's files need none.
+    /// Identifies it under another name or stamp. Format 1 did not record that, and a table's files need none.
     pub fingerprint: Option<Fingerprint>,
-    /// For a table's file: of the deletes that the table had for it, or 0 if it had none.
+    /// For a table's file: the digest of the deletes that the table had for it, or 0 if it had none.
     pub deletes_digest: u64,
-    /// For a table's file: of the partition values that the table gave it.
+    /// For a table's file: the digest of the partition values that the table gave it.
     pub partition_digest: u64,
     /// If it was named itself, rather than found in a folder or by a glob: what all the files of its list share.
     pub list_id: Option<u64>,
@@ -32,9 +32,9 @@ pub struct LedgerEntry {
 /// Digests of a file's bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// Of its footer.
+    /// The digest of its footer.
     pub footer: u64,
-    /// Of all of it, if it is small.
+    /// The digest of all of it, if it is small.
     pub content: Option<u64>,
 }
 
@@ -50,7 +50,7 @@ pub enum Presence {
 }
 
 impl LedgerEntry {
-    /// That of a file which is present, and of which no more is known.
+    /// The entry of a file which is present, and of which no more is known.
     pub fn new(path: String, stamp: Arc<Stamp>) -> Self {
         Self {
             path,

@@ -29,11 +29,11 @@ pub struct Publication {
 pub struct DeltaPublication {
     /// The table.
     pub publication: Publication,
-    /// Those that any of its versions so far has needed, since a table never gives one up.
+    /// The features that any of its versions so far has needed, since a table never gives one up.
     pub reader_features: BTreeSet<String>,
     /// How readers find fields in files.
     pub column_mapping: ColumnMapping,
-    /// Those that are not their fields' own names.
+    /// The physical names that differ from their fields' own names.
     pub physical_names: BTreeMap<FieldId, String>,
     /// The columns of which every fragment has one value.
     pub partition_fields: Vec<FieldId>,
@@ -62,7 +62,7 @@ pub struct IcebergPublication {
 }
 
 impl Publications {
-    /// That of `format`, if there is one.
+    /// The table of `format`, if there is one.
     pub fn get(&self, format: TableFormat) -> Option<Publication> {
         match format {
             TableFormat::Delta => self.delta.as_ref().map(|delta| delta.publication),

@@ -21,7 +21,7 @@ pub(crate) struct Reach {
 }
 
 impl Reach {
-    /// One that passes over the lists of `other`, and so need not find the files that those lead to.
+    /// A search that skips the lists of `other`, since the files that those lead to are already known.
     pub fn beyond(other: &Self) -> Self {
         Self { paths: other.lists.iter().map(|list| list.path.clone()).collect(), lists: Vec::new() }
     }
@@ -70,7 +70,9 @@ impl Reach {
     /// Returns whether it is new.
     fn add_list(&mut self, file: &StoredFile) -> bool {
         let is_new = self.paths.insert(file.path.clone());
-        self.lists.extend(is_new.then(|| file.clone()));
+        if is_new {
+            self.lists.push(file.clone());
+        }
         is_new
     }
 }

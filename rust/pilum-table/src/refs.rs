@@ -70,14 +70,17 @@ impl Table {
 
     /// Tags a version, which cleanup then keeps. With `replace` the tag must exist, and without it must not.
     pub async fn set_tag(&self, name: &str, version: u64, replace: bool) -> Result<()> {
-        let (tag, text) = (self.tag(name)?, tag_text(version).into_bytes());
+        let tag = self.tag(name)?;
+        let text = tag_text(version).into_bytes();
         self.writable_latest().await?;
+
         let taken = || Error::Conflict(format!("the tag {name:?} exists; update it, or delete it first"));
         if replace {
             self.tagged(name).await?;
         } else if tag.stamp().await?.is_some() {
             return Err(taken());
         }
+
         let put = |_| async {
             pool::hold_interrupts().await;
             if !replace {
@@ -146,7 +149,8 @@ impl Table {
 
     /// Boundaries below `boundary`, and the pins of writers that died.
     pub(crate) async fn spent_refs(&self, boundary: u64) -> Result<Vec<Entry>> {
-        let (mut spent, pins) = (self.root().join(BOUNDARY).list().await?, self.root().join(PINS).list().await?);
+        let mut spent = self.root().join(BOUNDARY).list().await?;
+        let pins = self.root().join(PINS).list().await?;
         spent.retain(|entry| number_of(entry).is_some_and(|version| version < boundary));
         Ok(spent.into_iter().chain(pins.into_iter().filter(|pin| is_past_grace(pin.modified))).collect())
     }

@@ -169,9 +169,12 @@ impl Snapshot {
             let mut segments = list.index_spans(index.id).iter().flat_map(|span| index.segments_in(span));
             segments.any(|position| positions.binary_search(&position).is_ok())
         };
+
         let mut placed = vec![Vec::new(); positions.len()];
         for fragment in self.fragments.find(&self.files, may_hold, |_| true).await? {
-            slot_of(&fragment).into_iter().for_each(|slot| placed[slot].push(fragment.clone()));
+            if let Some(slot) = slot_of(&fragment) {
+                placed[slot].push(fragment);
+            }
         }
         let first_row = |fragment: &Arc<Fragment>| fragment.rows_in(index.id).map(|rows| rows.start);
         placed.iter_mut().for_each(|fragments| fragments.sort_by_key(first_row));

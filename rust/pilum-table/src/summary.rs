@@ -169,7 +169,8 @@ impl Item for Fragment {
     type Summary = Summary;
 
     fn summarise(entries: &[Entry<Self>]) -> Summary {
-        let (mut totals, mut id_spans) = (Totals::default(), Vec::new());
+        let mut totals = Totals::default();
+        let mut id_spans = Vec::new();
         let mut geometries = BTreeSet::new();
         let mut index_spans = BTreeMap::<IndexId, Vec<_>>::new();
         for entry in entries {

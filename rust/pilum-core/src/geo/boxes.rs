@@ -60,11 +60,22 @@ impl Boxes {
         if !is_geometry(array.data_type()) && !array.data_type().is_null() {
             return Err(Error::invalid(format!("it is {}, which is neither a box nor WKB", array.data_type())));
         }
+
         let mut corners = [(); 4].map(|()| Vec::with_capacity(array.len()));
-        let (mut valid, mut outcome) = (Vec::with_capacity(array.len()), Ok(()));
+        let mut valid = Vec::with_capacity(array.len());
+        let mut outcome = Ok(());
         for_each_key(array, |bytes| {
-            let bytes = bytes.filter(|_| outcome.is_ok() && wanted.is_none_or(|wanted| wanted.value(valid.len())));
-            let bounds = bytes.and_then(|bytes| wkb::measure(bytes).map_err(|cause| outcome = Err(cause)).ok()?.bounds);
+            let row = valid.len();
+            let bytes = bytes.filter(|_| outcome.is_ok() && wanted.is_none_or(|wanted| wanted.value(row)));
+            let bounds = match bytes.map(wkb::measure) {
+                Some(Ok(measured)) => measured.bounds,
+                Some(Err(cause)) => {
+                    outcome = Err(cause);
+                    None
+                }
+                None => None,
+            };
+
             valid.push(bounds.is_some());
             corners.iter_mut().zip(bounds.map_or([0.0; 4], Into::into)).for_each(|(corner, value)| corner.push(value));
         })?;

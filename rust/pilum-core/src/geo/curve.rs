@@ -8,24 +8,30 @@ use super::Box2D;
 pub const CURVE_KEY_LEN: usize = 12;
 
 const BITS: u32 = 48;
-/// Up to here, which holds degrees and the metres of any map projection, cells are even and 2^-21 wide.
+/// Cells are all 2^-21 wide up to this distance from 0, which covers degrees and the metres of any map projection.
 const EVEN_UP_TO: f64 = (1u64 << 25) as f64;
 const EVEN_CELLS: u64 = 1 << (BITS - 2);
 
-/// For each of the curve's four turns and each two bits of x and of y: four bits of the position, and the next turn.
+/// The curve as a state machine. The index is one of its four orientations, two bits of x and two bits of y. The entry
+/// is four bits of the position, and the next orientation.
 const STEPS: [u8; 64] = {
-    let (mut steps, mut entry) = ([0; 64], 0);
+    let mut steps = [0; 64];
+    let mut entry = 0;
     while entry < 64 {
-        // A turn is whether the axes are exchanged (1), and whether both are reversed (2).
-        let (mut turn, mut position, mut bit) = (entry >> 4, 0, 2);
+        // An orientation says whether the axes are exchanged (1), and whether both are reversed (2).
+        let mut orientation = entry >> 4;
+        let mut position = 0;
+        let mut bit = 2;
         while bit > 0 {
             bit -= 1;
-            let (x, y) = ((entry >> (2 + bit) ^ turn >> 1) & 1, (entry >> bit ^ turn >> 1) & 1);
-            let (x, y) = if turn & 1 == 1 { (y, x) } else { (x, y) };
+            let reversed = orientation >> 1;
+            let x = ((entry >> (2 + bit)) ^ reversed) & 1;
+            let y = ((entry >> bit) ^ reversed) & 1;
+            let (x, y) = if orientation & 1 == 1 { (y, x) } else { (x, y) };
             position = position << 2 | (3 * x) ^ y;
-            turn ^= if y == 0 { 1 | x << 1 } else { 0 };
+            orientation ^= if y == 0 { 1 | x << 1 } else { 0 };
         }
-        steps[entry] = (position << 2 | turn) as u8;
+        steps[entry] = (position << 2 | orientation) as u8;
         entry += 1;
     }
     steps
@@ -33,16 +39,20 @@ const STEPS: [u8; 64] = {
 
 /// Bytes that sort as the centres of boxes lie along the curve.
 pub fn curve_key(of: &Box2D) -> [u8; CURVE_KEY_LEN] {
-    let (x, y) = (cell(of.xmin / 2.0 + of.xmax / 2.0), cell(of.ymin / 2.0 + of.ymax / 2.0));
-    let (mut position, mut turn) = (0u128, 0);
+    let x = cell(of.xmin / 2.0 + of.xmax / 2.0);
+    let y = cell(of.ymin / 2.0 + of.ymax / 2.0);
+
+    let mut position = 0u128;
+    let mut orientation = 0;
     for shift in (0..BITS).step_by(2).rev() {
-        let step = STEPS[turn << 4 | ((x >> shift & 3) << 2 | y >> shift & 3) as usize];
-        (position, turn) = (position << 4 | u128::from(step >> 2), usize::from(step & 3));
+        let step = STEPS[orientation << 4 | ((x >> shift & 3) << 2 | y >> shift & 3) as usize];
+        position = position << 4 | u128::from(step >> 2);
+        orientation = usize::from(step & 3);
     }
     position.to_be_bytes().last_chunk().copied().unwrap_or_default()
 }
 
-/// Beyond the even cells, they widen as floats do.
+/// The cell of the grid that holds `coordinate`. Past [`EVEN_UP_TO`], cells widen as the gaps between floats do.
 fn cell(coordinate: f64) -> u64 {
     let distance = coordinate.abs();
     let steps = if distance >= EVEN_UP_TO {

@@ -161,20 +161,22 @@ impl GeoMetadata {
     /// Returns `None` if no geometry is left.
     pub fn follow(mut self, moved: impl Fn(&[String]) -> Option<Vec<String>>) -> Option<Self> {
         let renamed = |name: &str| moved(&[name.into()])?.pop();
-        let follow = |(name, column): (&String, &Map<String, Value>)| {
+        let follow_column = |(name, column): (&String, &Map<String, Value>)| {
             let mut column = column.clone();
             let corners = column.get_mut("covering").and_then(|covering| covering.get_mut("bbox")?.as_object_mut());
             let mut paths = corners.into_iter().flat_map(Map::values_mut);
-            let follow = |path: &mut Value| {
-                moved(&serde_json::from_value::<Vec<_>>(path.take()).ok()?).map(|new| *path = new.into())
+            let follow_path = |path: &mut Value| {
+                let old = serde_json::from_value::<Vec<String>>(path.take()).ok()?;
+                moved(&old).map(|new| *path = new.into())
             };
-            if paths.try_for_each(follow).is_none() {
+            if paths.try_for_each(follow_path).is_none() {
                 drop(paths);
                 column.remove("covering");
             }
             Some((renamed(name)?, Value::Object(column)))
         };
-        let columns: Map<_, _> = self.columns().filter_map(follow).collect();
+
+        let columns: Map<_, _> = self.columns().filter_map(follow_column).collect();
         let primary = self.0.get("primary_column").and_then(Value::as_str).and_then(renamed);
         self.0.insert("primary_column".into(), primary.or(columns.keys().next().cloned())?.into());
         self.0.insert("columns".into(), columns.into());
@@ -208,15 +210,9 @@ impl GeoMetadata {
     /// States what a column holds, as far as GeoParquet 1.1 can say it.
     pub fn describe(&mut self, name: &str, summary: &GeometrySummary) {
         let Some(column) = self.column_mut(name) else { return };
-        let name = |&code: &u32| {
-            Some(format!(
-                "{}{}",
-                TYPES.get((code as usize % 1000).checked_sub(1)?)?,
-                ["", " Z"].get(code as usize / 1000)?
-            ))
-        };
-        let types: Option<Vec<_>> = summary.codes.iter().map(name).collect();
+        let types: Option<Vec<_>> = summary.codes.iter().copied().map(type_name).collect();
         column.insert("geometry_types".into(), types.unwrap_or_default().into());
+
         let extent = summary.bounds.map(|Box2D { xmin, ymin, xmax, ymax }| match summary.heights {
             Some([zmin, zmax]) => vec![xmin, ymin, zmin, xmax, ymax, zmax],
             None => vec![xmin, ymin, xmax, ymax],
@@ -231,7 +227,7 @@ impl GeoMetadata {
         }
     }
 
-    /// Widens the types, extents and orientations until they hold for further rows too, of which `added` is all that is known.
+    /// Widens the types, extents and orientations so that they also hold for further rows, whose metadata is `added`.
     pub fn widen(&mut self, added: Option<&Self>) {
         for name in Vec::from_iter(self.columns().map(|(name, _)| name.clone())) {
             let added = added.and_then(|added| added.0.get("columns")?.get(&name));
@@ -239,27 +235,8 @@ impl GeoMetadata {
             if column.get(ORIENTATION) != added.and_then(|added| added.get(ORIENTATION)) {
                 column.remove(ORIENTATION);
             }
-            if let Some(Value::Array(types)) = column.get_mut("geometry_types") {
-                // An empty list says that any type may occur.
-                match added
-                    .and_then(|added| added.get("geometry_types")?.as_array())
-                    .filter(|more| !more.is_empty() && !types.is_empty())
-                {
-                    Some(more) => types.extend(Vec::from_iter(more.iter().filter(|one| !types.contains(one)).cloned())),
-                    None => types.clear(),
-                }
-            }
-            let (ours, theirs) = (column.get("bbox"), added.and_then(|added| added.get("bbox")));
-            match extent(ours).zip(extent(theirs)) {
-                _ if ours == theirs => {}
-                // Heights are not followed.
-                _ if ours.and_then(Value::as_array).is_some_and(|edges| edges.len() > 4) => _ = column.remove("bbox"),
-                Some((ours, theirs)) if ours.contains(&theirs) => {}
-                Some((ours, theirs)) => {
-                    _ = column.insert("bbox".into(), <[f64; 4]>::from(ours.union(&theirs)).to_vec().into())
-                }
-                None => _ = column.remove("bbox"),
-            }
+            widen_types(column, added);
+            widen_extent(column, added);
         }
     }
 }
@@ -267,6 +244,47 @@ impl GeoMetadata {
 impl fmt::Display for GeoMetadata {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Value::Object(self.0.clone()).fmt(f)
+    }
+}
+
+/// The name that GeoParquet 1.1 gives to an ISO code, if it has one.
+fn type_name(code: u32) -> Option<String> {
+    let shape = TYPES.get((code as usize % 1000).checked_sub(1)?)?;
+    match code / 1000 {
+        0 => Some(shape.to_string()),
+        1 => Some(format!("{shape} Z")),
+        _ => None,
+    }
+}
+
+/// Makes a column's `geometry_types` take in those of the `added` column.
+fn widen_types(column: &mut Map<String, Value>, added: Option<&Value>) {
+    let Some(Value::Array(types)) = column.get_mut("geometry_types") else { return };
+    let more = added.and_then(|added| added.get("geometry_types")?.as_array());
+    // An empty list says that any type may occur.
+    match more.filter(|more| !more.is_empty() && !types.is_empty()) {
+        Some(more) => types.extend(Vec::from_iter(more.iter().filter(|one| !types.contains(one)).cloned())),
+        None => types.clear(),
+    }
+}
+
+/// Makes a column's `bbox` take in that of the `added` column, or removes it if their union is not known.
+fn widen_extent(column: &mut Map<String, Value>, added: Option<&Value>) {
+    let ours = column.get("bbox");
+    let theirs = added.and_then(|added| added.get("bbox"));
+    if ours == theirs {
+        return;
+    }
+
+    // Heights are not merged, so an extent that has them is removed.
+    let has_heights = ours.and_then(Value::as_array).is_some_and(|edges| edges.len() > 4);
+    match extent(ours).zip(extent(theirs)).filter(|_| !has_heights) {
+        Some((ours, theirs)) if ours.contains(&theirs) => {}
+        Some((ours, theirs)) => {
+            let union = <[f64; 4]>::from(ours.union(&theirs));
+            column.insert("bbox".into(), union.to_vec().into());
+        }
+        None => _ = column.remove("bbox"),
     }
 }
 
@@ -278,14 +296,12 @@ fn extent(bbox: Option<&Value>) -> Option<Box2D> {
     }
 }
 
+/// The nodes of the [`CORNERS`] of a column's covering box, if it declares one and they are all floats.
 fn covering(column: &Map<String, Value>, fields: &FieldTree) -> Option<[usize; 4]> {
     let paths = column.get("covering")?.get("bbox")?;
     let [xmin, ymin, xmax, ymax] = CORNERS.map(|corner| {
-        let node = paths
-            .get(corner)?
-            .as_array()?
-            .iter()
-            .try_fold(None, |parent, name| fields.child(parent, name.as_str()?).map(Some))??;
+        let names = paths.get(corner)?.as_array()?;
+        let node = names.iter().try_fold(None, |parent, name| fields.child(parent, name.as_str()?).map(Some))??;
         fields[node].plain.data_type().is_floating().then_some(node)
     });
     Some([xmin?, ymin?, xmax?, ymax?])

@@ -65,7 +65,7 @@ impl Crs {
 }
 
 impl Space {
-    /// That of `field`, by its `declared` GeoParquet metadata or else by GeoArrow's. `None` if it has neither.
+    /// The space of `field`, by its `declared` GeoParquet metadata or else by GeoArrow's. `None` if it has neither.
     pub fn of(field: &Field, declared: Option<&Map<String, Value>>, schema: &Schema) -> Option<Self> {
         let is_geoarrow = field.extension_type_name() == Some("geoarrow.wkb");
         let extension = field.extension_type_metadata().filter(|_| is_geoarrow);
@@ -86,8 +86,8 @@ impl Space {
 
     /// Writes it into a column's GeoParquet metadata, in terms that other readers know.
     pub fn state_in(&self, column: &mut Map<String, Value>) {
-        // GeoParquet has no CRS for longitude and latitude, and null for an unknown one. It asks for PROJJSON, but readers
-        // take a name too, and null would lose it.
+        // GeoParquet leaves `crs` out for longitude and latitude, and sets it to null if it is unknown. It asks for
+        // PROJJSON, but a name is written as it is: readers take that too, and null would lose it.
         match &self.crs {
             Crs::LongitudeLatitude => column.remove("crs"),
             Crs::Defined(crs) => column.insert("crs".into(), crs.clone()),
@@ -107,7 +107,7 @@ impl Space {
         if let Some((ours, theirs)) = self.epoch.zip(added.epoch).filter(|(ours, theirs)| ours != theirs) {
             return differs(format!("has the epoch {theirs}, but the dataset's has {ours}; reproject it first"));
         }
-        // Metadata with no CRS, as a bare array of WKB has, is planar only for want of a word.
+        // A bare array of WKB has no CRS, and is planar only by default, so it makes no claim about edges.
         let says_nothing = added.crs == Crs::Unknown && added.edges == PLANAR;
         if self.edges != added.edges && !says_nothing {
             return differs(format!("has {} edges, but the dataset's has {} edges", added.edges, self.edges));

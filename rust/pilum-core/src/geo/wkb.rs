@@ -41,7 +41,8 @@ pub(super) fn measure(bytes: &[u8]) -> Parsed<Measured> {
     let (code, mut pending) = cursor.geometry()?;
     // The parts of a collection follow it, each with a header of its own, so a count of them is all the state needed.
     while pending > 0 {
-        pending = (pending - 1).saturating_add(cursor.geometry()?.1);
+        let (_, parts) = cursor.geometry()?;
+        pending = (pending - 1).saturating_add(parts);
     }
     if !cursor.rest.is_empty() {
         return Err("bytes follow the geometry");
@@ -103,13 +104,17 @@ impl<'a> Cursor<'a> {
 
     /// `extras` is 1 with Z, 2 with M, or 3 with both. Returns twice the area that they go around counterclockwise.
     fn vertices(&mut self, count: usize, extras: u32) -> Parsed<f64> {
-        let (mut first, mut previous, mut area) = (None, (0.0, 0.0), 0.0);
         let dimensions = 2 + extras.count_ones() as usize;
         let read = if self.big_endian { f64::from_be_bytes } else { f64::from_le_bytes };
-        for vertex in self.take(count.saturating_mul(8 * dimensions))?.as_chunks::<8>().0.chunks_exact(dimensions) {
+        let (coordinates, _) = self.take(count.saturating_mul(8 * dimensions))?.as_chunks::<8>();
+
+        let mut first = None;
+        let mut previous = (0.0, 0.0);
+        let mut area = 0.0;
+        for vertex in coordinates.chunks_exact(dimensions) {
             let (x, y) = (read(vertex[0]), read(vertex[1]));
             self.bounds = self.bounds.union(&[x, y, x, y].into());
-            // From the first vertex, so that a small ring far from the origin loses no precision.
+            // The area is measured from the first vertex, so that a small ring far from the origin loses no precision.
             let (first_x, first_y) = *first.get_or_insert((x, y));
             area += previous.0 * (y - first_y) - previous.1 * (x - first_x);
             previous = (x - first_x, y - first_y);

@@ -69,10 +69,14 @@ impl BatchSorter {
             let (piece, _) = size::prefix(&batch, batch_bytes().div_ceil(RECORD_OVERHEAD), batch_bytes());
             batch = batch.slice(piece.num_rows(), batch.num_rows() - piece.num_rows());
 
-            let (keys, codec, first_row) = (self.keys.clone(), self.codec.clone(), self.rows);
+            let keys = self.keys.clone();
+            let codec = self.codec.clone();
+            let first_row = self.rows;
             self.rows += piece.num_rows() as u64;
             self.encoding.push_back(pool::spawn(async move { records_of(piece, first_row, &*keys, &codec) }));
-            self.sort_encoded(if self.keys.is_settled() { 2 * pool::threads() } else { 0 }).await?;
+
+            let in_flight = if self.keys.is_settled() { 2 * pool::threads() } else { 0 };
+            self.sort_encoded(in_flight).await?;
         }
         Ok(())
     }
@@ -125,7 +129,8 @@ impl Sorted {
 
     /// The values of the next batch; `None` at the end.
     fn next_values(&mut self) -> Result<Option<LargeBinaryArray>> {
-        let (mut rows, mut bytes) = (LargeBinaryBuilder::new(), 0);
+        let mut rows = LargeBinaryBuilder::new();
+        let mut bytes = 0;
         let most_bytes = batch_bytes();
         while bytes < most_bytes
             && let Some(record) = self.peek()

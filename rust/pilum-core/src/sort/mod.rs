@@ -40,7 +40,7 @@ pub async fn sort(mut values: BoxStream<'_, Result<ArrayRef>>) -> Result<(Merge,
 /// Takes values, and numbers them from 0 as their rows.
 pub struct Sorter {
     runs: Runs,
-    /// The runs that are being sorted, each after its first row.
+    /// The runs that are being sorted, each with the number of its first row.
     sorting: VecDeque<(u64, pool::Task<Result<Vec<u8>>>)>,
     nulls: BooleanBufferBuilder,
     /// The values of the next run, its first row, and its bytes.
@@ -122,7 +122,10 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 
 /// The records of the values of `arrays` that are not null, by key and then by row.
 fn sort_run(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
-    let (mut bytes, mut ends, mut order) = (Vec::new(), vec![0], Vec::new());
+    // The key of a row is `bytes[ends[row]..ends[row + 1]]`. `order` has a word to sort by, and a row, for each key.
+    let mut bytes = Vec::new();
+    let mut ends = vec![0];
+    let mut order = Vec::new();
     for array in arrays {
         for_each_key(array, |key| {
             order.extend(key.map(|_| (0, ends.len() as u32 - 1)));
@@ -131,17 +134,20 @@ fn sort_run(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
         })?;
     }
     let key = |row: u32| &bytes[ends[row as usize]..ends[row as usize + 1]];
+
+    // Sort by the eight bytes that follow the prefix which all keys share, and break ties by the whole key.
     let first = order.first().map_or(&[][..], |&(_, row)| key(row));
     let shared = order.iter().fold(first.len(), |len, &(_, row)| common_prefix(&first[..len], key(row)));
     order.iter_mut().for_each(|(word, row)| *word = leading_word(&key(*row)[shared..]));
-    let words_settle = first.len() <= shared + 8 && order.iter().all(|&(_, row)| key(row).len() == first.len());
+    let words_suffice = first.len() <= shared + 8 && order.iter().all(|&(_, row)| key(row).len() == first.len());
     order.sort_unstable();
-    if !words_settle {
+    if !words_suffice {
         order.chunk_by_mut(|a, b| a.0 == b.0).for_each(|tied| tied.sort_by_key(|&(_, row)| key(row)));
     }
+
     let mut records = Vec::with_capacity(bytes.len() + RECORD_HEADER * order.len());
     for batch in order.chunks(GATHERED) {
-        // These loads wait for memory together. Those of the copies would wait one after another.
+        // Prefetch the keys. These loads miss the cache in parallel, whereas the copies would miss it one by one.
         let ends_of = |key: &[u8]| key.first().unwrap_or(&0) ^ key.last().unwrap_or(&0);
         std::hint::black_box(batch.iter().fold(0, |all, &(_, row)| all ^ ends_of(key(row))));
         for &(_, row) in batch {
@@ -205,9 +211,12 @@ impl Cursor {
                 && let end = start + header as u32 as usize
                 && end <= self.buffer.len()
             {
-                (self.key, self.row) = (start..end, self.first_row + (header >> 32));
+                self.key = start..end;
+                self.row = self.first_row + (header >> 32);
                 return Ok(true);
             }
+
+            // The buffer holds no whole record, so read more of the run from disk.
             let Some((file, left)) = self.spilled.as_mut().filter(|(_, left)| !left.is_empty()) else {
                 return Ok(false);
             };
@@ -244,7 +253,7 @@ impl Eq for Cursor {}
 
 /// The entries of all runs, in order.
 ///
-/// Each cursor comes after the leading word of its key, which settles most comparisons within the heap.
+/// Each cursor is paired with the leading word of its key, which decides most comparisons within the heap.
 pub struct Merge(BinaryHeap<Reverse<(u64, Box<Cursor>)>>);
 
 impl Merge {

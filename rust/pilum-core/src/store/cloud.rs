@@ -19,8 +19,9 @@ pub type StorageOptions = BTreeMap<String, String>;
 const ENVIRONMENT: [&str; 3] = ["AWS_", "GOOGLE_", "AZURE_"];
 /// A setting with one of these in its name is never shown.
 const SECRET: [&str; 6] = ["key", "secret", "token", "password", "sas", "credential"];
-/// The default gives a store that is down three minutes.
-const RETRIES: (usize, Duration) = (5, Duration::from_secs(45));
+/// By default, `object_store` would retry a store that is down for three minutes.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(45);
+const MAX_RETRIES: usize = 5;
 
 #[derive(Clone, Copy)]
 enum Provider {
@@ -45,12 +46,11 @@ pub(super) struct Remote {
 impl Remote {
     pub fn given(root: &str, store: Arc<dyn ObjectStore>) -> Arc<Self> {
         let client = Mutex::new((std::process::id(), store));
-        let (options, secrets) = Default::default();
         Arc::new(Self {
             root: root.into(),
             provider: None,
-            options,
-            secrets,
+            options: StorageOptions::new(),
+            secrets: Vec::new(),
             client,
             checked_conditional_puts: true.into(),
         })
@@ -70,20 +70,16 @@ impl Remote {
                 )));
             }
         };
+
         let environment =
             variables().filter(|(name, _)| ENVIRONMENT.iter().any(|start| name.starts_with(start))).collect();
         let identity = (format!("{scheme}://{bucket}"), options_for(bucket, given)?, environment);
         if let Some(known) = KNOWN.get(&identity) {
             return Ok(known);
         }
+
         let (root, options, environment) = identity.clone();
-        let is_secret = |name: &str| SECRET.iter().any(|word| name.to_lowercase().contains(word));
-        let secrets = options.iter().chain(&environment).filter(|(name, value)| is_secret(name) && value.len() > 5);
-        let passwords = options
-            .values()
-            .chain(environment.values())
-            .filter_map(|url| Some(url.split_once("://")?.1.rsplit_once('@')?.0));
-        let secrets: Vec<_> = secrets.map(|(_, value)| &value[..]).chain(passwords).map(String::from).collect();
+        let secrets = secrets_in(&options, &environment);
         let client = build(provider, &root, &options)
             .map_err(|cause| Error::invalid(format!("cannot use {root}: {}", without(&secrets, cause.to_string()))))?;
         let client = Mutex::new((std::process::id(), client));
@@ -113,11 +109,16 @@ impl Remote {
         without(&self.secrets, text)
     }
 
-    /// A store's reply can quote the request, credentials and all.
+    /// The error for a failure on `file`. Secrets are hidden, since a store's reply can quote the request.
     pub fn failed(&self, file: &str, cause: &dyn std::error::Error) -> Error {
-        let (outer, root) = (cause.to_string(), std::iter::successors(Some(cause), |cause| cause.source()).last());
-        let root = root.map(ToString::to_string).filter(|root| !outer.contains(root));
-        let text = without(&self.secrets, root.into_iter().fold(outer, |outer, root| format!("{outer}: {root}")));
+        let outer = cause.to_string();
+        let innermost = std::iter::successors(Some(cause), |cause| cause.source()).last();
+        let text = match innermost.map(ToString::to_string).filter(|inner| !outer.contains(inner)) {
+            Some(inner) => format!("{outer}: {inner}"),
+            None => outer,
+        };
+
+        let text = without(&self.secrets, text);
         let hint = if text.contains("URL scheme is not allowed") {
             "; for an http:// endpoint, set the storage option allow_http"
         } else {
@@ -125,6 +126,15 @@ impl Remote {
         };
         Error::storage(file, text + hint)
     }
+}
+
+/// The values that must never be shown: those of secret settings, and the credentials in any URL.
+fn secrets_in(options: &StorageOptions, environment: &StorageOptions) -> Vec<String> {
+    let is_secret = |name: &str| SECRET.iter().any(|word| name.to_lowercase().contains(word));
+    let secrets = options.iter().chain(environment).filter(|(name, value)| is_secret(name) && value.len() > 5);
+    let values = options.values().chain(environment.values());
+    let passwords = values.filter_map(|url| Some(url.split_once("://")?.1.rsplit_once('@')?.0));
+    secrets.map(|(_, value)| &value[..]).chain(passwords).map(String::from).collect()
 }
 
 fn without(secrets: &[String], text: String) -> String {
@@ -136,6 +146,7 @@ fn without(secrets: &[String], text: String) -> String {
     parts.fold(before, |text, part| text + "sig=[hidden]" + part.trim_start_matches(in_signature))
 }
 
+/// The options that apply to `bucket`. Those that are for it alone have `~` before their names.
 fn options_for(bucket: &str, given: &StorageOptions) -> Result<StorageOptions> {
     let (mut options, mut its_own) = (StorageOptions::new(), StorageOptions::new());
     for (name, value) in given {
@@ -151,10 +162,11 @@ fn options_for(bucket: &str, given: &StorageOptions) -> Result<StorageOptions> {
         }
         match scope {
             None => _ = options.insert(key, value.clone()),
-            Some(scope) => its_own.extend((scope == bucket).then(|| (format!("~{key}"), value.clone()))),
+            Some(scope) if scope == bucket => _ = its_own.insert(format!("~{key}"), value.clone()),
+            Some(_) => {}
         }
     }
-    // One setting has several names, so the bucket's own are marked to sort, and to be applied, last.
+    // One setting can have several names. The `~` sorts the bucket's own options last, so they override the others.
     options.append(&mut its_own);
     Ok(options)
 }
@@ -163,7 +175,7 @@ fn build(provider: Provider, root: &str, options: &StorageOptions) -> object_sto
     // It fails only if the program has chosen a provider already.
     #[allow(deprecated, reason = "it lacks post-quantum key exchange, which the stores do not require")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let retry = RetryConfig { max_retries: RETRIES.0, retry_timeout: RETRIES.1, ..RetryConfig::default() };
+    let retry = RetryConfig { max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT, ..RetryConfig::default() };
     macro_rules! built {
         ($builder:expr) => {{
             let known =
@@ -179,7 +191,8 @@ fn build(provider: Provider, root: &str, options: &StorageOptions) -> object_sto
     })
 }
 
-/// The environment's settings, but for those that would override `options` or that belong to other keys than theirs.
+/// A builder with the environment's settings. It leaves out an endpoint that would override the one in `options`, and
+/// a session token that belongs to another access key than the one in `options`.
 fn s3_from_env(options: &StorageOptions) -> AmazonS3Builder {
     use AmazonS3ConfigKey::*;
     let given = |key| {

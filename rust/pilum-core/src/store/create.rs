@@ -9,9 +9,9 @@ use object_store::{ObjectStore, PutMode};
 use super::Location;
 use crate::{Result, pool};
 
-/// How often a write is tried that fails for no reason that is known to pass.
+/// How often a write is tried if its failure is not known to be transient.
 const TRIES: u32 = 3;
-/// How often one is tried that the store turns away because another write to that name is under way.
+/// How often a write is tried if the store refuses it because another write to that name is under way.
 const TRIES_WHILE_BUSY: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -40,7 +40,8 @@ impl Location {
                 return Ok(Created::Before(stored));
             }
             tries += 1;
-            if tries >= if is_busy(&failure) { TRIES_WHILE_BUSY } else { TRIES } {
+            let most_tries = if is_busy(&failure) { TRIES_WHILE_BUSY } else { TRIES };
+            if tries >= most_tries {
                 return Err(self.failed(failure));
             }
             pause(tries).await;
@@ -58,7 +59,8 @@ impl Location {
 
     /// Writes the file, atomically and durably, over any that is there.
     pub async fn put(&self, bytes: Vec<u8>) -> Result<()> {
-        let (bytes, mut tries) = (Bytes::from(bytes), 0);
+        let bytes = Bytes::from(bytes);
+        let mut tries = 0;
         loop {
             tries += 1;
             match self.store()?.put_opts(&self.path, bytes.clone().into(), Default::default()).await {

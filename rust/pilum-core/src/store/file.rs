@@ -201,8 +201,11 @@ impl File {
         counters.budget().admit(bytes as usize)?;
         counters.add(|counts| {
             counts.requests += requests.len() as u64;
-            *(if matches!(self.kind, FileKind::Index) { &mut counts.index_bytes } else { &mut counts.data_bytes }) +=
-                bytes;
+            if matches!(self.kind, FileKind::Index) {
+                counts.index_bytes += bytes;
+            } else {
+                counts.data_bytes += bytes;
+            }
         });
         Ok(requests)
     }
@@ -218,7 +221,7 @@ impl File {
         Ok(Some(handle))
     }
 
-    /// The standard library would need the buffer zeroed first.
+    /// Calls `pread` directly, because the standard library would need the buffer zeroed first.
     fn read_local(&self, handle: &std::fs::File, request: &Request<'_>) -> Result<Vec<u8>> {
         let mut reply = Vec::with_capacity(request.len());
         while reply.len() < request.len() {
@@ -233,10 +236,12 @@ impl File {
 
     async fn read_remote(&self, requests: &[Request<'_>]) -> Result<Vec<Bytes>> {
         let read = |range: Range<u64>| async move {
-            let (store, len) = (self.location.store()?, (range.end - range.start) as usize);
+            let store = self.location.store()?;
+            let len = (range.end - range.start) as usize;
             let etag = if let FileKind::Foreign(stamp) = &self.kind { &stamp.etag[..] } else { "" };
             let if_match = (!etag.is_empty()).then(|| format!("\"{etag}\""));
             let options = GetOptions { range: Some(range.into()), if_match, ..GetOptions::default() };
+
             let bytes = match async { store.get_opts(&self.location.path, options).await?.bytes().await }.await {
                 Err(object_store::Error::Precondition { .. }) => return Err(self.changed()),
                 reply => self.location.found(reply)?.ok_or_else(|| self.missing())?,
@@ -281,7 +286,8 @@ impl<'a> Request<'a> {
                 Some(Self { bytes, ranges: served })
                     if (bytes.end..=bytes.end + gap).contains(&range.start) && range.end - bytes.start <= largest =>
                 {
-                    (bytes.end, *served) = (range.end, &ranges[at - served.len()..=at]);
+                    bytes.end = range.end;
+                    *served = &ranges[at - served.len()..=at];
                 }
                 _ => requests.push(Self { bytes: range.clone(), ranges: &ranges[at..=at] }),
             }

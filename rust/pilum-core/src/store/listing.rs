@@ -13,8 +13,8 @@ use crate::Result;
 pub struct Stamp {
     /// The length in bytes.
     pub size: u64,
-    /// The time of the last change, in nanoseconds since the Unix epoch. It is 0 beside an ETag, since a store gives the
-    /// time more finely in a listing than for one file.
+    /// The time of the last change, in nanoseconds since the Unix epoch. It is 0 if there is an ETag, since a store
+    /// gives the time more finely in a listing than for one file.
     pub modified_ns: i64,
     /// The store's ETag, without quotes; empty on the local disk.
     pub etag: String,

@@ -51,13 +51,13 @@ impl Location {
             Some((scheme, rest)) => {
                 // A key is taken as it is spelled, as the stores' own tools do.
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                if bucket.contains([':', '?'])
-                    || key.contains('?') && key.to_lowercase().contains("sig") && key.contains('&')
-                {
+                let is_signed = key.contains('?') && key.to_lowercase().contains("sig") && key.contains('&');
+                if bucket.contains([':', '?']) || is_signed {
                     return Err(Error::invalid(
                         "a URL cannot hold a port or credentials; give those as storage options",
                     ));
                 }
+
                 let remote = match &scheme.to_lowercase()[..] {
                     "memory" => Remote::given(&format!("memory://{bucket}"), super::memory::store(bucket)),
                     scheme => Remote::connect(scheme, bucket, &options)?,
@@ -70,6 +70,7 @@ impl Location {
                 None => PathBuf::from(uri),
             },
         };
+
         let path = without_parent_steps(&std::path::absolute(path).map_err(|cause| bad(&cause))?);
         let text = path.to_str().ok_or_else(|| bad(&"it is not UTF-8"))?;
         Ok(Self { remote: None, path: Path::parse(text).map_err(|cause| bad(&cause))?, uri: text.to_owned(), options })
@@ -151,18 +152,21 @@ impl Location {
         }
     }
 
-    /// Fails unless the store refuses to create a file twice, which some ignore. It tries that here, once for a store.
+    /// Fails unless the store refuses to create a file twice. Some stores ignore that condition.
+    ///
+    /// The test writes and removes a file at this location. A store that has passed is not tested again.
     pub async fn check_conditional_puts(&self) -> Result<()> {
         use object_store::Error::*;
-        let Some(remote) =
-            self.remote.as_ref().filter(|remote| !remote.checked_conditional_puts.load(Ordering::Relaxed))
-        else {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        if remote.checked_conditional_puts.load(Ordering::Relaxed) {
             return Ok(());
-        };
+        }
+
         self.put(Vec::new()).await?;
         let again = self.store()?.put_opts(&self.path, Bytes::new().into(), PutMode::Create.into()).await;
         // A writer need not have the right to delete. A cleanup then takes the file.
         _ = self.delete().await;
+
         match again {
             Err(AlreadyExists { .. } | Precondition { .. }) => {
                 remote.checked_conditional_puts.store(true, Ordering::Relaxed)
@@ -193,7 +197,9 @@ impl Location {
 
     /// Removes the folder if it is on the local disk and holds nothing. An object store has no empty folders.
     pub fn remove_if_empty(&self) {
-        self.local_path().into_iter().for_each(|folder| _ = std::fs::remove_dir(folder));
+        if let Some(folder) = self.local_path() {
+            _ = std::fs::remove_dir(folder);
+        }
     }
 
     /// The error for a failure of the store here, without the secrets that `cause` may quote.
@@ -206,7 +212,10 @@ impl Location {
 
     /// `text`, which a library made of a reply of this store, without the store's secrets.
     pub fn without_secrets(&self, text: String) -> String {
-        self.remote.iter().fold(text, |text, remote| remote.without_secrets(text))
+        match &self.remote {
+            Some(remote) => remote.without_secrets(text),
+            None => text,
+        }
     }
 
     pub(super) fn found<T>(&self, outcome: object_store::Result<T>) -> Result<Option<T>> {

@@ -63,8 +63,11 @@ impl Upload {
 
     /// Makes the file appear.
     pub async fn finish(mut self) -> Result<Uploaded> {
-        let (held, parts) = (std::mem::take(&mut self.held), self.parts.take());
-        let (location, len, checksum) = (&self.location, self.len, self.checksum.clone());
+        let held = std::mem::take(&mut self.held);
+        let parts = self.parts.take();
+        let uploaded = Uploaded { size: self.len, checksum: self.checksum.clone().finalize() };
+
+        let location = &self.location;
         let outcome = match parts {
             None => location.store()?.put(&location.path, held.freeze()).await,
             Some(mut parts) => {
@@ -72,7 +75,7 @@ impl Upload {
                 parts.finish().await
             }
         };
-        outcome.map(|_| Uploaded { size: len, checksum: checksum.finalize() }).map_err(|cause| location.failed(cause))
+        outcome.map(|_| uploaded).map_err(|cause| location.failed(cause))
     }
 }
 

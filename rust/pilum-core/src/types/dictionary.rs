@@ -38,15 +38,21 @@ impl Categories {
 
     /// Whether `other`'s values are all among these, and in the same order.
     pub fn includes(&self, other: &Self) -> Result<bool, ArrowError> {
-        let (positions, theirs) = (self.positions()?, as_rows(&other.values)?);
+        let positions = self.positions()?;
+        let theirs = as_rows(&other.values)?;
         let found: Option<Vec<_>> = theirs.iter().map(|value| positions.get(value.data())).collect();
         Ok(found.is_some_and(|found| found.is_sorted()))
     }
 
     /// `plain` as a dictionary array with keys of `key_type`. Its dictionary is these values, and then any others.
     pub fn pack(&self, plain: &ArrayRef, key_type: &DataType) -> Result<ArrayRef, ArrowError> {
-        let (known, rows, nulls) = (self.positions()?, as_rows(plain)?, plain.logical_nulls());
-        let (mut others, mut first_rows) = (HashMap::new(), Vec::new());
+        let known = self.positions()?;
+        let rows = as_rows(plain)?;
+        let nulls = plain.logical_nulls();
+
+        // A value that is not among these takes the next key, and is copied from the first row that has it.
+        let mut others = HashMap::new();
+        let mut first_rows = Vec::new();
         let key = |(row, value): (usize, arrow::row::Row<'_>)| {
             nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| match known.get(value.data()) {
                 Some(&position) => position,
@@ -61,6 +67,7 @@ impl Categories {
             none if none.is_empty() => self.values.clone(),
             more => arrow::compute::concat(&[&self.values, &arrow::compute::take(plain, &more, None)?])?,
         };
+
         macro_rules! with_keys {
             ($key:ty) => {
                 Ok(Arc::new(DictionaryArray::try_new(keys.as_primitive::<$key>().clone(), values)?))

@@ -148,11 +148,10 @@ pub fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowErr
     Ok(match (array.data_type(), wanted) {
         (given, _) if given == wanted => array.clone(),
         (Null, _) => new_null_array(wanted, array.len()),
-        (Struct(given), Struct(fields)) => Arc::new(conform_struct(
-            array.as_struct(),
-            fields,
-            fields.iter().map(|field| given.find(field.name()).map(|(at, _)| at)),
-        )?),
+        (Struct(given), Struct(fields)) => {
+            let places = fields.iter().map(|field| given.find(field.name()).map(|(at, _)| at));
+            Arc::new(conform_struct(array.as_struct(), fields, places)?)
+        }
         (List(_), List(item)) => conform_list(array.as_list::<i32>(), item)?,
         (List(given), LargeList(_)) => conform(&cast(array, &LargeList(given.clone()))?, wanted)?,
         (LargeList(_), LargeList(item)) => conform_list(array.as_list::<i64>(), item)?,

@@ -124,7 +124,8 @@ impl KeySet {
         })
     }
 
-    /// Abbreviations settle all but the long keys that start as a range's bound does.
+    /// Tests the [abbreviation] of each key. Only a long key that shares its abbreviation with a bound of a range needs
+    /// to be compared in full.
     fn test_bytes(&self, array: impl ArrayAccessor<Item: AsRef<[u8]>>) -> BooleanBuffer {
         let ranges = self.0.abbreviations.get_or_init(|| self.ranges().iter().map(abbreviated_range).collect());
         let words = Vec::from_iter((0..array.len()).map(|row| abbreviation(array.value(row).as_ref())));

@@ -30,18 +30,21 @@ pub fn row_keys(columns: &[ArrayRef]) -> Result<LargeBinaryArray> {
 /// As [`row_keys`], where each column sorts in its own direction.
 pub fn directed_row_keys(columns: &[(&ArrayRef, Direction)]) -> Result<LargeBinaryArray> {
     let is_terminated = |column: &ArrayRef| KeyType::of(column.data_type()) == Some(KeyType::Bytes);
+
+    // Measure each row key. It starts at one byte for each column, which tells a value from a null.
     let mut lengths = vec![columns.len(); columns.first().map_or(0, |(column, _)| column.len())];
     for (column, _) in columns {
         let is_terminated = is_terminated(column);
         let mut lengths = lengths.iter_mut();
         for_each_key(column, |key| {
             if let (Some(length), Some(key)) = (lengths.next(), key) {
-                *length +=
-                    key.len() + if is_terminated { 2 + key.iter().filter(|&&byte| byte == 0).count() } else { 0 };
+                let overhead = if is_terminated { 2 + key.iter().filter(|&&byte| byte == 0).count() } else { 0 };
+                *length += key.len() + overhead;
             }
         })?;
     }
 
+    // Write the parts, a column at a time.
     let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
     let mut bytes = vec![0; offsets[offsets.len() - 1] as usize];
     let mut ends = Vec::from_iter(offsets.iter().map(|&offset| offset as usize));
@@ -51,7 +54,8 @@ pub fn directed_row_keys(columns: &[(&ArrayRef, Direction)]) -> Result<LargeBina
         let mut ends = ends.iter_mut();
         for_each_key(column, |key| {
             let Some(end) = ends.next() else { return };
-            bytes[*end] = if key.is_some() { PRESENT } else { NULL } ^ u8::from(direction.nulls_first);
+            let marker = if key.is_some() { PRESENT } else { NULL };
+            bytes[*end] = marker ^ u8::from(direction.nulls_first);
             *end += 1;
 
             let Some(mut key) = key else { return };

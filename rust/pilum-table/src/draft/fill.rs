@@ -27,7 +27,8 @@ impl Draft {
         let is_outdated = |index: &Index| index.fields().any(|id| fields.contains(&id));
         let outdated = Vec::from_iter(self.indices.iter().filter(|index| is_outdated(index)).map(|index| index.id));
 
-        let (mut filled, mut layouts) = (HashMap::new(), HashMap::new());
+        let mut filled = HashMap::new();
+        let mut layouts = HashMap::new();
         for old in self.fragments_by_id(&ids).await? {
             let mut new = self.without_fields(&old, fields, &mut layouts)?;
             let Filling { values, rows } = &fillings[&old.id];

@@ -59,7 +59,9 @@ fn out_of_ids() -> Error {
 
 /// Takes the next of some ids.
 fn take_id(next: &mut u32) -> Result<u32> {
-    Ok(std::mem::replace(next, next.checked_add(1).ok_or_else(out_of_ids)?))
+    let id = *next;
+    *next = id.checked_add(1).ok_or_else(out_of_ids)?;
+    Ok(id)
 }
 
 impl Snapshot {
@@ -164,9 +166,8 @@ impl Draft {
     pub async fn add_receipts(&mut self, receipts: BTreeMap<String, u64>) -> Result<()> {
         let Snapshot { files, receipts: ledger, .. } = &mut self.snapshot;
         ledger.remove(files, receipts.keys().map(String::as_str).collect()).await?;
-        ledger
-            .insert(files, receipts.into_iter().map(|(key, number)| Arc::new(Receipt { key, number })).collect())
-            .await
+        let items = Vec::from_iter(receipts.into_iter().map(|(key, number)| Arc::new(Receipt { key, number })));
+        ledger.insert(files, items).await
     }
 
     /// Removes the receipts with keys from `start` up to, but without, `end`.
@@ -174,7 +175,7 @@ impl Draft {
         self.snapshot.receipts.remove_between(&self.snapshot.files, start, end).await
     }
 
-    /// Puts what `edit` returns, if anything, in the place of each fragment outside the lists that are not `wanted`.
+    /// Replaces each fragment for which `edit` returns another. Lists that are not `wanted` are skipped.
     ///
     /// An edit must leave a fragment's id and rows as they are.
     pub async fn edit_fragments(

@@ -9,6 +9,7 @@ use pilum_core::{Error, Result};
 use uuid::Uuid;
 
 use super::Draft;
+use super::rows::NO_FRAGMENT;
 use crate::{FieldId, Fragment, FragmentId, Layout, NewSegments, Schema};
 
 /// Fragments whose files are stored, but which no version has yet.
@@ -34,7 +35,7 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    /// Several of one version as one; `None` if there are none.
+    /// Joins rewrites of the same version into one; `None` if there are none.
     pub fn concat(rewrites: Vec<Self>) -> Option<Self> {
         let rows = NewRows { fragments: Vec::new(), indexed: Vec::new(), ..rewrites.first()?.rows.clone() };
         let mut all = Self { groups: Vec::new(), rows };
@@ -46,9 +47,9 @@ impl Rewrite {
                 all.rows.fragments.push(Fragment { id, ..fragment });
             }
             for mut new in rows.indexed {
-                let covered = new.segments.iter_mut().flat_map(|segment| &mut segment.fragments);
-                covered
-                    .for_each(|fragment| fragment.id = new_ids.get(&fragment.id).copied().unwrap_or(FragmentId::MAX));
+                for fragment in new.segments.iter_mut().flat_map(|segment| &mut segment.fragments) {
+                    fragment.id = new_ids.get(&fragment.id).copied().unwrap_or(NO_FRAGMENT);
+                }
                 match all.rows.indexed.iter_mut().find(|known| known.index == new.index) {
                     Some(known) => known.segments.extend(new.segments),
                     None => all.rows.indexed.push(new),

@@ -9,7 +9,7 @@ use super::{Draft, NewRows, Rewrite, take_id};
 use crate::{Deletion, Deletions, Entry, Fragment, FragmentId, FragmentIds, IndexedFragment, NewSegments};
 
 /// In a new segment, it stands for rows that no fragment has. No fragment gets it.
-const NO_FRAGMENT: FragmentId = FragmentId::MAX;
+pub(super) const NO_FRAGMENT: FragmentId = FragmentId::MAX;
 
 impl Draft {
     /// Puts [fitted](Self::fit) `rows` after the others. Returns the id of each fragment that has live rows.
@@ -63,7 +63,8 @@ impl Draft {
             new_ids.insert(id, take_id(&mut self.snapshot.next_ids.fragment)?);
         }
         let revive = |old: &Arc<Fragment>| {
-            let (id, deletions) = (*new_ids.get(&old.id)?, deletions[&old.id].clone());
+            let id = *new_ids.get(&old.id)?;
+            let deletions = deletions[&old.id].clone();
             Some(vec![Arc::new(Fragment { id, deletions, ..Fragment::clone(old) })])
         };
         let old_ids = FragmentIds::from_iter(deletions.keys().copied());
@@ -87,9 +88,13 @@ impl Draft {
         for (old, count) in groups {
             let mut group = Vec::from_iter(new.by_ref().take(count).filter(|fragment| fragment.live_rows() > 0));
             let are_new = old.iter().all(|fragment| self.changes.added.contains(fragment.id));
-            if are_new { &mut added } else { &mut moved_to }.extend(group.iter().map(|fragment| fragment.id));
+            let ids = if are_new { &mut added } else { &mut moved_to };
+            ids.extend(group.iter().map(|fragment| fragment.id));
+
+            // The first old fragment is replaced by the whole group, and the others by nothing.
             substitutes.extend(old.iter().map(|fragment| (fragment.id, std::mem::take(&mut group))));
         }
+
         let gone = self.substitute(substitutes).await?;
         self.changes.record_rewrite(&gone, &added.into_iter().collect(), &moved_to.into_iter().collect());
         self.add_all_segments(&rows.indexed).await

@@ -18,7 +18,7 @@ use crate::{DatasetFiles, Header, Publications, Snapshot};
 
 /// The writer feature of a version that is published, since every later one must be too.
 const PUBLISHED: &str = "published";
-/// That of one with a primary key, which every commit must check.
+/// The writer feature of a version with a primary key, which every commit must check.
 const PRIMARY_KEY: &str = "primary_key";
 
 pub(crate) fn encode(snapshot: &Snapshot) -> Result<Vec<u8>> {

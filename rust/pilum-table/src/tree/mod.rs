@@ -88,7 +88,7 @@ impl<T: Item> List<T> {
         let file = files.stored_file(&self.file, FileKind::Data);
         let load = || async {
             let tree = manifest::decode_list(&files.read_block(&self.file, counters).await?, &file)?;
-            // So no list leads back to itself.
+            // Heights must decrease, so that no list can lead back to itself.
             if tree.0.iter().any(|entry| entry.height() >= self.height) {
                 return Err(Error::damaged(&file, "it refers to a list that is not below it"));
             }
@@ -123,11 +123,13 @@ impl<T: Item> Tree<T> {
     /// Reads the lists whose summaries are `wanted`, and those below them that are.
     pub(crate) async fn load(&self, files: &DatasetFiles, wanted: impl Fn(&T::Summary) -> bool) -> Result<Loaded<T>> {
         let wanted_in = |tree: &Self| Vec::from_iter(tree.lists().filter(|list| wanted(&list.summary)).cloned());
-        let (mut loaded, mut level) = (HashMap::new(), wanted_in(self));
+        let mut loaded = HashMap::new();
+        let mut level = wanted_in(self);
         while !level.is_empty() {
             let trees = List::read_all(&level, files, &Counters::default()).await?;
             let below = trees.iter().flat_map(|tree| wanted_in(tree)).collect();
-            loaded.extend(std::mem::replace(&mut level, below).iter().map(|list| list.file.path.clone()).zip(trees));
+            loaded.extend(level.iter().map(|list| list.file.path.clone()).zip(trees));
+            level = below;
         }
         Ok(Loaded(loaded))
     }
