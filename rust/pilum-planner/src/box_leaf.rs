@@ -19,7 +19,9 @@ pub(crate) fn box_leaf(planner: &Planner, expr: &Expr, negated: bool, null: bool
         Some(window) => (left, *relation, window),
         None => (right, relation.converse(), window_of(left)?),
     };
-    let (fields, predicate) = (&planner.fields, BoxPredicate { relation, window, negated, null });
+    let predicate = BoxPredicate { relation, window, negated, null };
+
+    let fields = &planner.fields;
     let float = |expr| planner.column(expr).filter(|&column| fields[column].plain.data_type().is_floating());
     let (column, source) = match BoxFunction::of(subject) {
         Some((BoxFunction::Make, [xmin, ymin, xmax, ymax])) => {
@@ -29,12 +31,11 @@ pub(crate) fn box_leaf(planner: &Planner, expr: &Expr, negated: bool, null: bool
         Some((BoxFunction::OfGeometry(name), [wkb])) => (planner.column(wkb)?, Source::Geometry(name.clone())),
         _ => {
             let column = planner.column(subject)?;
-            (
-                column,
-                Source::Corners(corner_fields(fields[column].plain.data_type())?.map(|at| fields[column].children[at])),
-            )
+            let positions = corner_fields(fields[column].plain.data_type())?;
+            (column, Source::Corners(positions.map(|at| fields[column].children[at])))
         }
     };
+
     let implied = match (&source, planner.coverings.iter().find(|(geometry, _)| *geometry == column)) {
         (Source::Corners(corners), _) => Some(Implied { filter: inequalities(&predicate, *corners), exact: true }),
         (_, Some((_, corners))) if predicate.is_positive() => {

@@ -10,17 +10,24 @@ use crate::Leaf;
 
 /// A scan checks a row group at a time.
 pub(crate) const LEAST_SCANNED: u64 = 128 << 10;
-/// To fetch a number, and any other value, from a page that Pilum wrote; and from another writer's, which is far larger.
-const WRITTEN_PAGE_NS: (f64, f64) = (5_000.0, 13_000.0);
-const ADOPTED_PAGE_NS: (f64, f64) = (140_000.0, 770_000.0);
+/// To fetch one value from a page that Pilum wrote.
+const WRITTEN_PAGE_NS: ByType = ByType { number: 5_000.0, other: 13_000.0 };
+/// To fetch one value from another writer's page, which is far larger.
+const ADOPTED_PAGE_NS: ByType = ByType { number: 140_000.0, other: 770_000.0 };
 /// One request to an object store, of which 32 go at once.
 const REQUEST_NS: f64 = 20e6;
 const REQUESTS_AT_ONCE: f64 = 32.0;
-/// To fetch one of many consecutive numbers, and of other values, at about 200 MB a second.
-const TRANSFER_NS: (f64, f64) = (20.0, 100.0);
+/// To fetch one of many consecutive values, at about 200 MB a second.
+const TRANSFER_NS: ByType = ByType { number: 20.0, other: 100.0 };
 
 /// To take one row's values out of a covering index.
 pub(crate) const STORED_ROW_NS: f64 = 60.0;
+
+/// A cost that depends on whether the value is a number.
+struct ByType {
+    number: f64,
+    other: f64,
+}
 
 /// Where a query's rows are.
 #[derive(Debug, Clone, Copy, Default)]
@@ -83,7 +90,7 @@ impl ReadCost {
             Values::Numbers => (7.0 + 10.0 * adopted, true),
             Values::Other(row_ns) => (row_ns, false),
         };
-        let pick = |(number, other): (f64, f64)| if is_number { number } else { other };
+        let pick = |cost: ByType| if is_number { cost.number } else { cost.other };
         // No page has more rows than its file.
         let whole_file_ns = pick(WRITTEN_PAGE_NS) + row_ns * rows as f64 / fragments.max(1) as f64;
         let page_ns = (1.0 - adopted) * pick(WRITTEN_PAGE_NS) + adopted * pick(ADOPTED_PAGE_NS).min(whole_file_ns);

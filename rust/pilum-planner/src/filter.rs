@@ -63,7 +63,7 @@ pub(crate) enum Source {
     Geometry(String),
     /// The tagged keys at a path in its column. `shown` is the condition as it was written.
     Json { path: JsonPath, shown: String },
-    /// This decides. The leaf's predicate only follows from it.
+    /// This expression decides which rows pass. The leaf's predicate is only a necessary condition for it.
     Expression(Box<Expression>),
 }
 
@@ -163,11 +163,16 @@ impl Filter {
 
     /// Gives each leaf its position in [`Self::judged_leaves`].
     pub(crate) fn number_leaves(&mut self) {
-        let mut numbers = 0..;
-        let mut number = |leaf: &mut Leaf| leaf.number = numbers.next().unwrap_or_default();
+        let mut next = 0;
+        let mut number = |leaf: &mut Leaf| {
+            leaf.number = next;
+            next += 1;
+        };
         self.visit_leaves_mut(&mut number);
         self.visit_leaves_mut(&mut |leaf| {
-            leaf.implied.iter_mut().for_each(|implied| implied.filter.visit_leaves_mut(&mut number))
+            if let Some(implied) = &mut leaf.implied {
+                implied.filter.visit_leaves_mut(&mut number);
+            }
         });
     }
 

@@ -69,7 +69,8 @@ impl Filter {
 }
 
 fn convert(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
-    let (scalar, positive) = (|expr: &Expr| Scalar::of(planner, expr), want.value && !want.or_null);
+    let scalar = |expr: &Expr| Scalar::of(planner, expr);
+    let positive = want.value && !want.or_null;
     match expr {
         Expr::Alias(alias) => convert(planner, *alias.expr, want),
         Expr::Not(inner) => convert(planner, *inner, Want { value: !want.value, ..want }),
@@ -171,7 +172,8 @@ fn leaf(column: usize, predicate: KeyPredicate, source: Source) -> Filter {
 }
 
 fn row_leaf(key: KeyColumns, row_keys: Vec<Key>) -> Filter {
-    let (columns, keys) = (key.columns(), row_keys.into_iter().map(KeyRange::point).collect());
+    let columns = key.columns();
+    let keys = row_keys.into_iter().map(KeyRange::point).collect();
     leaf(columns[0], KeyPredicate { keys, null: false }, Source::Row { key, columns })
 }
 
@@ -193,7 +195,8 @@ fn residual(planner: &Planner, expr: Expr, want: Want) -> Result<Filter> {
 
 /// The `AND` of `parts` if `all`, and otherwise their `OR`.
 fn join(parts: Vec<Filter>, all: bool) -> Filter {
-    let (mut by_subject, mut others) = (BTreeMap::<_, Group>::new(), Vec::new());
+    let mut by_subject = BTreeMap::<_, Group>::new();
+    let mut others = Vec::new();
     let flat = parts.into_iter().flat_map(|part| match part {
         Filter::And(inner) if all => inner,
         Filter::Or(inner) if !all => inner,
@@ -203,8 +206,10 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
         match part {
             Filter::Leaf(Leaf { source: Source::Row { .. }, .. }) => others.push(part),
             Filter::Leaf(Leaf { column, predicate: Predicate::Keys(keys), source, .. }) => {
-                let (path, shown) =
-                    if let Source::Json { path, shown } = source { Some((path, shown)) } else { None }.unzip();
+                let (path, shown) = match source {
+                    Source::Json { path, shown } => (Some(path), Some(shown)),
+                    _ => (None, None),
+                };
                 let group = by_subject.entry((column, path)).or_insert_with(|| Group { position, ..Group::default() });
                 group.predicates.push(keys);
                 group.shown.extend(shown);
@@ -212,11 +217,14 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
             other => others.push(other),
         }
     }
-    // What can fail on a value goes after what cannot, and so does what costs much to evaluate.
+
+    // Parts that can fail on a value, or that are costly to evaluate, go after the others.
     others.sort_by_key(|part| !matches!(part, Filter::Leaf(leaf) if !leaf.is_on_geometry()));
     let mut groups = Vec::from_iter(by_subject);
     groups.sort_by_key(|((_, path), group)| (path.is_some(), group.position));
     let leaves = groups.into_iter().map(|((column, path), group)| group.join(column, path, all));
+
+    // A constant either changes nothing (`AND true`, `OR false`) or decides the outcome.
     let mut parts: Vec<_> =
         leaves.chain(others).filter(|part| !matches!(part, Filter::Constant(value) if *value == all)).collect();
     match parts.len() {
@@ -231,7 +239,7 @@ fn join(parts: Vec<Filter>, all: bool) -> Filter {
 /// The leaves of one chain that test the same values.
 #[derive(Default)]
 struct Group {
-    /// Of the first of them.
+    /// The position in the chain of the first of them.
     position: usize,
     predicates: Vec<KeyPredicate>,
     shown: Vec<String>,

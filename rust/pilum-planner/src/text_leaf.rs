@@ -18,12 +18,15 @@ pub(crate) fn substrings(planner: &Planner, expr: &Expr) -> Option<(usize, Vec<S
         }
         _ => return None,
     };
-    Some((planner.column(subject).filter(|&column| planner.fields[column].plain.data_type().is_string())?, parts))
+    let column = planner.column(subject)?;
+    planner.fields[column].plain.data_type().is_string().then_some((column, parts))
 }
 
 /// The text between the wildcards of a pattern.
 fn literal_parts(pattern: &str) -> Vec<String> {
-    let (mut parts, mut part, mut rest) = (Vec::new(), String::new(), pattern.chars());
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut rest = pattern.chars();
     while let Some(next) = rest.next() {
         match next {
             '%' | '_' => parts.push(std::mem::take(&mut part)),

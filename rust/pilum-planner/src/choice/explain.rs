@@ -22,7 +22,8 @@ impl Choice<'_> {
                 _ = writeln!(text, "    prunes by {conditions}");
             }
             for candidate in &candidates.indexes {
-                let (entry, reason) = (&self.table[candidate.index], self.reason(number, candidate, chosen, fields));
+                let entry = &self.table[candidate.index];
+                let reason = self.reason(number, candidate, chosen, fields);
                 _ = writeln!(text, "    {} {}: {reason}", entry.kind.name(), entry.name);
             }
         }

@@ -73,8 +73,8 @@ pub struct Choice<'a> {
     /// The columns that the query reads for its matches, and that an index could give it instead.
     storable: Vec<(usize, ReadCost)>,
     /// The leaves before this one need no more estimates.
-    settled: usize,
-    /// The fewest rows that an index leaves for any of those that is required.
+    next_leaf: usize,
+    /// Among the required leaves before `next_leaf`, the fewest rows to which an index narrows any one.
     fewest_rows: Option<u64>,
     chosen: Vec<Probe>,
     scan_won: bool,
@@ -92,7 +92,7 @@ impl<'a> Choice<'a> {
             options,
             leaves,
             storable,
-            settled: 0,
+            next_leaf: 0,
             fewest_rows: None,
             chosen: Vec::new(),
             scan_won: false,
@@ -134,14 +134,16 @@ impl<'a> Choice<'a> {
     fn set_aside_unneeded(&mut self, part: &Filter) -> bool {
         match part {
             Filter::Leaf(leaf) => self.leaves[leaf.number].cheapest_unestimated().is_some(),
+            // Every part must be visited, so this counts them and does not stop at the first.
             Filter::And(parts) => parts.iter().filter(|part| self.set_aside_unneeded(part)).count() > 0,
             Filter::Or(parts) if parts.iter().all(|part| self.set_aside_unneeded(part)) => true,
             _ => {
                 for leaf in part.leaves() {
-                    let statuses = self.leaves[leaf.number].indexes.iter_mut().map(|candidate| &mut candidate.status);
-                    statuses
-                        .filter(|status| matches!(status, Status::AtLeast(..)))
-                        .for_each(|status| *status = Status::Unneeded);
+                    for candidate in &mut self.leaves[leaf.number].indexes {
+                        if matches!(candidate.status, Status::AtLeast(..)) {
+                            candidate.status = Status::Unneeded;
+                        }
+                    }
                 }
                 false
             }
@@ -176,24 +178,24 @@ impl<'a> Choice<'a> {
 
     /// The next index to ask for an estimate. One that cannot beat the best so far, or the scan, is never asked.
     pub fn next_probe(&mut self) -> Option<Probe> {
-        while let Some(candidates) = self.leaves.get(self.settled) {
+        while let Some(candidates) = self.leaves.get(self.next_leaf) {
             // What a composite index spares is known only once it is estimated.
             let spared = self.reading(&self.storable, self.options.rows);
             if let Some((index, least)) = candidates.cheapest_unestimated_among(|index| self.table[index].key.is_some())
                 && least < self.scan_to_beat(candidates.read) + spared
             {
-                return Some(Probe { leaf: self.settled, index });
+                return Some(Probe { leaf: self.next_leaf, index });
             }
 
             let scan = self.scan_to_beat(candidates.read).min(self.check_to_beat(candidates));
             let to_beat = candidates.best().map_or(scan, |path| path.cost.min(scan));
             match candidates.cheapest_unestimated() {
-                Some((index, least)) if least < to_beat => return Some(Probe { leaf: self.settled, index }),
+                Some((index, least)) if least < to_beat => return Some(Probe { leaf: self.next_leaf, index }),
                 _ => {
                     let pays = |path: &AccessPath| candidates.required && path.cost < scan + path.spared_ns;
                     let rows = candidates.best().filter(pays).map(|path| path.rows);
                     self.fewest_rows = self.fewest_rows.into_iter().chain(rows).min();
-                    self.settled += 1;
+                    self.next_leaf += 1;
                 }
             }
         }
@@ -218,7 +220,8 @@ impl<'a> Choice<'a> {
             true => 0.0,
         };
 
-        // Each way pays for the work that a composite index could have spared it, unless it does spare that.
+        // A composite index can save checking the neighbouring leaves and reading the stored columns. To compare
+        // indexes fairly, each is charged for all that work, less the part that it does save.
         let check = |number: &usize| self.leaves[*number].read.scattered(found, self.options.rows);
         let spared_ns = self.reading(storable, found) + neighbours.iter().map(check).sum::<f64>();
         let settled_ns: f64 = neighbours.iter().filter(|number| lookup.leaves.contains(number)).map(check).sum();
@@ -242,7 +245,8 @@ impl<'a> Choice<'a> {
             Filter::Or(parts) => {
                 let paths: Vec<_> = parts.iter().map(|part| self.best_path(part)).collect::<Option<_>>()?;
                 paths.into_iter().reduce(|mut all, mut one| {
-                    (all.rows, all.cost) = (all.rows + one.rows, all.cost + one.cost);
+                    all.rows += one.rows;
+                    all.cost += one.cost;
                     all.spared_ns += one.spared_ns;
                     all.reads.append(&mut one.reads);
                     absorb(&mut all, one);
@@ -278,13 +282,17 @@ impl<'a> Choice<'a> {
         self.best_path(self.filter).map(|path| path.rows.min(self.options.rows))
     }
 
-    /// If the choice hangs on how many rows statistics leave to be checked: a count past which it no longer does.
+    /// Whether the choice depends on how many rows statistics leave for a scan to check. If so, this is the count at
+    /// which the caller can stop counting, because the indexes then win.
     pub fn scan_rows_wanted(&self) -> Option<u64> {
         let path = self.best_path(self.filter).filter(|_| self.options.index_use == IndexUse::ByCost)?;
-        let (full, cost) = (path.scan(self.options.rows), path.cost - path.spared_ns);
+        let full_scan = path.scan(self.options.rows);
+        let index_cost = path.cost - path.spared_ns;
         // At best, statistics leave a scan one page.
-        (cost::sweep(self.options.rows) + path.scan(1) < cost && cost < full)
-            .then(|| (1.1 * cost / full * self.options.rows as f64) as u64)
+        let best_scan = cost::sweep(self.options.rows) + path.scan(1);
+
+        let is_undecided = best_scan < index_cost && index_cost < full_scan;
+        is_undecided.then(|| (1.1 * index_cost / full_scan * self.options.rows as f64) as u64)
     }
 
     /// Decides, given the rows that a scan would check if [`Self::scan_rows_wanted`] asked. Returns what to search.

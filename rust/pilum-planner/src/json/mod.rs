@@ -26,7 +26,7 @@ pub(crate) enum Found {
     Other,
 }
 
-/// Doubles are whole numbers one apart up to here.
+/// A double holds every integer up to this one exactly.
 const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
 
 impl JsonPath {
@@ -38,8 +38,8 @@ impl JsonPath {
     }
 }
 
-/// Passes the value that starts with `next`, and has `read` pass the one at `steps` in it. Of two members with one name,
-/// the last counts.
+/// Consumes the value that starts with `next`, and returns what `read` makes of the value at `steps` within it. If an
+/// object has two members with the same name, the last one counts.
 fn descend<T>(
     parser: &mut Jiter<'_>,
     next: Peek,
@@ -62,14 +62,16 @@ fn descend<T>(
             }
         }
         ([Step::Item(position), rest @ ..], Peek::Array) => {
-            let (mut item, mut at) = (parser.known_array()?, 0);
+            let mut item = parser.known_array()?;
+            let mut at = 0;
             while let Some(next) = item {
                 if at == *position {
                     found = descend(parser, next, rest, read)?
                 } else {
                     parser.known_skip(next)?
                 }
-                (item, at) = (parser.array_step()?, at + 1);
+                item = parser.array_step()?;
+                at += 1;
             }
         }
         _ => parser.known_skip(next)?,

@@ -8,24 +8,25 @@ impl JsonPath {
     /// `None` if `document` is not JSON, and otherwise the text of what it has at the path, if it has anything.
     pub(crate) fn text_in<'a>(&self, document: &'a str) -> Option<Option<&'a str>> {
         let mut parser = Jiter::new(document.as_bytes());
-        let pass = |parser: &mut Jiter<'_>, next| pass(document, parser, next);
-        let found = parser.peek().and_then(|next| descend(&mut parser, next, &self.0, &pass)).ok()?;
+        let take_text = |parser: &mut Jiter<'_>, next| take_text(document, parser, next);
+        let found = parser.peek().and_then(|next| descend(&mut parser, next, &self.0, &take_text)).ok()?;
         parser.finish().is_ok().then_some(found)
     }
 }
 
-/// Passes the value of `document` that starts with `next`, and returns its text.
-fn pass<'a>(document: &'a str, parser: &mut Jiter<'_>, next: Peek) -> Result<&'a str, JiterError> {
+/// Consumes the value of `document` that starts with `next`, and returns its text.
+fn take_text<'a>(document: &'a str, parser: &mut Jiter<'_>, next: Peek) -> Result<&'a str, JiterError> {
     let start = parser.current_index();
     parser.known_skip(next).map(|()| &document[start..parser.current_index()])
 }
 
 /// The text of each item of `value`, if that is an array.
 pub(crate) fn items(value: &str) -> Option<Vec<&str>> {
-    let (mut parser, mut items) = (Jiter::new(value.as_bytes()), Vec::new());
+    let mut parser = Jiter::new(value.as_bytes());
+    let mut items = Vec::new();
     let mut item = parser.next_array().ok()?;
     while let Some(next) = item {
-        items.push(pass(value, &mut parser, next).ok()?);
+        items.push(take_text(value, &mut parser, next).ok()?);
         item = parser.array_step().ok()?;
     }
     Some(items)

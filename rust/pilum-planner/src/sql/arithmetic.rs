@@ -60,7 +60,12 @@ pub(super) struct CheckedArithmetic {
 
 impl CheckedArithmetic {
     /// `compute` of each pair, in 128 bits.
-    fn widely(&self, left: &ArrayRef, right: &ArrayRef, compute: fn(i128, i128) -> Option<i128>) -> Result<ArrayRef> {
+    fn in_128_bits(
+        &self,
+        left: &ArrayRef,
+        right: &ArrayRef,
+        compute: fn(i128, i128) -> Option<i128>,
+    ) -> Result<ArrayRef> {
         let (left, right) = (conform(left, &ANY_INTEGER)?, conform(right, &ANY_INTEGER)?);
         let overflow = |what: String| ArrowError::ArithmeticOverflow(format!("{what} does not fit {}", self.data_type));
         let each = |a, b| match compute(a, b) {
@@ -103,9 +108,9 @@ impl ScalarUDFImpl for CheckedArithmetic {
             Operator::Plus => numeric::add(&left, &right)?,
             Operator::Minus => numeric::sub(&left, &right)?,
             Operator::Multiply => numeric::mul(&left, &right)?,
-            Operator::Divide => self.widely(&left, &right, i128::checked_div)?,
-            Operator::BitwiseShiftLeft => self.widely(&left, &right, shift_left)?,
-            _ => self.widely(&left, &right, |value, bits| (bits >= 0).then(|| value >> bits.min(127)))?,
+            Operator::Divide => self.in_128_bits(&left, &right, i128::checked_div)?,
+            Operator::BitwiseShiftLeft => self.in_128_bits(&left, &right, shift_left)?,
+            _ => self.in_128_bits(&left, &right, |value, bits| (bits >= 0).then(|| value >> bits.min(127)))?,
         }))
     }
 }

@@ -30,12 +30,15 @@ pub(super) fn rewrite(subject: &Expr, to: &FieldRef, lenient: bool, schema: &DFS
         _ => to.clone(),
     };
     let is_time_literal = subject.as_literal().is_some() && from.is_string() && to.data_type().is_temporal();
-    Ok(match Box::new(subject.clone()) {
-        subject if Convert::is_needed(&from, to.data_type()) && !is_time_literal => {
-            Convert::new(to, lenient).apply(*subject)
-        }
-        subject if lenient => Expr::TryCast(TryCast::new_from_field(subject, to)),
-        subject => Expr::Cast(Cast::new_from_field(subject, to)),
+    if Convert::is_needed(&from, to.data_type()) && !is_time_literal {
+        return Ok(Convert::new(to, lenient).apply(subject.clone()));
+    }
+
+    let subject = Box::new(subject.clone());
+    Ok(if lenient {
+        Expr::TryCast(TryCast::new_from_field(subject, to))
+    } else {
+        Expr::Cast(Cast::new_from_field(subject, to))
     })
 }
 

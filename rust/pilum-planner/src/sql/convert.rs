@@ -112,7 +112,8 @@ impl ScalarUDFImpl for Convert {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let (given, to) = (call.args[0].to_array(call.number_rows)?, self.to.data_type());
+        let to = self.to.data_type();
+        let given = call.args[0].to_array(call.number_rows)?;
         let values = conform(&given, &plain_type(given.data_type()))?;
         Ok(ColumnarValue::Array(match self.forced.or(Conversion::between(values.data_type(), to)) {
             Some(conversion) => conversion.run(&values, to, self.lenient)?,
@@ -155,9 +156,13 @@ impl Conversion {
 
     fn run(self, values: &ArrayRef, to: &DataType, lenient: bool) -> Result<ArrayRef> {
         let converted = self.run_leniently(values, to)?;
+        if lenient || converted.null_count() <= values.logical_null_count() {
+            return Ok(converted);
+        }
+
+        // The error names the first value that became null.
         let is_lost = |row: &usize| values.is_valid(*row) && converted.is_null(*row);
-        let any_lost = !lenient && converted.null_count() > values.logical_null_count();
-        let Some(row) = any_lost.then(|| (0..values.len()).find(is_lost)).flatten() else { return Ok(converted) };
+        let Some(row) = (0..values.len()).find(is_lost) else { return Ok(converted) };
         let value = array_value_to_string(values, row)?;
         match (self, to) {
             (Self::ToUuid, _) => exec_err!("'{value:.80}' is not a UUID"),
@@ -199,13 +204,11 @@ impl Conversion {
             }
             (Self::ToNarrowFloat, _) => {
                 let narrow = cast(values, to)?;
-                let [given, kept] = [values, &narrow].map(|array| cast(array, &DataType::Float64));
-                let (given, kept) = (given?, kept?);
-                let pairs = given
-                    .as_primitive::<Float64Type>()
-                    .values()
-                    .iter()
-                    .zip(kept.as_primitive::<Float64Type>().values());
+                let given = cast(values, &DataType::Float64)?;
+                let kept = cast(&narrow, &DataType::Float64)?;
+                let given = given.as_primitive::<Float64Type>().values();
+                let kept = kept.as_primitive::<Float64Type>().values();
+                let pairs = given.iter().zip(kept);
                 let overflowed = pairs.map(|(given, kept)| Some(given.is_finite() && kept.is_infinite())).collect();
                 arrow::compute::nullif(&narrow, &overflowed)?
             }

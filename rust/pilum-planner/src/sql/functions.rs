@@ -34,21 +34,24 @@ impl KeyTest {
         ))
     }
 
-    /// The `AND`, or else the `OR`, of two tests of one column as one test. DataFusion would recurse down a long chain.
+    /// Joins two tests of the same column into one: their `AND` if `all`, and otherwise their `OR`.
+    ///
+    /// This keeps a long chain of comparisons from DataFusion, which would recurse down it.
     pub fn joined(left: &Expr, all: bool, right: &Expr) -> Option<Expr> {
         let ((a, subject), (b, other)) = Self::of(left).zip(Self::of(right))?;
+        if subject.try_as_col().is_none() || subject != other {
+            return None;
+        }
+
         let passing = |test: &Self| match (test.inside?, test.outside?) {
             (true, false) => Some(test.keys.clone()),
             (false, true) => Some(test.keys.complement()),
             _ => None,
         };
-        subject.try_as_col().filter(|_| subject == other)?;
         let both = [passing(a)?, passing(b)?];
         let keys = if all { KeySet::intersection(both) } else { KeySet::union(both) };
-        Some(
-            Self { keys, inside: Some(true), outside: Some(false), data_type: a.data_type.clone() }
-                .apply(subject.clone()),
-        )
+        let joined = Self { keys, inside: Some(true), outside: Some(false), data_type: a.data_type.clone() };
+        Some(joined.apply(subject.clone()))
     }
 
     /// The test that `expr` is, and what it tests.
@@ -88,9 +91,7 @@ impl ScalarUDFImpl for KeyTest {
         };
         let known = NullBuffer::new(choose(self.inside.is_some(), self.outside.is_some()));
         let nulls = NullBuffer::union(Some(&known), values.logical_nulls().as_ref());
-        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(
-            choose(self.inside == Some(true), self.outside == Some(true)),
-            nulls,
-        ))))
+        let outcomes = choose(self.inside == Some(true), self.outside == Some(true));
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(outcomes, nulls))))
     }
 }

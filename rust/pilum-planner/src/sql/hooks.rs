@@ -13,7 +13,7 @@ use sqlparser::ast::{BinaryOperator, DataType as SqlType, Expr as SqlExpr, Timez
 use super::casts::timestamp_of_any_precision;
 use super::context::UTC;
 use super::convert::as_plain_cast;
-use super::operands::{alternatives, settle_decimals};
+use super::operands::{alternatives, resolve_decimal_literals};
 use super::time::{self, is_instant, is_span};
 use super::unify::{Purpose, unify};
 
@@ -80,9 +80,9 @@ impl ExprPlanner for PlannerHooks {
         }
         // A number such as `1.5` is a decimal so far, which no list of floats holds.
         if call.name().starts_with("array_") && is_refused(&Expr::ScalarFunction(call.clone()), schema) {
-            let settled = settle_decimals(Expr::ScalarFunction(call.clone()), &Arc::new(schema.clone()));
-            if let Ok(Expr::ScalarFunction(settled)) = settled {
-                call = settled;
+            let resolved = resolve_decimal_literals(Expr::ScalarFunction(call.clone()), &Arc::new(schema.clone()));
+            if let Ok(Expr::ScalarFunction(resolved)) = resolved {
+                call = resolved;
             }
         }
         Ok(PlannerResult::Original(RawScalarExpr { func: call.func, args: call.args }))

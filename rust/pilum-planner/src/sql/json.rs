@@ -81,8 +81,10 @@ impl ScalarUDFImpl for JsonFunction {
             return plan_err!("{} takes JSON text and a constant path", self.name());
         };
         let path = JsonPath::parse(path.try_as_str().flatten().unwrap_or_default()).map_err(external)?;
-        let (documents, mut found) = (plain(&documents.to_array(call.number_rows)?).map_err(external)?, Vec::new());
+        let documents = plain(&documents.to_array(call.number_rows)?).map_err(external)?;
+        let mut found = Vec::new();
         for_each_key(&documents, |document| found.push(document.and_then(|text| path.find(text)))).map_err(external)?;
+
         let found = found.into_iter();
         let values: ArrayRef = match self.0 {
             Getter::Int => Arc::new(Int64Array::from_iter(

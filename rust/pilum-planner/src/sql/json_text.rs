@@ -78,7 +78,8 @@ impl ScalarUDFImpl for JsonTextFunction {
             }
             Self::ArrayContains => {
                 let contains = |(document, wanted): (Option<&str>, Option<&str>)| {
-                    let (held, wanted) = (path.text_in(document?)?.and_then(items).unwrap_or_default(), wanted?);
+                    let held = path.text_in(document?)?.and_then(items).unwrap_or_default();
+                    let wanted = wanted?;
                     Some(held.into_iter().any(|item| is_item(item, wanted)))
                 };
                 Arc::new(BooleanArray::from_iter(documents.zip(as_text(2)?.as_string::<i64>()).map(contains)))

@@ -95,10 +95,11 @@ pub(super) fn alternatives(call: &mut ScalarFunction) -> Vec<&mut Expr> {
     }
 }
 
-/// Any other operator or function, with its literals settled, its overflow checked and the floats that it compares ordered.
-pub(super) fn settle(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+/// Rewrites an operator or a function that is not a comparison: gives its decimal literals their type, checks its
+/// arithmetic for overflow, and orders the floats that it compares.
+pub(super) fn rewrite_operands(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     use Operator::*;
-    let mut expr = settle_decimals(expr, schema)?;
+    let mut expr = resolve_decimal_literals(expr, schema)?;
     match &mut expr {
         Expr::BinaryExpr(BinaryExpr {
             left,
@@ -167,13 +168,14 @@ fn unify_default(window: &mut WindowFunction, schema: &DFSchemaRef) -> Result<()
 }
 
 /// A number such as `1.5` stays an exact decimal among exact numbers. Elsewhere it is a float.
-pub(super) fn settle_decimals(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+pub(super) fn resolve_decimal_literals(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     let found = |operand: &Expr| {
         Ok(if decimal_literal(operand).is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     };
     if expr.apply_children(found)? == TreeNodeRecursion::Continue {
         return Ok(expr);
     }
+
     let mut others = operand_types(&expr, schema, |operand| decimal_literal(operand).is_none())?;
     for other in &mut others {
         if let DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) = other {
@@ -190,35 +192,44 @@ pub(super) fn settle_decimals(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> 
         }
         _ => others.iter().any(DataType::is_decimal),
     };
+
     let single = others.contains(&DataType::Float32) && !others.contains(&DataType::Float64);
-    let settle = |operand: Expr| match decimal_literal(&operand).filter(|_| !exact) {
+    let resolve = |operand: Expr| match decimal_literal(&operand).filter(|_| !exact) {
         Some(value) => Transformed::yes(if single { lit(value as f32) } else { lit(value) }),
         None => Transformed::no(operand),
     };
-    Ok(expr.map_children(|operand| Ok(settle(operand)))?.data)
+    Ok(expr.map_children(|operand| Ok(resolve(operand)))?.data)
 }
 
 /// Refuses an expression that would double in size at each of many levels as it is planned.
 pub(super) fn check_growth(expr: &Expr) -> Result<()> {
-    fn sizes(expr: &Expr) -> Result<(u64, u64)> {
-        let (mut written, mut planned) = (1, 1u64);
+    /// The nodes of an expression as it is written, and about how many it has once it is planned.
+    struct Size {
+        written: u64,
+        planned: u64,
+    }
+
+    fn measure(expr: &Expr) -> Result<Size> {
+        let mut size = Size { written: 1, planned: 1 };
         expr.apply_children(|operand| {
-            let (its_written, its_planned) = sizes(operand)?;
-            (written, planned) = (written + its_written, planned.saturating_add(its_planned));
+            let Size { written, planned } = measure(operand)?;
+            size.written += written;
+            size.planned = size.planned.saturating_add(planned);
             Ok(TreeNodeRecursion::Continue)
         })?;
         let copies = match expr {
             Expr::Case(case) if case.expr.is_some() => 1 + case.when_then_expr.len().min(3) as u64,
             _ => 1 + u64::from(calls(expr, &CHOOSING) || matches!(expr, Expr::Between(_))),
         };
-        Ok((written, planned.saturating_mul(copies)))
+        size.planned = size.planned.saturating_mul(copies);
+        Ok(size)
     }
-    match sizes(expr)? {
-        (written, planned) if planned > 8192 + 16 * written => {
-            plan_err!(
-                "COALESCE, NVL, BETWEEN or CASE x are nested too deep in each other; one COALESCE takes any number of arguments"
-            )
-        }
-        _ => Ok(()),
+
+    let size = measure(expr)?;
+    if size.planned > 8192 + 16 * size.written {
+        return plan_err!(
+            "COALESCE, NVL, BETWEEN or CASE x are nested too deep in each other; one COALESCE takes any number of arguments"
+        );
     }
+    Ok(())
 }

@@ -23,7 +23,10 @@ fn too_many(parts: &str) -> Error {
 /// Each placeholder becomes a call of one of the [`placeholder_functions`](super::placeholder_functions) of `params`.
 pub fn parse_query(text: &str, names: &[String], params: &Params) -> Result<Statement> {
     let mut tokens = syntax::tokenize(text)?;
-    let is_part = |token: &&TokenWithSpan| matches!(&token.token, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::VALUES));
+    let is_part = |token: &&TokenWithSpan| match &token.token {
+        Token::Word(word) => matches!(word.keyword, Keyword::SELECT | Keyword::VALUES),
+        _ => false,
+    };
     if tokens.iter().filter(is_part).count() > MOST_PARTS {
         return Err(too_many("SELECTs"));
     }
@@ -64,8 +67,11 @@ fn match_case(tokens: &mut [TokenWithSpan], names: &[String]) {
     let mut spellings: HashMap<String, Vec<String>> = HashMap::new();
     for name in names.iter().cloned().chain(aliases.filter_map(|pair| Some(word(&pair[1])?.value))) {
         let known = spellings.entry(name.to_lowercase()).or_default();
-        known.extend(Some(name).filter(|name| !known.contains(name)));
+        if !known.contains(&name) {
+            known.push(name);
+        }
     }
+
     for token in tokens {
         if let Token::Word(word) = &mut token.token
             && word.quote_style.is_none()
@@ -75,8 +81,8 @@ fn match_case(tokens: &mut [TokenWithSpan], names: &[String]) {
                 word.keyword = Keyword::NoKeyword;
             }
             // Any other word, such as a table's alias without `AS`, is spelled as it first was.
-            if let [only] = &spellings.entry(word.value.to_lowercase()).or_insert_with(|| vec![word.value.clone()])[..]
-            {
+            let known = spellings.entry(word.value.to_lowercase()).or_insert_with(|| vec![word.value.clone()]);
+            if let [only] = &known[..] {
                 word.value.clone_from(only);
             }
         }

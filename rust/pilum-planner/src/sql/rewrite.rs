@@ -2,7 +2,7 @@
 //! literals and order floats in its own way.
 //!
 //! A comparison with constants becomes a [`KeyTest`], whose literals are fitted exactly. Any other comparison is left to
-//! [`compare`], and any other expression to [`settle`].
+//! [`compare`], and any other expression to [`rewrite_operands`].
 
 use arrow::datatypes::{DataType, TimeUnit};
 use arrow::util::display::array_value_to_string;
@@ -19,7 +19,7 @@ use super::functions::KeyTest;
 use super::json::{self, JsonFunction};
 use super::labels;
 use super::literal::{Fit, fit};
-use super::operands::{check_growth, compare, settle};
+use super::operands::{check_growth, compare, rewrite_operands};
 use super::rows::{Row, RowTest, rows_of};
 use super::spatial::{self, BoxFunction};
 use super::tokens::{self, ContainsTokens};
@@ -38,13 +38,11 @@ pub(super) fn equal_keys(
     constant: &Expr,
     schema: &DFSchemaRef,
 ) -> Result<Option<KeySet>> {
-    let fitted = Rewriter { schema }.fit(
-        constant,
-        &Subject {
-            expr: Expr::Column(Column::new_unqualified(format!("an item of {}", subject.human_display()))),
-            data_type: data_type.clone(),
-        },
-    )?;
+    let item = Subject {
+        expr: Expr::Column(Column::new_unqualified(format!("an item of {}", subject.human_display()))),
+        data_type: data_type.clone(),
+    };
+    let fitted = Rewriter { schema }.fit(constant, &item)?;
     Ok(fitted.map(|Fit { from, past }| range(from, past).into_iter().collect()))
 }
 
@@ -144,10 +142,12 @@ impl Rewriter<'_> {
                 let branches = case.when_then_expr.iter().map(branch).collect::<Result<_>>()?;
                 Some(self.node(Expr::Case(Case::new(None, branches, case.else_expr.clone())))?)
             }
-            Expr::ScalarFunction(call) if call.name() == "starts_with" && call.args.len() == 2 => text(&call.args[1])
-                .map(|prefix| self.text_test(&call.args[0], prefixed(prefix), false))
-                .transpose()?
-                .flatten(),
+            Expr::ScalarFunction(call) if call.name() == "starts_with" && call.args.len() == 2 => {
+                match text(&call.args[1]) {
+                    Some(prefix) => self.text_test(&call.args[0], prefixed(prefix), false)?,
+                    None => None,
+                }
+            }
             _ if let Some((function, args)) = BoxFunction::of(&expr) => {
                 Some(spatial::rewrite(function, args, self.schema)?)
             }
@@ -159,7 +159,7 @@ impl Rewriter<'_> {
             {
                 Some(test)
             }
-            _ => return settle(expr, self.schema),
+            _ => return rewrite_operands(expr, self.schema),
         };
         match (rewritten, &expr) {
             (Some(rewritten), _) => Ok(rewritten),
@@ -205,6 +205,7 @@ impl Rewriter<'_> {
         if value.is_null() {
             return Ok(None);
         }
+
         let mismatch = || {
             let (name, data_type) = (subject.expr.human_display(), &subject.data_type);
             let shown = value.try_as_str().flatten().map_or_else(|| shown(value), |text| format!("'{text}'"));
@@ -283,7 +284,10 @@ impl Rewriter<'_> {
         let Some(subject) = subject.filter(|_| others.is_empty() || expr.try_as_col().is_some()) else {
             return Ok(None);
         };
-        let (mut keys, mut outside) = (Vec::with_capacity(constants.len()), Some(false));
+
+        let mut keys = Vec::with_capacity(constants.len());
+        // If the list holds a null, the outcome is null for any value that it does not hold.
+        let mut outside = Some(false);
         for constant in constants {
             match self.fit(constant, &subject)? {
                 Some(Fit { from, past }) => keys.extend(range(from, past)),
@@ -294,10 +298,8 @@ impl Rewriter<'_> {
         if others.is_empty() {
             return Ok(Some(test));
         }
-        let rest = compare(
-            Expr::InList(InList::new(expr.clone(), others.into_iter().cloned().collect(), *negated)),
-            self.schema,
-        )?;
+        let varying = InList::new(expr.clone(), others.into_iter().cloned().collect(), *negated);
+        let rest = compare(Expr::InList(varying), self.schema)?;
         Ok(Some(if *negated { test.and(rest) } else { test.or(rest) }))
     }
 
@@ -305,20 +307,8 @@ impl Rewriter<'_> {
     fn like(&self, like: &Like) -> Result<Option<Expr>> {
         let plain = !like.case_insensitive && like.escape_char.is_none_or(|escape| escape == '\\');
         let Some(pattern) = text(&like.pattern).filter(|_| plain) else { return Ok(None) };
-        let (mut prefix, mut rest) = (String::new(), pattern.chars());
-        loop {
-            let mut ahead = rest.clone();
-            match ahead
-                .next()
-                .filter(|next| !matches!(next, '%' | '_'))
-                .and_then(|next| if next == '\\' { ahead.next() } else { Some(next) })
-            {
-                Some(next) => prefix.push(next),
-                None => break,
-            }
-            rest = ahead;
-        }
-        match rest.as_str() {
+        let (prefix, rest) = split_at_wildcard(pattern);
+        match rest {
             "" => self.text_test(&like.expr, KeyRange::point(prefix.as_bytes().into()), like.negated),
             rest if rest.bytes().all(|byte| byte == b'%') => {
                 self.text_test(&like.expr, prefixed(&prefix), like.negated)
@@ -364,6 +354,24 @@ pub fn is_comparison(op: Operator) -> bool {
 /// As a column of its type would show it.
 fn shown(value: &ScalarValue) -> String {
     value.to_array().ok().and_then(|array| array_value_to_string(&array, 0).ok()).unwrap_or_else(|| value.to_string())
+}
+
+/// The unescaped text with which a `LIKE` pattern starts, and the rest of the pattern from its first wildcard on.
+///
+/// A backslash at the very end escapes nothing, so it stays in the rest.
+fn split_at_wildcard(pattern: &str) -> (String, &str) {
+    let mut prefix = String::new();
+    let mut chars = pattern.chars();
+    loop {
+        let rest = chars.as_str();
+        let unescaped = match chars.next() {
+            Some('%' | '_') => None,
+            Some('\\') => chars.next(),
+            other => other,
+        };
+        let Some(next) = unescaped else { return (prefix, rest) };
+        prefix.push(next);
+    }
 }
 
 fn text(expr: &Expr) -> Option<&str> {

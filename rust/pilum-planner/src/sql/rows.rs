@@ -32,13 +32,16 @@ pub(super) fn rows_of(list: &InList) -> Result<Option<(Elements, Vec<Elements>)>
         _ => None,
     };
     let Expr::ScalarFunction(subject) = &*list.expr else { return Ok(None) };
+    if subject.name() != ROW {
+        return Ok(None);
+    }
+
     let width = subject.args.len();
     let or_nulls = |row: &Expr| match row.as_literal() {
         Some(ScalarValue::Null) => Some(vec![lit(ScalarValue::Null); width]),
         _ => elements(row),
     };
-    let Some(rows) = list.list.iter().map(or_nulls).collect::<Option<Vec<_>>>().filter(|_| subject.name() == ROW)
-    else {
+    let Some(rows) = list.list.iter().map(or_nulls).collect::<Option<Vec<_>>>() else {
         return Ok(None);
     };
     match rows.iter().find(|row| row.len() != width) {
@@ -47,19 +50,19 @@ pub(super) fn rows_of(list: &InList) -> Result<Option<(Elements, Vec<Elements>)>
     }
 }
 
-/// Whether a row is among constant rows. It is null if nulls on either side leave that open.
+/// Whether a row is among constant rows. It is null if a null on either side makes the answer unknown.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RowTest {
     /// The types that the keys were fitted to.
     types: Vec<DataType>,
-    whole: BTreeSet<Row>,
+    without_nulls: BTreeSet<Row>,
     with_nulls: Vec<Row>,
 }
 
 impl RowTest {
     pub fn new(types: Vec<DataType>, rows: Vec<Row>) -> Self {
-        let (with_nulls, whole): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.contains(&None));
-        Self { types, whole: whole.into_iter().collect(), with_nulls }
+        let (with_nulls, without_nulls): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.contains(&None));
+        Self { types, without_nulls: without_nulls.into_iter().collect(), with_nulls }
     }
 
     pub fn apply(self, elements: Vec<Expr>) -> Expr {
@@ -75,17 +78,18 @@ impl RowTest {
         };
         let columns: Vec<_> = call.args.iter().zip(&test.types).map(column).collect::<Option<_>>()?;
         let key = KeyColumns::new(columns, &planner.fields).ok()?;
-        let row_keys = test.whole.iter().filter_map(|row| key.join(row)).collect();
+        let row_keys = test.without_nulls.iter().filter_map(|row| key.join(row)).collect();
         Some((key, row_keys))
     }
 
     fn test(&self, row: &Row) -> Option<bool> {
         let may_equal = |other: &Row| row.iter().zip(other).all(|(a, b)| a.is_none() || b.is_none() || a == b);
-        if self.whole.contains(row) {
+        if self.without_nulls.contains(row) {
             return Some(true);
         }
-        let is_open = self.with_nulls.iter().any(may_equal) || row.contains(&None) && self.whole.iter().any(may_equal);
-        (!is_open).then_some(false)
+        let is_unknown =
+            self.with_nulls.iter().any(may_equal) || row.contains(&None) && self.without_nulls.iter().any(may_equal);
+        (!is_unknown).then_some(false)
     }
 }
 
@@ -96,7 +100,7 @@ impl ScalarUDFImpl for RowTest {
 
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
         let elements = Vec::from_iter(args.iter().map(|element| element.human_display().to_string()));
-        Ok(format!("({}) IN {} rows", elements.join(", "), self.whole.len() + self.with_nulls.len()))
+        Ok(format!("({}) IN {} rows", elements.join(", "), self.without_nulls.len() + self.with_nulls.len()))
     }
 
     fn signature(&self) -> &Signature {

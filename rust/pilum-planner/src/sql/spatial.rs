@@ -123,6 +123,7 @@ pub(super) fn rewrite(function: &BoxFunction, args: &[Expr], schema: &DFSchemaRe
     if args.len() != count {
         return plan_err!("{} takes {count} arguments, not {}", function.name(), args.len());
     }
+
     let check = |arg: &Expr| match type_of(arg, schema)? {
         given if !fits(&given) && !given.is_null() => {
             let hint = if is_geometry(&given) && count == 2 { "; wrap a geometry in ST_Box2D" } else { "" };
@@ -136,22 +137,25 @@ pub(super) fn rewrite(function: &BoxFunction, args: &[Expr], schema: &DFSchemaRe
         _ => Ok(arg.clone()),
     };
     let mut args = args.iter().map(check).collect::<Result<Vec<_>>>()?;
-    let upright = |window: Box2D| Box2D::new(window.xmin, window.ymin, window.xmax, window.ymax).map_err(external);
+
+    let validate = |window: Box2D| Box2D::new(window.xmin, window.ymin, window.xmax, window.ymax).map_err(external);
     let function = match function {
         BoxFunction::Make => {
             let numbers: Vec<_> = args.iter().map(|arg| arg.as_literal().and_then(to_float)).collect();
             if let [Some(xmin), Some(ymin), Some(xmax), Some(ymax)] = numbers[..] {
-                return Ok(lit(box_value(upright([xmin, ymin, xmax, ymax].into())?)));
+                return Ok(lit(box_value(validate([xmin, ymin, xmax, ymax].into())?)));
             }
-            args.iter_mut()
-                .zip(numbers)
-                .for_each(|(arg, number)| number.into_iter().for_each(|number| *arg = lit(number)));
+            for (arg, number) in args.iter_mut().zip(numbers) {
+                if let Some(number) = number {
+                    *arg = lit(number);
+                }
+            }
             BoxFunction::Make
         }
         BoxFunction::OfGeometry(_) if is_constant(&args[0]) => BoxFunction::OfGeometry("a constant".into()),
         BoxFunction::OfGeometry(_) => BoxFunction::OfGeometry(args[0].human_display().to_string()),
         BoxFunction::Relate(relation) => {
-            args.iter().filter_map(window_of).try_for_each(|window| upright(window).map(drop))?;
+            args.iter().filter_map(window_of).try_for_each(|window| validate(window).map(drop))?;
             BoxFunction::Relate(*relation)
         }
     };

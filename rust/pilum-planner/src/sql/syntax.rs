@@ -55,14 +55,15 @@ pub(super) fn parse<Tree: VisitMut, T>(
     // The parser makes a chain of operators into a tree as deep as the chain is long, and dropping that recurses, also
     // within the parser when it meets an error. Stack that is never touched costs nothing.
     let stack = BASE_STACK + tokens.len() * STACK_PER_TOKEN;
-    let room = 8192 + 16 * tokens.len();
+    let nodes_left = 8192 + 16 * tokens.len();
     stacker::maybe_grow(stack, stack, || {
         let mut parser =
             Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH).with_tokens_with_locations(tokens);
         let mut tree = grammar(&mut parser).map_err(malformed)?;
         parser.expect_token(&Token::EOF).map_err(malformed)?;
         drop(parser);
-        let mut resolver = Resolver { fields, above: Vec::new(), height: 0, room };
+
+        let mut resolver = Resolver { fields, above: Vec::new(), height: 0, nodes_left };
         tree.visit(&mut resolver).break_value().map_or(Ok(()), Err)?;
         let stack = BASE_STACK + resolver.height * STACK_PER_LEVEL;
         stacker::maybe_grow(stack, stack, || finish(tree))
@@ -88,8 +89,9 @@ struct Resolver<'a> {
     above: Vec<(Option<BinaryOperator>, usize)>,
     /// The most nodes that have been on one path.
     height: usize,
-    /// How many more nodes it takes. Comparing rows repeats their elements, which may compare rows in turn.
-    room: usize,
+    /// How many more nodes may be visited. Expanding a comparison of rows repeats their elements, which may compare
+    /// rows in turn, so without a limit the tree could grow exponentially.
+    nodes_left: usize,
 }
 
 fn flow(outcome: Result<()>) -> ControlFlow<Error> {
@@ -118,18 +120,22 @@ impl VisitorMut for Resolver<'_> {
         while let Expr::Nested(inner) = expr {
             *expr = take(inner);
         }
-        if self.room == 0 {
+        if self.nodes_left == 0 {
             return ControlFlow::Break(Error::invalid("comparisons of rows are nested too deep in each other"));
         }
-        self.room -= 1;
-        flow(row_syntax::expand(expr).map(|expanded| expanded.into_iter().for_each(|expanded| *expr = expanded)))?;
+        self.nodes_left -= 1;
+        match row_syntax::expand(expr) {
+            Ok(Some(expanded)) => *expr = expanded,
+            Ok(None) => {}
+            Err(error) => return ControlFlow::Break(error),
+        }
 
         let link = match expr {
             Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => Some(op.clone()),
             _ => None,
         };
         let (parent, depth) = self.above.last().cloned().unwrap_or((None, 0));
-        // A whole chain is one level. The innermost comparison and its operands are none.
+        // A whole chain of one operator counts as one level. The innermost comparison and its operands do not count.
         let continues_chain = link.is_some() && link == parent;
         if depth > MAX_DEPTH + 1 {
             return ControlFlow::Break(too_deep());

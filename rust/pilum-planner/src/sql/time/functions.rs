@@ -63,7 +63,7 @@ enum RoundDown {
 }
 
 impl RoundDown {
-    fn datafusions(&self) -> Arc<ScalarUDF> {
+    fn datafusion_function(&self) -> Arc<ScalarUDF> {
         match self {
             Self::Truncate => datafusion_functions::datetime::date_trunc(),
             Self::Bin => datafusion_functions::datetime::date_bin(),
@@ -111,14 +111,16 @@ impl ScalarUDFImpl for RoundDown {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let DataType::Timestamp(_, zone) = call.args[1].data_type() else {
             // A time of day fits nanoseconds.
-            return self.datafusions().invoke_with_args(call);
+            return self.datafusion_function().invoke_with_args(call);
         };
         let constant = |at: usize| match call.args.get(at) {
             Some(ColumnarValue::Scalar(value)) if !value.is_null() => Ok(Some(value)),
             None => Ok(None),
             _ => exec_err!("all arguments of {} but the time must be constant, and not null", self.name()),
         };
-        let (step, times) = (constant(0)?.unwrap_or(&ScalarValue::Null), call.args[1].to_array(call.number_rows)?);
+        let step = constant(0)?.unwrap_or(&ScalarValue::Null);
+        let times = call.args[1].to_array(call.number_rows)?;
+
         let rounded = match self {
             Self::Truncate => {
                 let period = Period::named(step.try_as_str().flatten().unwrap_or_default())?;
