@@ -63,7 +63,8 @@ impl TableSchema {
         let mut is_stored = vec![false; nodes.len()];
         columns.nodes.iter().flatten().for_each(|&node| is_stored[node] = true);
 
-        let (mut constants, mut node) = (BTreeMap::new(), 0);
+        let mut constants = BTreeMap::new();
+        let mut node = 0;
         while let Some(field) = nodes.get(node) {
             if is_stored[node] {
                 node += 1;

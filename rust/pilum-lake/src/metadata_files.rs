@@ -76,13 +76,13 @@ pub(crate) async fn current(folder: &Location, known: Option<&TableState>) -> Re
     files.sort_by(|a, b| (b.modified, b.name()).cmp(&(a.modified, a.name())));
     let last = last_of(files, folder, known).await?;
 
-    // A hint of a number only saves a listing, but one of a name is its writer's word.
+    // A hint that is a number only saves a listing, so it is ignored. One that names a file states which is current.
     let hint = hint.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
     let hinted = hint.as_deref().map(|hint| stem(hint).unwrap_or(hint)).filter(|hint| hint.contains('-'));
-    // Any file that came after the one that was read may have won over it.
+    // The file that was read before is trusted only while it is the newest, since any later one may have replaced it.
     let was_read = |file: &&Entry| known.is_some_and(|known| known.marker.split('/').next() == Some(file.name()));
-    let settled = last.iter().find(|file| stem(file.name()) == hinted).or(last.first().filter(was_read));
-    match (&last[..], settled, hinted) {
+    let confirmed = last.iter().find(|file| stem(file.name()) == hinted).or(last.first().filter(was_read));
+    match (&last[..], confirmed, hinted) {
         ([], ..) => Ok(None),
         (_, Some(current), _) | ([current], _, None) => Ok(Some(current.location.clone())),
         ([one], _, Some(hinted)) => {
@@ -94,7 +94,7 @@ pub(crate) async fn current(folder: &Location, known: Option<&TableState>) -> Re
 
 /// Those of `files` that no other is known to have followed. Both have the newest first.
 async fn last_of(mut files: Vec<Entry>, folder: &Location, known: Option<&TableState>) -> Result<Vec<Entry>> {
-    let mut read = telling(&files);
+    let mut read = files_to_read(&files);
     if read.len() < 2 {
         return Ok(read);
     }
@@ -104,7 +104,7 @@ async fn last_of(mut files: Vec<Entry>, folder: &Location, known: Option<&TableS
             return Err(ambiguous(folder, "there are files of two tables, as when one was dropped and made again"));
         }
         files = of_last_table(files).await?;
-        read = telling(&files);
+        read = files_to_read(&files);
         lineages = lineages_of(&read).await?;
     }
 
@@ -124,18 +124,23 @@ fn is_sequential(file: &Entry) -> bool {
 }
 
 /// The few of `files`, which have the newest first, that show which is current and whether they are all one table's.
-fn telling(files: &[Entry]) -> Vec<Entry> {
+fn files_to_read(files: &[Entry]) -> Vec<Entry> {
+    // The newest file is always among them.
     let mut chosen = BTreeSet::from_iter((0..files.len()).take(1));
     for style in [true, false] {
         let numbered = (0..files.len()).filter(|&at| is_sequential(&files[at]) == style);
         let numbered = Vec::from_iter(numbered.map(|at| (number(files[at].name()), at)));
-        let with = |end: Option<&(Option<u64>, usize)>| {
+        let sharing_number = |end: Option<&(Option<u64>, usize)>| {
             let alike = numbered.iter().filter(|(number, _)| Some(*number) == end.map(|(number, _)| *number));
             Vec::from_iter(alike.map(|(_, at)| *at).take(MOST_RIVALS))
         };
-        chosen.extend(with(numbered.iter().max()));
+        chosen.extend(sharing_number(numbered.iter().max()));
+
         // A second table repeats the first number.
-        chosen.extend(Some(with(numbered.iter().min())).filter(|first| first.len() > 1).into_iter().flatten());
+        let lowest = sharing_number(numbered.iter().min());
+        if lowest.len() > 1 {
+            chosen.extend(lowest);
+        }
     }
     chosen.into_iter().map(|at| files[at].clone()).collect()
 }

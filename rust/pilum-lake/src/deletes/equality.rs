@@ -121,7 +121,9 @@ impl EqualityGroup {
 
     /// The keys of `len` rows, of which the columns have been `read`.
     fn keys_of(&self, values: &[Values], read: Vec<ArrayRef>, len: usize) -> Result<Rows> {
-        let (nodes, mut read, mut arrays) = (self.schema.nodes(), read.into_iter(), Vec::new());
+        let nodes = self.schema.nodes();
+        let mut read = read.into_iter();
+        let mut arrays = Vec::new();
         for (values, &node) in values.iter().zip(&self.compared) {
             let stored = values.column.and_then(|_| read.next());
             let array = match (&values.constant, stored) {

@@ -22,8 +22,11 @@ use crate::{Deletes, LiveFile, TableSchema};
 /// In a file of deletion vectors, the first comes after a byte for the format's version.
 const FIRST_VECTOR: u64 = 1;
 
-/// A live file, after the time at which it was written.
-pub(super) type Added = (i64, LiveFile);
+/// A live file, and when it was written.
+pub(super) struct Added {
+    modification_time: i64,
+    file: LiveFile,
+}
 
 pub(super) struct Actions<'a> {
     root: &'a Location,
@@ -31,9 +34,12 @@ pub(super) struct Actions<'a> {
     schema: &'a TableSchema,
 }
 
+/// Oldest first, and by path among files of the same age.
 pub(super) fn in_order(mut files: Vec<Added>) -> Vec<LiveFile> {
-    files.sort_by(|(a, first), (b, second)| (a, first.location.uri()).cmp(&(b, second.location.uri())));
-    files.into_iter().map(|(_, file)| file).collect()
+    files.sort_by(|a, b| {
+        (a.modification_time, a.file.location.uri()).cmp(&(b.modification_time, b.file.location.uri()))
+    });
+    files.into_iter().map(|added| added.file).collect()
 }
 
 impl<'a> Actions<'a> {
@@ -56,15 +62,9 @@ impl<'a> Actions<'a> {
         let file = |row: usize| {
             let partition = if partitions.is_valid(row) { self.partition(&partitions.value(row))? } else { Vec::new() };
             let deletes = self.deletes(vectors, row)?;
-            Ok((
-                times.value(row),
-                LiveFile {
-                    location: self.locate(paths.value(row))?,
-                    size: sizes.value(row) as u64,
-                    deletes,
-                    partition,
-                },
-            ))
+            let location = self.locate(paths.value(row))?;
+            let file = LiveFile { location, size: sizes.value(row) as u64, deletes, partition };
+            Ok(Added { modification_time: times.value(row), file })
         };
         (0..adds.len()).filter(|&row| adds.is_valid(row) && paths.is_valid(row)).map(file).collect()
     }
@@ -105,8 +105,11 @@ impl<'a> Actions<'a> {
         if vectors.is_null(row) || text("storageType")?.is_null(row) {
             return Ok(Deletes::default());
         }
-        let (storage, place) = (text("storageType")?.value(row), text("pathOrInlineDv")?.value(row));
-        let (offsets, len) = (number("offset")?, number("sizeInBytes")?.value(row));
+
+        let storage = text("storageType")?.value(row);
+        let place = text("pathOrInlineDv")?.value(row);
+        let offsets = number("offset")?;
+        let len = number("sizeInBytes")?.value(row);
         let offset = offsets.is_valid(row).then(|| offsets.value(row));
 
         let stored = |file| Vector::unframed(file, offset.map_or(FIRST_VECTOR, |offset| offset as u64), len as u64);

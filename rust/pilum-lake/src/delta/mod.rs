@@ -78,8 +78,10 @@ impl Log {
 
     fn snapshot(&self) -> Result<SnapshotRef> {
         let build = |version: Option<u64>| {
-            let builder =
-                version.into_iter().fold(Snapshot::builder_for(KERNEL_ROOT), |builder, at| builder.at_version(at));
+            let mut builder = Snapshot::builder_for(KERNEL_ROOT);
+            if let Some(version) = version {
+                builder = builder.at_version(version);
+            }
             builder.build(&*self.engine)
         };
         let Some(version) = self.version else { return build(None).map_err(|cause| self.failure(cause)) };

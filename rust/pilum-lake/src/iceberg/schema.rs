@@ -96,12 +96,8 @@ impl<'a> Schemas<'a> {
     }
 
     fn fields(&self, fields: &Value) -> Result<Vec<TableField>> {
-        fields
-            .as_array()
-            .ok_or_else(|| self.malformed("a struct has no fields"))?
-            .iter()
-            .map(|field| self.field(field))
-            .collect()
+        let fields = fields.as_array().ok_or_else(|| self.malformed("a struct has no fields"))?;
+        fields.iter().map(|field| self.field(field)).collect()
     }
 
     fn field(&self, json: &Value) -> Result<TableField> {

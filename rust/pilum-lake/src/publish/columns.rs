@@ -80,7 +80,9 @@ fn inside(data_type: &DataType, ids: &mut Range<i32>) -> Vec<Column> {
     for (position, field) in inner_fields(holder).iter().enumerate() {
         let id = ids.next();
         let mut column = Column::new(field, id, inside(field.data_type(), ids));
-        names.get(position).into_iter().for_each(|name| column.name = (*name).into());
+        if let Some(&name) = names.get(position) {
+            column.name = name.into();
+        }
         columns.push(column);
     }
     columns
@@ -109,7 +111,8 @@ pub(super) fn check(columns: &[Column], format: TableFormat) -> Result<()> {
 }
 
 fn refusal(column: &Column, format: TableFormat) -> Option<String> {
-    let (name, parts) = (&column.name, flattened(std::slice::from_ref(column)));
+    let name = &column.name;
+    let parts = flattened(std::slice::from_ref(column));
     if let Some((held, cast)) = parts.iter().find_map(|part| Some((&part.data_type, part.kind.cast_for(format)?))) {
         return Some(format!(
             "column {name:?} holds {held}, which cannot be published as {format}; cast that to {cast}"
@@ -147,7 +150,7 @@ impl Column {
     }
 
     /// The one among `siblings` that is the same field as this.
-    pub fn twin_in<'a>(&self, siblings: &'a [Self]) -> Option<&'a Self> {
+    pub fn counterpart_in<'a>(&self, siblings: &'a [Self]) -> Option<&'a Self> {
         siblings.iter().find(|other| other.field == self.field && (self.field.is_some() || other.name == self.name))
     }
 }

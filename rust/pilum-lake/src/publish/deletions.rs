@@ -56,8 +56,8 @@ impl MissingCopy {
         snapshot: &Snapshot,
         (path, location): (String, Location),
     ) -> Result<DeletionCopy> {
-        let deleted =
-            &RowRanges::from(0..fragment.rows) - &snapshot.files.live_rows(fragment, &Counters::default()).await?;
+        let live = snapshot.files.live_rows(fragment, &Counters::default()).await?;
+        let deleted = &RowRanges::from(0..fragment.rows) - &live;
         let bytes = match &self.target {
             Some(target) => position_deletes(target, &deleted)?,
             None => {

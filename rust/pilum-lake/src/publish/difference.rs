@@ -11,15 +11,15 @@ use pilum_table::{Changes, Fragment, Snapshot, TableFormat};
 pub(super) struct Step {
     pub removed: Vec<Arc<Fragment>>,
     pub added: Vec<Arc<Fragment>>,
-    /// Those that have only other deleted rows, as they were and as they are.
+    /// The fragments of which only the deleted rows have changed, each as it was and as it is.
     pub redeleted: Vec<(Arc<Fragment>, Arc<Fragment>)>,
 }
 
 #[derive(Default)]
 pub(super) struct Difference {
-    /// What leaves the rows as they are.
+    /// The changes that leave the table's rows as they are, such as those of a compaction.
     pub moves: Step,
-    /// The rest.
+    /// All other changes.
     pub edits: Step,
 }
 

@@ -58,7 +58,7 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// What its entry in the manifest shows.
+    /// Why `fragment` must be written again, as far as its entry in the manifest shows.
     pub fn misfit(&self, fragment: &Fragment) -> Option<Misfit> {
         let [file] = &fragment.files[..] else { return Some(Misfit::Files) };
         if !self.has_types(&file.layout) {
@@ -98,16 +98,15 @@ impl Judge<'_> {
             let field = stored.roots().get(position).map(|&root| file.layout.stored.ids()[root]);
             self.has_iceberg() || self.columns.iter().any(|column| column.field == field)
         };
-        Ok(if parquet.iter().enumerate().any(|(position, field)| is_live(position) && has_nanoseconds(field)) {
-            Some(Misfit::Types)
-        } else if found.iter().any(Option::is_some) && found != wanted {
-            // Delta's readers too go by any ids that they find, once its columns are mapped.
-            Some(Misfit::FieldIds)
-        } else {
-            let is_refused =
-                may_be_refused && reader.shown_fields().is_some_and(|shown| is_refused_by_pyiceberg(&shown));
-            is_refused.then_some(Misfit::ArrowSchema)
-        })
+        if parquet.iter().enumerate().any(|(position, field)| is_live(position) && has_nanoseconds(field)) {
+            return Ok(Some(Misfit::Types));
+        }
+        // Delta's readers too go by any ids that they find, once its columns are mapped.
+        if found.iter().any(Option::is_some) && found != wanted {
+            return Ok(Some(Misfit::FieldIds));
+        }
+        let is_refused = may_be_refused && reader.shown_fields().is_some_and(|shown| is_refused_by_pyiceberg(&shown));
+        Ok(is_refused.then_some(Misfit::ArrowSchema))
     }
 
     fn has_iceberg(&self) -> bool {
@@ -117,13 +116,14 @@ impl Judge<'_> {
 
 /// Whether the `stored` fields give readers of `format` the `wanted` ones. One that is missing reads as null.
 fn holds(stored: &[Column], wanted: &[Column], format: TableFormat) -> bool {
-    let is_held = |column: &Column| match column.twin_in(stored) {
-        Some(twin) => {
-            twin.kind.reads_as(column.kind, format) && (column.inner.is_empty() || holds_inner(twin, column, format))
+    let is_held = |column: &Column| match column.counterpart_in(stored) {
+        Some(counterpart) => {
+            counterpart.kind.reads_as(column.kind, format)
+                && (column.inner.is_empty() || holds_inner(counterpart, column, format))
         }
         None => column.field.is_some(),
     };
-    wanted.iter().any(|column| column.twin_in(stored).is_some()) && wanted.iter().all(is_held)
+    wanted.iter().any(|column| column.counterpart_in(stored).is_some()) && wanted.iter().all(is_held)
 }
 
 /// The fields inside a list or a map are numbered by their places, so those must be the same.
@@ -144,7 +144,7 @@ fn field_ids(field: &FieldRef) -> Vec<Option<i32>> {
     std::iter::once(own).chain(inner.iter().flat_map(field_ids)).collect()
 }
 
-/// Parquet's `INT96` counts as that.
+/// Whether `field` holds a timestamp in nanoseconds at any depth. Parquet's `INT96` counts as one.
 fn has_nanoseconds(field: &FieldRef) -> bool {
     find_type(field.data_type(), |inner| matches!(inner, DataType::Timestamp(TimeUnit::Nanosecond, _))).is_some()
 }

@@ -233,9 +233,11 @@ pub enum Removal {
     Foreign(Location),
 }
 
-/// All of a log's files, in an order in which to remove them; and its last commit with any mark in that.
+/// What a log holds.
 pub(super) struct Contents {
+    /// All its files, in the order in which to remove them.
     pub files: Vec<Entry>,
+    /// Its last commit, and the mark in that commit if it has one.
     pub last: Option<(Location, Option<Mark>)>,
 }
 
@@ -249,7 +251,7 @@ pub async fn remove_log(format: TableFormat, unpublished: &Snapshot) -> Result<R
         match mark.as_ref().filter(|mark| mark.dataset == unpublished.uuid().to_string()) {
             None => return Ok(Removal::Foreign(file.clone())),
             Some(mark) if mark.version > unpublished.version() => return Ok(Removal::Done),
-            // It goes last, so that after a crash it still shows whose the rest are.
+            // The last commit is removed last, so that after a crash it still shows who owns the other files.
             Some(_) => files.retain(|entry| entry.location.uri() != file.uri()),
         }
     }

@@ -38,13 +38,20 @@ pub(super) struct Examined<'a> {
 impl Review {
     /// Reviews `draft`, which was made of `latest`. It is an error if a format lacks the type of a column.
     pub async fn of(latest: Option<&Snapshot>, draft: &Draft) -> Result<Self> {
-        let (columns, formats) = (columns::of(&draft.schema), draft.publications.formats());
+        let columns = columns::of(&draft.schema);
+        let formats = draft.publications.formats();
         formats.iter().try_for_each(|&format| columns::check(&columns, format))?;
 
         let mut publications = Publications::clone(&draft.publications);
         // Iceberg's paths are absolute, so a dataset that was moved or copied is described anew.
-        let moved = publications.iceberg.as_mut().filter(|iceberg| iceberg.has_moved(&draft.files));
-        let has_moved = moved.map(|iceberg| iceberg.location = draft.files.root.uri().into()).is_some();
+        let mut has_moved = false;
+        if let Some(iceberg) = &mut publications.iceberg
+            && iceberg.has_moved(&draft.files)
+        {
+            iceberg.location = draft.files.root.uri().into();
+            has_moved = true;
+        }
+
         // What was judged under fewer formats must be judged again.
         let judged = latest.filter(|latest| formats.iter().all(|&format| latest.publications.has(format)));
         let (before, changed) = match judged {
@@ -93,7 +100,7 @@ impl Examined<'_> {
         self.fragments.iter().filter(|fragment| !self.misfits.contains_key(&fragment.id))
     }
 
-    /// Has the fitting ones that `fail` written again.
+    /// Marks each fitting fragment for which `fails` is true as a `misfit`, so that it is written again.
     pub fn reject(&mut self, misfit: Misfit, mut fails: impl FnMut(&Fragment) -> bool) {
         let failing = Vec::from_iter(self.fitting().filter(|fragment| fails(fragment)).map(|fragment| fragment.id));
         self.misfits.extend(failing.into_iter().map(|id| (id, misfit)));

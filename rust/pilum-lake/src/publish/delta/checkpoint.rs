@@ -13,7 +13,8 @@ const ACTIONS_IN_BATCH: usize = 1024;
 
 /// The checkpoint of a version, and how many actions it has. It needs no `remove`, which only a vacuum would read.
 pub(super) async fn encode(version: &Description<'_>) -> Result<(Vec<u8>, usize)> {
-    let (of_table, fragments) = (version.table_actions(), version.snapshot.all_fragments().await?);
+    let of_table = version.table_actions();
+    let fragments = version.snapshot.all_fragments().await?;
     let count = of_table.len() + fragments.len();
     let adds =
         fragments.chunks(ACTIONS_IN_BATCH).map(|some| some.iter().map(|each| version.add(each, false)).collect());

@@ -73,8 +73,10 @@ impl Log {
     /// Publishes `next`, unless a rival does.
     pub async fn append(&mut self, previous: Option<&Snapshot>, next: &Snapshot) -> Result<()> {
         let number = self.last.map_or(0, |last| last + 1);
-        let (previous, version) = (previous.map(Description::of).transpose()?, Description::of(next)?);
-        let commit = Bytes::from(version.commit(previous.as_ref(), &Mark::new(&self.publication, number, next)).await?);
+        let previous = previous.map(Description::of).transpose()?;
+        let version = Description::of(next)?;
+        let mark = Mark::new(&self.publication, number, next);
+        let commit = Bytes::from(version.commit(previous.as_ref(), &mark).await?);
 
         if let Created::Before(stored) = self.commit(number).create(commit.clone()).await? {
             self.check_own(&stored, number, next)?;

@@ -17,6 +17,8 @@ const TIMESTAMP_NTZ: &str = "timestampNtz";
 
 /// The physical name of each field.
 type Names = BTreeMap<FieldId, String>;
+/// What a reader finds a field by: the struct that holds it, if any, and its name in lower case.
+type Place = (Option<FieldId>, String);
 
 /// Whether the plan for `draft` may change with the fragments that it has `changed`, so that all must be looked at.
 pub fn depends_on_all(delta: &DeltaPublication, draft: &Draft, changed: &[Arc<Fragment>]) -> bool {
@@ -89,7 +91,8 @@ fn rows(fragments: &[&Arc<Fragment>]) -> u64 {
     fragments.iter().map(|fragment| fragment.rows).sum()
 }
 
-/// No mapping for as long as every file has the dataset's names; then the one under which fewer rows are written again.
+/// Leaves the columns unmapped for as long as every file has the dataset's names. After that, it chooses whichever of
+/// mapping by id and mapping by name has fewer rows written again.
 fn choose_mapping(delta: &mut DeltaPublication, previous: Option<&Schema>, examined: &Examined<'_>) {
     let schema = &examined.draft.schema;
     let unreadable_rows = |mapping, names: &Names| -> u64 {
@@ -123,7 +126,9 @@ fn choose_names(schema: &Schema, earlier: &Names, examined: &Examined<'_>) -> Na
     let mut fields = Vec::from_iter(places(schema).map(|(id, (parent, _))| (id, parent)));
     fields.sort_by_key(|(id, _)| !earlier.contains_key(id));
 
-    let (logical, mut names, mut taken) = (logical_names(schema), Names::new(), HashSet::new());
+    let logical = logical_names(schema);
+    let mut names = Names::new();
+    let mut taken = HashSet::new();
     for (id, parent) in fields {
         let place_of = |name: &String| (parent, name.to_lowercase());
         let is_only_its_own =
@@ -144,8 +149,8 @@ fn choose_names(schema: &Schema, earlier: &Names, examined: &Examined<'_>) -> Na
     names
 }
 
-/// Each field, with the struct that holds it and its name in lower case.
-fn places(schema: &Schema) -> impl Iterator<Item = (FieldId, (Option<FieldId>, String))> {
+/// Each field, with its place.
+fn places(schema: &Schema) -> impl Iterator<Item = (FieldId, Place)> {
     schema
         .ids()
         .iter()
@@ -157,7 +162,7 @@ fn places(schema: &Schema) -> impl Iterator<Item = (FieldId, (Option<FieldId>, S
 struct Readable {
     mapping: ColumnMapping,
     names: Names,
-    places: HashSet<(Option<FieldId>, String)>,
+    places: HashSet<Place>,
     judged: HashMap<*const Layout, bool>,
 }
 

@@ -58,9 +58,10 @@ fn bound(value: Value, kind: Kind, is_upper: bool) -> Option<String> {
         }
         (Value::Integer(number), _) => Some(number.to_string()),
         (Value::Float(number), _) => number.is_finite().then(|| Json::from(number).to_string()),
-        (Value::Decimal(unscaled), Kind::Decimal(digits, scale)) => (unscaled.unsigned_abs()
-            < 10u128.pow(DECIMAL_DIGITS))
-        .then(|| Decimal128Type::format_decimal(unscaled, digits, scale)),
+        (Value::Decimal(unscaled), Kind::Decimal(digits, scale)) => {
+            let fits_double = unscaled.unsigned_abs() < 10u128.pow(DECIMAL_DIGITS);
+            fits_double.then(|| Decimal128Type::format_decimal(unscaled, digits, scale))
+        }
         (Value::Text(text), _) => Some(Json::from(text).to_string()),
         _ => None,
     }

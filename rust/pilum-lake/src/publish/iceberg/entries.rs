@@ -103,9 +103,8 @@ struct Metrics {
 pub(super) fn data_file(fragment: &Fragment, path: &str, partition: Avro, columns: &[Column]) -> Avro {
     let mut metrics = Metrics::default();
     for column in columns::flattened(columns) {
-        let (Some(id), Statistics { bounds, nulls, has_no_nan }) = (column.id, Statistics::of(fragment, column)) else {
-            continue;
-        };
+        let Some(id) = column.id else { continue };
+        let Statistics { bounds, nulls, has_no_nan } = Statistics::of(fragment, column);
         if let Some(nulls) = nulls {
             metrics.values.push(pair(id, Avro::Long(fragment.rows as i64)));
             metrics.nulls.push(pair(id, Avro::Long(nulls as i64)));

@@ -39,8 +39,10 @@ struct Stored {
 impl Log {
     /// Finds the last metadata file of a dataset with the version `known`.
     pub async fn open(known: &Snapshot) -> Result<Self> {
-        let (root, publication) = (known.files.root.clone(), publication_of(known)?.publication);
-        let (hint, forks) = (root.join(METADATA).join(HINT), root.join(FOREIGN_FOLDER));
+        let publication = publication_of(known)?.publication;
+        let root = known.files.root.clone();
+        let hint = root.join(METADATA).join(HINT);
+        let forks = root.join(FOREIGN_FOLDER);
         let (hint, is_forked) = futures::try_join!(hint.get(), forks.has_entries())?;
         let hinted = hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok());
 
@@ -48,7 +50,7 @@ impl Log {
         if let Some(number) = hinted {
             let (file, next) = (log.file(number), log.file(number.saturating_add(1)));
             if let (Some(stored), None) = futures::try_join!(file.get(), next.stamp())? {
-                log.last = Some(log.own(&stored, number, known)?);
+                log.last = Some(log.parse_own(&stored, number, known)?);
             }
         }
         // A file that is behind may be one that a slow writer made again, after a cleanup removed it and its followers.
@@ -60,7 +62,7 @@ impl Log {
 
     /// Steps on from the hint or the last file that it knows, and lists the folder only if that file is not there.
     async fn find_last(&mut self, known: &Snapshot) -> Result<()> {
-        let start = self.last.as_ref().map(|last| last.mark.number).max(self.hinted);
+        let start = self.last_number().max(self.hinted);
         let mut number = match start {
             Some(number) if self.has(number).await? && self.has(number + 1).await? => number + 1,
             _ => self.folder().list().await?.iter().filter_map(number_of).max().unwrap_or(0),
@@ -78,10 +80,11 @@ impl Log {
 
     async fn read(&self, number: u64, known: &Snapshot) -> Result<Stored> {
         let file = self.file(number);
-        self.own(&file.get().await?.ok_or_else(|| missing(&file))?, number, known)
+        self.parse_own(&file.get().await?.ok_or_else(|| missing(&file))?, number, known)
     }
 
-    fn own(&self, stored: &[u8], number: u64, known: &Snapshot) -> Result<Stored> {
+    /// Parses the file with this `number`. It is an error if another writer made it.
+    fn parse_own(&self, stored: &[u8], number: u64, known: &Snapshot) -> Result<Stored> {
         let own = Stored::parse(stored).filter(|stored| stored.mark.is_own(&self.publication, number, known));
         own.ok_or_else(|| foreign(&self.file(number), TableFormat::Iceberg))
     }
@@ -125,7 +128,7 @@ impl Log {
     pub async fn withdraw(&self, known: &Snapshot) -> Result<()> {
         for &number in self.made.iter().rev() {
             let stored = self.file(number).get().await?;
-            if stored.is_some_and(|stored| self.own(&stored, number, known).is_ok()) {
+            if stored.is_some_and(|stored| self.parse_own(&stored, number, known).is_ok()) {
                 self.file(number).delete().await?;
             }
         }
@@ -139,25 +142,26 @@ impl Log {
         next: &Snapshot,
         written: &mut Vec<Location>,
     ) -> Result<Metadata> {
-        let (iceberg, columns) = (publication_of(next)?, columns::of(&next.schema));
+        let iceberg = publication_of(next)?;
+        let columns = columns::of(&next.schema);
         let mut metadata = self.next_metadata(next)?;
         let types = previous.map_or(Types::Same, |previous| Types::between(&columns::of(&previous.schema), &columns));
         let keeps_manifests = metadata.describe(iceberg, &columns, types)?;
         let continued = previous.filter(|_| keeps_manifests);
 
-        let (manifests, difference) =
-            match continued.zip(self.last.as_ref().and_then(|last| last.metadata.snapshots.last())) {
-                Some((previous, snapshot)) => {
-                    let list = self.folder().join(snapshot.list_name());
-                    // Manifests hold bounds and partitions in the types that their columns had.
-                    let restates = types == Types::Promoted || restores_field(previous, next);
-                    futures::try_join!(
-                        entries::read_list(&list),
-                        Difference::between(previous, next, TableFormat::Iceberg, restates)
-                    )?
-                }
-                None => (Vec::new(), Difference::whole(next).await?),
-            };
+        let last_snapshot = self.last.as_ref().and_then(|last| last.metadata.snapshots.last());
+        let (manifests, difference) = match continued.zip(last_snapshot) {
+            Some((previous, snapshot)) => {
+                let list = self.folder().join(snapshot.list_name());
+                // Manifests hold bounds and partitions in the types that their columns had.
+                let restates = types == Types::Promoted || restores_field(previous, next);
+                futures::try_join!(
+                    entries::read_list(&list),
+                    Difference::between(previous, next, TableFormat::Iceberg, restates)
+                )?
+            }
+            None => (Vec::new(), Difference::whole(next).await?),
+        };
         let Difference { moves, edits } = difference;
         let operation = if previous.is_some() && continued.is_none() { "overwrite" } else { operation_of(&edits) };
 
@@ -184,10 +188,11 @@ impl Log {
 
     /// Returns whether `metadata` became the next file, rather than a rival's.
     async fn commit(&mut self, mut metadata: Metadata, mark: Mark, known: &Snapshot) -> Result<bool> {
-        let (number, bytes) = (mark.number, Bytes::from(metadata.finish(&mark)?));
+        let number = mark.number;
+        let bytes = Bytes::from(metadata.finish(&mark)?);
         match self.file(number).create(bytes.clone()).await? {
             Created::Before(stored) if stored != bytes => {
-                self.last = Some(self.own(&stored, number, known)?);
+                self.last = Some(self.parse_own(&stored, number, known)?);
                 Ok(false)
             }
             _ => {
@@ -201,8 +206,8 @@ impl Log {
     /// Makes the hint name the last file. Some readers look no further, and a slow rival may set it back; so whoever
     /// writes it then makes sure that its file is still the last.
     pub async fn update_hint(&mut self, known: &Snapshot) -> Result<()> {
-        while let Some(number) =
-            self.last.as_ref().map(|last| last.mark.number).filter(|&last| Some(last) != self.hinted)
+        while let Some(number) = self.last_number()
+            && self.hinted != Some(number)
         {
             self.folder().join(HINT).put(number.to_string().into()).await?;
             self.hinted = Some(number);
@@ -223,8 +228,8 @@ impl Log {
         let is_kept = |name: &str| number_in(name).is_some_and(|number| number >= first.mark.number);
 
         while let Some(last) = self.last.as_ref().filter(|_| !dry_run) {
-            let (mut metadata, mark) =
-                (self.next_metadata(oldest)?, Mark { number: self.next_number(), ..last.mark.clone() });
+            let mut metadata = self.next_metadata(oldest)?;
+            let mark = Mark { number: self.next_number(), ..last.mark.clone() };
             if !metadata.expire(oldest.version(), is_kept) || self.commit(metadata, mark, oldest).await? {
                 self.update_hint(oldest).await?;
                 break;
@@ -258,8 +263,12 @@ impl Log {
         self.read(numbers.get(low).copied().unwrap_or(0), version).await
     }
 
+    fn last_number(&self) -> Option<u64> {
+        self.last.as_ref().map(|last| last.mark.number)
+    }
+
     fn next_number(&self) -> u64 {
-        self.last.as_ref().map_or(1, |last| last.mark.number + 1)
+        self.last_number().map_or(1, |last| last + 1)
     }
 
     fn folder(&self) -> Location {
@@ -283,8 +292,9 @@ pub async fn contents(known: &Snapshot) -> Result<Contents> {
     let mut files = known.files.root.join(METADATA).list().await?;
     files.retain(|file| file.location.parent().is_some_and(|parent| parent.name() == METADATA));
     files.sort_by_key(number_of);
-    let strange = files.iter().find(|file| has_metadata_suffix(file.name()) && number_of(file).is_none());
-    let last = match strange.or(files.last().filter(|file| number_of(file).is_some())) {
+
+    let foreign_file = files.iter().find(|file| has_metadata_suffix(file.name()) && number_of(file).is_none());
+    let last = match foreign_file.or(files.last().filter(|file| number_of(file).is_some())) {
         Some(file) => {
             let mark = file.location.get().await?.and_then(|stored| Stored::parse(&stored)).map(|stored| stored.mark);
             Some((file.location.clone(), mark.filter(|mark| Some(mark.number) == number_of(file))))
@@ -296,7 +306,7 @@ pub async fn contents(known: &Snapshot) -> Result<Contents> {
     Ok(Contents { files, last })
 }
 
-/// A cleanup takes any that this cannot.
+/// Failures are ignored, since a later cleanup removes any file that is left.
 async fn remove_unused(files: &[Location]) {
     futures::future::join_all(files.iter().map(Location::delete)).await;
 }

@@ -19,12 +19,13 @@ use crate::publish::columns::Column;
 use crate::publish::difference::Step;
 use crate::publish::values::needs_partition;
 
-/// This many manifests are merged once their counts of files have as many digits, if those are three or fewer.
-const TIER: usize = 10;
+/// Manifests whose counts of live files have the same number of digits form a tier. It is merged once it has this many.
+const MANIFESTS_IN_TIER: usize = 10;
+/// Only the lowest tiers are merged: those whose counts have at most this many digits.
 const MERGED_TIERS: u32 = 3;
 const FILES_IN_MANIFEST: usize = 2000;
 const FILES_AT_ONCE: usize = 16;
-/// Set in the id of a snapshot that only moves rows, where its version has another too.
+/// A version that both moves and edits rows has two snapshots. This bit is set in the id of the one that moves them.
 const MOVE_BIT: i64 = 1 << 62;
 
 /// Adds the snapshots of one version to a table's metadata.
@@ -43,7 +44,7 @@ pub(super) struct Snapshots<'a> {
 struct NewManifest {
     content: i32,
     spec_id: i32,
-    /// It has files of no other fragments. Its name says so, which spares a search the reading of it.
+    /// All its files belong to fragments in this range. The range is in its name, so a search can skip it unread.
     fragments: RangeInclusive<FragmentId>,
     entries: Vec<Entry>,
 }
@@ -87,7 +88,9 @@ impl Snapshots<'_> {
 
     /// Takes out the manifests that have files which leave, and returns what they become.
     async fn remove(&mut self, step: &Step, snapshot_id: i64) -> Result<Vec<NewManifest>> {
-        let (mut paths, mut fragments) = (HashSet::new(), [Vec::new(), Vec::new()]);
+        let mut paths = HashSet::new();
+        // The ids of the fragments that lose a file, indexed by `DATA` or `DELETES`.
+        let mut fragments = [Vec::new(), Vec::new()];
         for old in &step.removed {
             paths.insert(data_path(self.iceberg, old));
             fragments[DATA as usize].push(old.id);
@@ -97,7 +100,8 @@ impl Snapshots<'_> {
             paths.insert(own_path(self.iceberg, &copy.file.path));
             fragments[DELETES as usize].push(old.id);
         }
-        // The entry of a file that has left still has its bounds.
+
+        // The entry of a file that has left still holds its bounds, so a purge rewrites any manifest with such entries.
         let is_purged = |manifest: &Listed| self.version.header.is_purge() && manifest.deleted_files_count > 0;
         let may_lose = |manifest: &&Listed| {
             let range = manifest.fragments();
@@ -129,7 +133,7 @@ impl Snapshots<'_> {
         let tier_of = |each: &Listed| (each.content, each.partition_spec_id, each.live_files().max(1).ilog10());
         let mut tiers = BTreeMap::<_, Vec<Listed>>::new();
         self.manifests.iter().for_each(|manifest| tiers.entry(tier_of(manifest)).or_default().push(manifest.clone()));
-        tiers.retain(|(.., tier), manifests| *tier < MERGED_TIERS && manifests.len() >= TIER);
+        tiers.retain(|(.., tier), manifests| *tier < MERGED_TIERS && manifests.len() >= MANIFESTS_IN_TIER);
         self.manifests.retain(|manifest| !tiers.contains_key(&tier_of(manifest)));
 
         let mut merged = Vec::new();
@@ -225,8 +229,9 @@ impl Snapshots<'_> {
 
 impl NewManifest {
     fn joined(mut self, other: Self) -> Self {
-        self.fragments =
-            *self.fragments.start().min(other.fragments.start())..=*self.fragments.end().max(other.fragments.end());
+        let first = *self.fragments.start().min(other.fragments.start());
+        let last = *self.fragments.end().max(other.fragments.end());
+        self.fragments = first..=last;
         self.entries.extend(other.entries);
         self
     }

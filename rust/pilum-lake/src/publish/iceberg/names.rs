@@ -30,11 +30,11 @@ pub fn map_names(iceberg: &mut IcebergPublication, examined: &mut Examined<'_>) 
         return Ok(());
     }
     let mut mapper = Mapper::new(Mapping::parse(&iceberg.name_mapping)?);
-    // The names that are in the way may be those of files that have all left.
-    if examined.is_whole && !examined.fitting().all(|fragment| mapper.take(fragment)) {
+    // A conflicting name may belong only to files that have left the dataset, so start again from no names.
+    if examined.is_whole && !examined.fitting().all(|fragment| mapper.try_add(fragment)) {
         mapper = Mapper::new(Mapping::default());
     }
-    examined.reject(Misfit::Names, |fragment| !mapper.take(fragment));
+    examined.reject(Misfit::Names, |fragment| !mapper.try_add(fragment));
     iceberg.name_mapping = serde_json::to_string(&mapper.mapping).map_err(Error::invalid)?;
     Ok(())
 }
@@ -50,8 +50,8 @@ impl Mapper {
         Self { mapping, judged: HashMap::new() }
     }
 
-    /// Returns whether readers will find the fields of `fragment`.
-    fn take(&mut self, fragment: &Fragment) -> bool {
+    /// Adds the names in the file of `fragment`, unless they conflict. Returns whether readers will find its fields.
+    fn try_add(&mut self, fragment: &Fragment) -> bool {
         let layout = &fragment.files[0].layout;
         let add = || {
             let stored = columns::of(&layout.stored);

@@ -17,7 +17,7 @@ pub(super) enum Types {
 impl Types {
     pub fn between(old: &[Column], new: &[Column]) -> Self {
         let change = |new: &Column| {
-            let old = new.twin_in(old)?;
+            let old = new.counterpart_in(old)?;
             Some(if type_name(old.kind) == type_name(new.kind) {
                 Self::between(&old.inner, &new.inner)
             } else if old.kind.reads_as(new.kind, TableFormat::Iceberg) {
