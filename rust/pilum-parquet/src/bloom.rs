@@ -53,9 +53,11 @@ impl Reader {
         let Some(hashes) = chunks.first().and_then(|_| self.hashes(column, data_type, predicate)) else {
             return Ok(Vec::new());
         };
+
         let filters =
             chunks.iter().map(|chunk| cache::get_or_load(self.file.id(), chunk.part(), || load(chunk, counters)));
         let filters = try_join_all(filters).await?;
+
         let excludes = |filter: &Filter| {
             filter.0.as_ref().is_some_and(|filter| filter.check_hashes(&hashes).count_set_bits() == 0)
         };
@@ -72,7 +74,7 @@ impl Reader {
         let leaf = self.footer.metadata.file_metadata().schema_descr().column(self.first_leaf(column));
         let mut hashes = Vec::new();
         for key in keys.iter().map(|point| &point.start) {
-            for bytes in spellings(key, KeyType::of(data_type)?, leaf.physical_type(), leaf.type_length())? {
+            for bytes in plain_encodings(key, KeyType::of(data_type)?, leaf.physical_type(), leaf.type_length())? {
                 // A file that stores the column in another unit or scale reads these bytes as another value.
                 self.to_keys(column, data_type, [&bytes[..]].into_iter())
                     .ok()
@@ -84,18 +86,18 @@ impl Reader {
     }
 }
 
-/// Every way in which the value of `key` can be stored, if it can be told.
-fn spellings(key: &Key, keys: KeyType, physical: Type, width: i32) -> Option<Vec<Vec<u8>>> {
+/// Every plain encoding that the value of `key` can have, or `None` if they cannot be listed.
+fn plain_encodings(key: &Key, keys: KeyType, physical: Type, width: i32) -> Option<Vec<Vec<u8>>> {
     if keys == KeyType::Float {
         let value = value_of(key, &DataType::Float64)?.as_primitive::<Float64Type>().value(0);
-        let spell = |value: f64| match physical {
-            // NaN has too many spellings.
+        let encode = |value: f64| match physical {
+            // NaN has too many bit patterns.
             _ if value.is_nan() => None,
             Type::FLOAT => Some((value as f32).to_le_bytes().into()),
             Type::DOUBLE => Some(value.to_le_bytes().into()),
             _ => None,
         };
-        return if value == 0.0 { [0.0, -0.0].into_iter().map(spell).collect() } else { Some(vec![spell(value)?]) };
+        return if value == 0.0 { [0.0, -0.0].into_iter().map(encode).collect() } else { Some(vec![encode(value)?]) };
     }
     // A number in two's complement, big-endian, in as many bytes as any type has.
     let number = match keys {

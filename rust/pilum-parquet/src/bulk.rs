@@ -40,7 +40,7 @@ pub(crate) async fn read(
     }
     let data_type = reader.fields()[column].plain.data_type();
     if !may_read(reader, column, counters)
-        || !is_copied(&Chunk::new(reader, group, reader.first_leaf(column)), data_type)
+        || !decodes_by_copying(&Chunk::new(reader, group, reader.first_leaf(column)), data_type)
     {
         return Ok(None);
     }
@@ -48,7 +48,7 @@ pub(crate) async fn read(
     read.map(|array| Ok(selection.narrow(array)?)).transpose()
 }
 
-/// As [`read`], if every page of the column holds indices, and its dictionary has fewer values than are selected.
+/// As [`read`], if every page of the column holds indices, and its dictionary has no more values than are selected.
 pub(crate) async fn read_indices(
     reader: &Reader,
     group: usize,
@@ -75,7 +75,7 @@ pub(crate) async fn read_indices(
     Ok((!values.is_empty()).then_some(DictionaryRows { values, indices }))
 }
 
-/// Under a budget, the stock reader's pages are admitted before they are decompressed.
+/// A read under a budget is left to the dense path, which checks the pages' sizes before it decompresses them.
 fn may_read(reader: &Reader, column: usize, counters: &Counters) -> bool {
     let column = &reader.footer.columns[column];
     column.sparse && column.leaves.len() == 1 && counters.budget().bytes().is_none()
@@ -86,8 +86,9 @@ fn has_only(chunk: &Chunk<'_>, encoding: Encoding) -> bool {
 }
 
 /// Whether the chunk has no nulls, and its values become an array of `data_type` with little more than a copy.
-fn is_copied(chunk: &Chunk<'_>, data_type: &DataType) -> bool {
-    let (metadata, is_plain) = (chunk.metadata, has_only(chunk, Encoding::PLAIN));
+fn decodes_by_copying(chunk: &Chunk<'_>, data_type: &DataType) -> bool {
+    let metadata = chunk.metadata;
+    let is_plain = has_only(chunk, Encoding::PLAIN);
     let has_no_nulls = metadata.column_descr().max_def_level() == 0
         || metadata.statistics().is_some_and(|known| known.null_count_opt() == Some(0));
     let is_number = |width: usize| match metadata.column_type() {
@@ -95,6 +96,7 @@ fn is_copied(chunk: &Chunk<'_>, data_type: &DataType) -> bool {
         Type::INT64 | Type::DOUBLE => width >= 8,
         _ => false,
     };
+
     has_no_nulls
         && match data_type {
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => is_plain,

@@ -121,11 +121,12 @@ impl<'a> Chunk<'a> {
         if self.dictionary_bytes(&map).is_empty() {
             return Ok(None);
         }
-        let (dictionary, mut values) =
-            (self.dictionary(&map, counters).await?, Values::new(self.metadata.column_descr()));
+        let dictionary = self.dictionary(&map, counters).await?;
         if dictionary.len > most {
             return Ok(None);
         }
+
+        let mut values = Values::new(self.metadata.column_descr());
         self.decoded(dictionary.gather_all(&mut values))?;
         self.decoded(values.into_array(data_type)).map(Some)
     }
@@ -133,7 +134,6 @@ impl<'a> Chunk<'a> {
     /// Fetches `entries` of the map, and the dictionary if one of them needs it.
     pub async fn fetch(&self, map: &PageMap, entries: &[usize], counters: &Counters) -> Result<Fetched> {
         let ranges: Vec<_> = entries.iter().map(|&entry| map.bytes(entry)).collect();
-        let (mut pages, mut ends) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
         let (read, early) = if self.file().is_remote() && !self.dictionary_bytes(map).is_empty() {
             // Waiting to see whether the pages need it would take a further round trip.
             let (read, dictionary) = Box::pin(join(self.read(&ranges, counters), self.dictionary(map, counters))).await;
@@ -142,6 +142,9 @@ impl<'a> Chunk<'a> {
             (self.read(&ranges, counters).await, None)
         };
         let stored = read?;
+
+        let mut pages = Vec::with_capacity(entries.len());
+        let mut ends = Vec::with_capacity(entries.len());
         for (&entry, bytes) in entries.iter().zip(&stored) {
             self.decoded(verify(bytes, map.checksum(entry)))?;
             let mut rest = &bytes[..];
@@ -151,6 +154,7 @@ impl<'a> Chunk<'a> {
             ends.push(pages.len());
         }
         counters.budget().admit(pages.iter().map(|page| page.header.size).sum())?;
+
         let needs_dictionary = pages.iter().any(|page| page.header.uses_dictionary());
         let dictionary = match early {
             _ if !needs_dictionary => None,

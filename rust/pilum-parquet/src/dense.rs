@@ -81,16 +81,19 @@ pub(crate) async fn read(
     };
     let leaves = footer.columns[column].leaves.clone();
     let first_leaf = leaves.start;
-    let source = Source { footer, group, first_leaf, leaves: Mutex::new(try_join_all(leaves.map(fetch)).await?) };
+    let pages = try_join_all(leaves.map(fetch)).await?;
+    let source = FetchedGroup { footer, group, first_leaf, leaves: Mutex::new(pages) };
     guarded(|| decode(&source, column, selection)).map_err(|damage| damage.of(&reader.file))
 }
 
-fn decode(source: &Source<'_>, column: usize, selection: &Selection) -> Decoded<ArrayRef> {
-    let (footer, len) = (source.footer, selection.runs.iter().map(Range::len).sum());
+fn decode(source: &FetchedGroup<'_>, column: usize, selection: &Selection) -> Decoded<ArrayRef> {
+    let footer = source.footer;
+    let len: usize = selection.runs.iter().map(Range::len).sum();
     let end = selection.runs.last().map_or(0, |run| run.end);
     let stock_selection = RowSelection::from_consecutive_ranges(selection.runs.iter().cloned(), end);
     let stock =
         ParquetRecordBatchReader::try_new_with_row_groups(levels(footer, column)?, source, len, Some(stock_selection))?;
+
     let parts = stock.map(|batch| Ok(batch?.column(0).clone())).collect::<Decoded<Vec<_>>>()?;
     let mut array = match &parts[..] {
         [only] => only.clone(),
@@ -99,6 +102,7 @@ fn decode(source: &Source<'_>, column: usize, selection: &Selection) -> Decoded<
     if array.len() != len {
         return Err(Damage::new("a column has fewer rows than its row group"));
     }
+
     // Of each struct above the column, only the field on the way to it was read.
     array = field_at(&array, &vec![0; footer.fields[column].depth])?;
     Ok(conform(&selection.narrow(array)?, footer.fields[column].plain.data_type())?)
@@ -116,14 +120,14 @@ fn levels(footer: &Footer, column: usize) -> Decoded<&FieldLevels> {
 }
 
 /// One row group, as the stock reader asks for it.
-struct Source<'a> {
+struct FetchedGroup<'a> {
     footer: &'a Footer,
     group: usize,
     first_leaf: usize,
     leaves: Mutex<Vec<Option<Pages>>>,
 }
 
-impl RowGroups for Source<'_> {
+impl RowGroups for FetchedGroup<'_> {
     fn num_rows(&self) -> usize {
         self.footer.metadata.row_group(self.group).num_rows() as usize
     }

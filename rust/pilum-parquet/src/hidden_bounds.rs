@@ -9,7 +9,7 @@ use crate::damage::Decoded;
 use crate::field_numbers::{chunk, column, file, group, statistics};
 use crate::thrift::Struct;
 
-/// A hidden field has its usual number and this.
+/// A hidden field has its usual number plus this.
 const HIDDEN: usize = 32_000;
 
 fn bound_fields() -> impl Iterator<Item = usize> {

@@ -157,8 +157,9 @@ impl Reader {
         if span.end > self.num_rows() {
             return Err(Error::OutOfRange { position: span.end - 1, rows: self.num_rows() });
         }
-        let groups =
-            starts.partition_point(|&start| start <= span.start) - 1..starts.partition_point(|&start| start < span.end);
+        let first = starts.partition_point(|&start| start <= span.start) - 1;
+        let end = starts.partition_point(|&start| start < span.end);
+        let groups = first..end;
         Ok(groups.map(|group| (group, rows.slice(self.footer.group_rows(group)))).filter(|(_, rows)| !rows.is_empty()))
     }
 
@@ -175,6 +176,7 @@ impl Reader {
         let outcome = outcome.await;
         self.file.check_unchanged().await?;
         outcome?;
+
         if parts.len() == 1 {
             return Ok(parts.remove(0));
         }

@@ -57,7 +57,7 @@ struct Stored<'a> {
 
 /// How statistics are taken.
 #[derive(Clone, Copy, PartialEq)]
-enum Reading {
+enum Interpretation {
     /// At their word.
     AsStated,
     /// Allowing for what writers get wrong.
@@ -72,7 +72,7 @@ impl Reader {
             return bounds;
         }
         let stored = (0..self.row_groups().len()).map(|group| self.stored_group(group, column)).collect();
-        let mut bounds = self.to_bounds(column, data_type, stored, Reading::WithCaution);
+        let mut bounds = self.to_bounds(column, data_type, stored, Interpretation::WithCaution);
         if !self.uses_statistics {
             bounds.0.iter_mut().for_each(|(_, bounds)| *bounds = Bounds::UNKNOWN);
         }
@@ -104,9 +104,10 @@ impl Reader {
             return Ok(None);
         }
         let load = || async {
-            let pages = self.read_pages(&chunk, column, data_type, Reading::WithCaution, counters).await?;
+            let pages = self.read_pages(&chunk, column, data_type, Interpretation::WithCaution, counters).await?;
             // Between them, the pages must allow for all that the chunk is said to hold.
-            let whole = self.to_bounds(column, data_type, vec![self.stored_group(group, column)], Reading::AsStated);
+            let whole =
+                self.to_bounds(column, data_type, vec![self.stored_group(group, column)], Interpretation::AsStated);
             let is_sound = |pages: &RunBounds| {
                 whole[0].1.extent == Extent::Unknown || pages.merged().extent.contains(&whole[0].1.extent)
             };
@@ -125,8 +126,8 @@ impl Reader {
         counters: &Counters,
     ) -> Result<Vec<(Range<u64>, Bounds)>> {
         let chunk = Chunk::new(self, group, self.first_leaf(column));
-        let whole = self.to_bounds(column, data_type, vec![self.stored_group(group, column)], Reading::AsStated);
-        let pages = self.read_pages(&chunk, column, data_type, Reading::AsStated, counters).await?;
+        let whole = self.to_bounds(column, data_type, vec![self.stored_group(group, column)], Interpretation::AsStated);
+        let pages = self.read_pages(&chunk, column, data_type, Interpretation::AsStated, counters).await?;
         Ok([whole].into_iter().chain(pages).flat_map(|runs| runs.0).collect())
     }
 
@@ -150,7 +151,7 @@ impl Reader {
             return false;
         }
         let stored = pages.map(|page| self.stored_page(&chunk, &index, page, rows.clone())).collect();
-        let pages = self.to_bounds(column, data_type, stored, Reading::WithCaution);
+        let pages = self.to_bounds(column, data_type, stored, Interpretation::WithCaution);
         pages.iter().any(|(_, page)| matches!(page.extent, Extent::Between(..)) && !whole.extent.contains(&page.extent))
     }
 
@@ -160,7 +161,7 @@ impl Reader {
         chunk: &Chunk<'_>,
         column: usize,
         data_type: &DataType,
-        reading: Reading,
+        interpretation: Interpretation,
         counters: &Counters,
     ) -> Result<Option<RunBounds>> {
         let (Some(bytes), map) = futures::try_join!(chunk.column_index(counters), chunk.page_map(counters))? else {
@@ -175,7 +176,7 @@ impl Reader {
                 && page_nulls.zip(chunk_nulls).is_none_or(|(pages, chunk)| pages == chunk)
         };
         let index = decode_index(chunk, &bytes).filter(fits);
-        Ok(index.map(|index| self.to_bounds(column, data_type, self.stored_pages(chunk, &index, &map), reading)))
+        Ok(index.map(|index| self.to_bounds(column, data_type, self.stored_pages(chunk, &index, &map), interpretation)))
     }
 
     fn stored_group(&self, group: usize, column: usize) -> Stored<'_> {
@@ -245,16 +246,17 @@ impl Reader {
         column: usize,
         data_type: &DataType,
         mut stored: Vec<Stored<'_>>,
-        reading: Reading,
+        interpretation: Interpretation,
     ) -> RunBounds {
-        let is_foreign = reading == Reading::WithCaution && self.footer.writer != Writer::Pilum;
+        let is_foreign = interpretation == Interpretation::WithCaution && self.footer.writer != Writer::Pilum;
         if is_foreign {
             self.apply_caution(column, &mut stored);
         }
         let raw = stored.iter().filter_map(|stored| stored.extremes).flat_map(|(min, max)| [min, max]);
         let mut keys = self.to_keys(column, data_type, raw).unwrap_or_default().into_iter();
 
-        let (float, nan) = (KeyType::of(data_type) == Some(KeyType::Float), Key::float(f64::NAN));
+        let is_float = KeyType::of(data_type) == Some(KeyType::Float);
+        let nan = Key::float(f64::NAN);
         let required = self.footer.columns[column].level == 0;
         // Some writers cut a long maximum short without rounding it up, and nothing in the file shows that.
         let may_be_cut = |max: &Key| match data_type {
@@ -263,7 +265,7 @@ impl Reader {
         };
         let bounds = |stored: Stored<'_>| {
             let extent = match stored.extremes.map(|_| keys.next().zip(keys.next())) {
-                Some(Some((min, max))) if min > max || float && max == nan => Extent::Unknown,
+                Some(Some((min, max))) if min > max || is_float && max == nan => Extent::Unknown,
                 Some(Some((min, max))) if may_be_cut(&max) => {
                     max.past_prefix().map_or(Extent::Unknown, |max| Extent::Between(min, max))
                 }
@@ -271,7 +273,7 @@ impl Reader {
                 _ if !required && stored.nulls == Some(stored.rows.end - stored.rows.start) => Extent::Empty,
                 _ => Extent::Unknown,
             };
-            let maybe_nan = float && stored.nans != Some(0) && extent != Extent::Empty;
+            let maybe_nan = is_float && stored.nans != Some(0) && extent != Extent::Empty;
             (stored.rows, Bounds { extent, maybe_null: !required && stored.nulls != Some(0), maybe_nan })
         };
         RunBounds(stored.into_iter().map(bounds).collect())

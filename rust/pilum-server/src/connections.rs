@@ -27,7 +27,10 @@ pub(crate) async fn serve(
     shutdown: impl Future<Output = ()>,
 ) {
     let most = options.max_concurrency.saturating_mul(CONNECTIONS_PER_QUERY).max(LEAST_CONNECTIONS);
-    let (mut shutdown, mut open, (closing, _)) = (pin!(shutdown), JoinSet::new(), watch::channel(false));
+    let mut shutdown = pin!(shutdown);
+    let mut open = JoinSet::new();
+    let (closing, _) = watch::channel(false);
+
     loop {
         let (stream, _) = tokio::select! {
             () = &mut shutdown => break,
@@ -35,9 +38,12 @@ pub(crate) async fn serve(
             accepted = Listener::accept(&mut listener), if open.len() < most => accepted,
         };
         _ = stream.set_nodelay(true);
-        let (mut builder, mut closed) = (http1::Builder::new(), closing.subscribe());
+
+        let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(options.timeout.max(LEAST_IDLE));
         let connection = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+
+        let mut closed = closing.subscribe();
         open.spawn(async move {
             let mut connection = pin!(connection);
             tokio::select! {
@@ -47,6 +53,7 @@ pub(crate) async fn serve(
             _ = connection.await;
         });
     }
+
     drop(listener);
     closing.send_replace(true);
     // A client that never finishes reading would hold the shutdown up.

@@ -42,11 +42,8 @@ impl Datasets {
     pub async fn follow(&self, every: Duration) -> Infallible {
         loop {
             tokio::time::sleep(every).await;
-            futures::future::join_all(self.0.values().map(Served::refresh))
-                .await
-                .iter()
-                .filter_map(|outcome| outcome.as_ref().err())
-                .for_each(log);
+            let outcomes = futures::future::join_all(self.0.values().map(Served::refresh)).await;
+            outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(log);
         }
     }
 }

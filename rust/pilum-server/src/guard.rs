@@ -1,4 +1,4 @@
-//! What every request passes: who may ask, for how long, and the count of what came of it.
+//! The middleware of every request: authentication, the timeout and the metrics.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -16,8 +16,11 @@ use crate::failure::Failure;
 use crate::routes::HEALTH;
 
 pub(crate) async fn guard(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
-    let (started, matched) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
-    let (route, timeout) = (matched.as_ref().map_or("other", MatchedPath::as_str), shared.options.timeout);
+    let started = Instant::now();
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let route = matched.as_ref().map_or("other", MatchedPath::as_str);
+    let timeout = shared.options.timeout;
+
     let response = match admit(shared.options.token.as_deref(), request.headers()) {
         Err(refusal) if route != HEALTH => refusal.into_response(),
         _ => tokio::time::timeout(timeout, next.run(request)).await.unwrap_or_else(|_| {

@@ -98,10 +98,13 @@ impl Server {
         {
             return Err(Error::invalid("the concurrency, the timeout and the time between refreshes must be above 0"));
         }
-        let (datasets, failed) =
-            (Datasets::new(datasets)?, |cause| Error::invalid(format!("cannot listen on {address}: {cause}")));
+        let datasets = Datasets::new(datasets)?;
+
+        let failed = |cause| Error::invalid(format!("cannot listen on {address}: {cause}"));
         let listener = TcpListener::bind(address).await.map_err(failed)?;
-        let (address, queries) = (listener.local_addr().map_err(failed)?, Arc::new(Semaphore::new(*max_concurrency)));
+        let address = listener.local_addr().map_err(failed)?;
+
+        let queries = Arc::new(Semaphore::new(*max_concurrency));
         Ok(Self { listener, address, shared: Arc::new(Shared { options, datasets, metrics: Metrics::new(), queries }) })
     }
 

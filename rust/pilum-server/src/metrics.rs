@@ -22,8 +22,11 @@ impl Metrics {
     pub fn new() -> Self {
         let seconds: Family<_, _> =
             Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 2.0, 18)));
-        let (mut registry, requests, running, versions) =
-            (Registry::with_prefix("pilum"), Family::default(), Gauge::default(), Family::default());
+        let requests = Family::default();
+        let running = Gauge::default();
+        let versions = Family::default();
+
+        let mut registry = Registry::with_prefix("pilum");
         registry.register("requests", "Requests that were answered", requests.clone());
         registry.register("request_seconds", "The time until a request was answered", seconds.clone());
         registry.register("running_queries", "Queries under way", running.clone());

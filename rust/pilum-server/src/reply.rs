@@ -30,7 +30,7 @@ pub(crate) async fn body(
         Work::Rows(scanner) => scanner.to_stream().await?,
         Work::Take(scanner, positions) => streamed(scanner.take(&positions).await?),
         Work::Get(scanner, keys) => streamed(scanner.get(keys).await?),
-        Work::Changes(changes) => changes.to_stream().await.map_err(as_clients_choice)?,
+        Work::Changes(changes) => changes.to_stream().await.map_err(as_client_error)?,
     };
     if as_arrow {
         Ok((ARROW, arrow(&schema, batches, options).await?))
@@ -39,8 +39,8 @@ pub(crate) async fn body(
     }
 }
 
-/// A version that a feed does not find is one that the client asked for.
-fn as_clients_choice(error: Error) -> Error {
+/// If a change feed lacks a version, the client named that version, so the error is the client's.
+fn as_client_error(error: Error) -> Error {
     if let Error::NotFound(cause) = error { Error::invalid(cause) } else { error }
 }
 

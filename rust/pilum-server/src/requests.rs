@@ -11,7 +11,7 @@ use serde_json::Value;
 type Params = BTreeMap<String, Value>;
 
 /// How many rows a search gives unless it says.
-const DEFAULT_BEST: u64 = 10;
+const DEFAULT_SEARCH_ROWS: u64 = 10;
 
 /// What a request asks of a dataset.
 pub(crate) enum Work {
@@ -160,7 +160,8 @@ fn param(name: &str, value: Value) -> Result<Param> {
         Value::Bool(flag) => flag.into(),
         Value::String(text) => text.into(),
         Value::Number(number) => {
-            (number.as_i64().map(Param::from).or(number.as_u64().map(Param::from))).unwrap_or(number.as_f64().into())
+            let integer = number.as_i64().map(Param::from).or(number.as_u64().map(Param::from));
+            integer.unwrap_or(number.as_f64().into())
         }
         Value::Array(items) => items.into_iter().map(|item| param(name, item)).collect::<Result<Vec<_>>>()?.into(),
         Value::Object(_) => match ["xmin", "ymin", "xmax", "ymax"].map(|corner| value[corner].as_f64()) {
@@ -174,7 +175,7 @@ fn param(name: &str, value: Value) -> Result<Param> {
     })
 }
 
-fn within(rows: u64, max_rows: u64) -> Result<()> {
+fn check_row_limit(rows: u64, max_rows: u64) -> Result<()> {
     if rows > max_rows {
         Err(Error::invalid(format!("the request is for {rows} rows, but a reply has at most {max_rows}")))
     } else {
@@ -186,25 +187,21 @@ impl Request for Query {
     fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
         // One row too many shows that the result is too large.
         let limit = self.limit.unwrap_or(u64::MAX).min(max_rows.saturating_add(1));
-        Ok(Work::Rows(
-            scan(dataset, budget, self.columns, self.filter, self.params)?
-                .order_by(self.order_by)
-                .limit(limit)
-                .offset(self.offset.unwrap_or(0)),
-        ))
+        let scanner = scan(dataset, budget, self.columns, self.filter, self.params)?;
+        Ok(Work::Rows(scanner.order_by(self.order_by).limit(limit).offset(self.offset.unwrap_or(0))))
     }
 }
 
 impl Request for Take {
     fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
-        within(self.positions.len() as u64, max_rows)?;
+        check_row_limit(self.positions.len() as u64, max_rows)?;
         Ok(Work::Take(scan(dataset, budget, self.columns, None, None)?, self.positions))
     }
 }
 
 impl Request for Get {
     fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
-        within(self.keys.len() as u64, max_rows)?;
+        check_row_limit(self.keys.len() as u64, max_rows)?;
         let keys = self.keys.into_iter().map(|key| param("keys", key)).collect::<Result<_>>()?;
         Ok(Work::Get(scan(dataset, budget, self.columns, None, None)?, keys))
     }
@@ -225,12 +222,12 @@ impl Request for Count {
 
 impl Request for Nearest {
     fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
-        let k = self.k.unwrap_or(DEFAULT_BEST as usize);
+        let k = self.k.unwrap_or(DEFAULT_SEARCH_ROWS as usize);
         let (queries, mut nearest) = match self.q {
             Queries::One(query) => (1, pilum::Nearest::new(&self.column, query, k)),
             Queries::Batch(queries) => (queries.len(), pilum::Nearest::batch(&self.column, queries, k)),
         };
-        within(queries.saturating_mul(k) as u64, max_rows)?;
+        check_row_limit(queries.saturating_mul(k) as u64, max_rows)?;
         nearest = self.metric.map(|name| name.parse()).transpose()?.into_iter().fold(nearest, pilum::Nearest::metric);
         nearest = self.nprobes.into_iter().fold(nearest, pilum::Nearest::nprobes);
         nearest = self.refine_factor.into_iter().fold(nearest, pilum::Nearest::refine_factor);
@@ -245,8 +242,8 @@ impl Request for Nearest {
 
 impl Request for Search {
     fn work(self, dataset: &Dataset, budget: &Budget, max_rows: u64) -> Result<Work> {
-        let limit = self.limit.unwrap_or(DEFAULT_BEST);
-        within(limit, max_rows)?;
+        let limit = self.limit.unwrap_or(DEFAULT_SEARCH_ROWS);
+        check_row_limit(limit, max_rows)?;
         let scanner = scan(dataset, budget, self.columns, self.filter, self.params)?.full_text_query(self.query);
         Ok(Work::Rows(scanner.prefilter(self.prefilter.unwrap_or(true)).limit(limit).offset(self.offset.unwrap_or(0))))
     }

@@ -72,6 +72,7 @@ async fn answer<R: Request>(
         }
         status => Failure(status, refusal.body_text()),
     })?;
+
     let busy = |_| {
         Failure(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -79,10 +80,12 @@ async fn answer<R: Request>(
         )
     };
     let permit = shared.queries.clone().try_acquire_owned().map_err(busy)?;
+
     let as_arrow = headers
         .get(header::ACCEPT)
         .and_then(|accept| accept.to_str().ok())
         .is_some_and(|accept| accept.contains(ARROW));
+
     // A timeout, or a client that leaves, drops this function, and with it the guard and the task.
     let (budget, _stops_the_work) = Budget::new(shared.options.memory_bytes());
     // On Pilum's threads, so that no query delays a timeout or a health check.
@@ -94,6 +97,7 @@ async fn answer<R: Request>(
             .ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("no dataset {name:.200?} is served")))?;
         let request: R = serde_json::from_slice(&body)
             .map_err(|cause| Failure::bad_request(format!("the body is no valid request: {cause}")))?;
+
         let mut dataset = served.current();
         let mut outcome = run(request.clone(), &dataset, as_arrow, &budget, &shared).await;
         // A cleanup removed the version, or a table's vacuum removed a file that a later version does without.
@@ -107,6 +111,7 @@ async fn answer<R: Request>(
                 Err(error) => Err(error),
             };
         }
+
         match outcome {
             Ok(response) => Ok(response),
             Err(error) => Err(Failure::of(error, &dataset).await),

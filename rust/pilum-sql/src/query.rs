@@ -73,6 +73,7 @@ impl QueryBuilder {
         let context = SessionContext::new_with_state(session_for(&self.options, most_rows)?.build());
         search::register(&context, self.datasets, self.params.clone());
         sql::placeholder_functions(&self.params).into_iter().for_each(|function| context.register_udf(function));
+
         let mut names = Vec::from(search::SCORE_COLUMNS.map(String::from));
         for (name, table) in self.tables {
             names.extend(
@@ -83,7 +84,8 @@ impl QueryBuilder {
         }
 
         let mut statement = sql::parse_query(&self.sql, &names, &self.params)?;
-        let (state, has_params) = (Arc::new(context.state()), !self.params.is_empty());
+        let state = Arc::new(context.state());
+        let has_params = !self.params.is_empty();
         pool::spawn(async move {
             using::rewrite(&mut statement, &|query| column_names(&state, query))?;
             let plan = state.statement_to_plan(Statement::Statement(Box::new(statement))).await.map_err(to_pilum)?;

@@ -40,7 +40,7 @@ pub(crate) struct ScanExec {
     scan: Pushdown,
     properties: Arc<PlanProperties>,
     rows: Precision<usize>,
-    /// Of the whole dataset. They settle `min`, `max` and `count`, and let joins be estimated.
+    /// Of the whole dataset. They can answer `min`, `max` and `count`, and let joins be estimated.
     columns: Arc<[ColumnStatistics]>,
     /// `None` if it takes no runtime filters.
     options: Option<Arc<Options>>,
@@ -92,7 +92,8 @@ impl ScanExec {
     }
 
     async fn start(&self) -> Result<Started> {
-        let (mut filters, schema) = (RuntimeFilters::default(), self.schema());
+        let schema = self.schema();
+        let mut filters = RuntimeFilters::default();
         for (filter, options) in self.join_filters.iter().filter_map(as_dynamic).zip(self.options.iter().cycle()) {
             filter.wait_complete().await;
             filters.add(&filter.current()?, &schema, options)?;

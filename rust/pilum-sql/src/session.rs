@@ -16,7 +16,8 @@ use crate::memory::QueryMemory;
 /// Listing a key costs about what filtering this many rows saves. So a join lists at most that share of the rows of the
 /// largest table, within these limits, unless the threshold of an `IN` set is higher. Past that it gives only its bounds.
 const ROWS_PER_LISTED_KEY: u64 = 256;
-const LISTED_KEYS: (u64, u64) = (16 << 10, 256 << 10);
+const LEAST_LISTED_KEYS: u64 = 16 << 10;
+const MOST_LISTED_KEYS: u64 = 256 << 10;
 /// The list has a key for each row of the build side, repeats included.
 const BYTES_PER_LISTED_KEY: usize = 64;
 
@@ -38,8 +39,9 @@ pub(crate) fn session_for(options: &Options, most_rows: u64) -> Result<SessionSt
     // A scan waits for its filters to be complete, and these two are complete only once the scan has ended.
     optimizer.enable_topk_dynamic_filter_pushdown = false;
     optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    let keys = ((most_rows / ROWS_PER_LISTED_KEY).clamp(LISTED_KEYS.0, LISTED_KEYS.1) as usize)
-        .max(options.in_filter_threshold);
+
+    let worth_listing = (most_rows / ROWS_PER_LISTED_KEY).clamp(LEAST_LISTED_KEYS, MOST_LISTED_KEYS) as usize;
+    let keys = worth_listing.max(options.in_filter_threshold);
     optimizer.hash_join_inlist_pushdown_max_distinct_values = keys;
     optimizer.hash_join_inlist_pushdown_max_size = keys.saturating_mul(BYTES_PER_LISTED_KEY);
 
@@ -47,6 +49,7 @@ pub(crate) fn session_for(options: &Options, most_rows: u64) -> Result<SessionSt
     config.options_mut().execution.sort_spill_reservation_bytes = 0;
     let runtime =
         RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryMemory::new(memory::limit(), pool::threads())));
+
     let mut analyzer = Analyzer::new().rules;
     analyzer.insert(0, Arc::new(BeforeCoercion));
     Ok(SessionStateBuilder::new()

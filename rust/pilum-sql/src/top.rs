@@ -20,11 +20,16 @@ const MOST_EXTREMES: usize = 8;
 
 /// The first so many rows in an order.
 struct Top {
-    /// Each column, whether it ascends, and whether its nulls come first.
-    order: Vec<(Column, bool, bool)>,
+    order: Vec<SortKey>,
     rows: usize,
     /// Whether it is worth a scan of its own only where an index serves it.
     needs_cursor: bool,
+}
+
+struct SortKey {
+    column: Column,
+    ascends: bool,
+    nulls_first: bool,
 }
 
 pub(crate) fn push_down(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -44,7 +49,9 @@ pub(crate) fn push_down(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 }
 
 fn of_sort(sort: &Sort) -> Option<LogicalPlan> {
-    let key = |key: &SortExpr| Some((key.expr.try_as_col()?.clone(), key.asc, key.nulls_first));
+    let key = |key: &SortExpr| {
+        Some(SortKey { column: key.expr.try_as_col()?.clone(), ascends: key.asc, nulls_first: key.nulls_first })
+    };
     let order = sort.expr.iter().map(key).collect::<Option<_>>()?;
     only_top(&sort.input, Top { order, rows: sort.fetch?, needs_cursor: false })
 }
@@ -54,8 +61,13 @@ fn of_aggregate(aggregate: &Aggregate) -> Option<LogicalPlan> {
     let extreme = |expr: &Expr| {
         let Expr::AggregateFunction(call) = expr.clone().unalias() else { return None };
         let [Expr::Column(column)] = &call.params.args[..] else { return None };
-        let ascends = ["max", "min"].iter().position(|name| *name == call.func.name())? == 1;
-        let top = Top { order: vec![(column.clone(), ascends, false)], rows: 1, needs_cursor: true };
+        let ascends = match call.func.name() {
+            "min" => true,
+            "max" => false,
+            _ => return None,
+        };
+        let key = SortKey { column: column.clone(), ascends, nulls_first: false };
+        let top = Top { order: vec![key], rows: 1, needs_cursor: true };
         only_top(&aggregate.input, top).filter(|_| call.params.filter.is_none()).map(Arc::new)
     };
     if !aggregate.group_expr.is_empty() || aggregate.aggr_expr.len() > MOST_EXTREMES {
@@ -74,7 +86,7 @@ fn only_top(plan: &LogicalPlan, mut top: Top) -> Option<LogicalPlan> {
     match plan {
         LogicalPlan::TableScan(scan) => of_scan(scan, top),
         LogicalPlan::SubqueryAlias(alias) => {
-            for (column, ..) in &mut top.order {
+            for SortKey { column, .. } in &mut top.order {
                 *column = alias.input.schema().qualified_field(position(column)?).into();
             }
             let mut alias = alias.clone();
@@ -82,7 +94,7 @@ fn only_top(plan: &LogicalPlan, mut top: Top) -> Option<LogicalPlan> {
             Some(LogicalPlan::SubqueryAlias(alias))
         }
         LogicalPlan::Projection(projection) => {
-            for (column, ..) in &mut top.order {
+            for SortKey { column, .. } in &mut top.order {
                 *column = projection.expr[position(column)?].clone().unalias().try_as_col()?.clone();
             }
             let mut projection = projection.clone();
@@ -96,7 +108,7 @@ fn only_top(plan: &LogicalPlan, mut top: Top) -> Option<LogicalPlan> {
 fn of_scan(scan: &TableScan, top: Top) -> Option<LogicalPlan> {
     let provider = source_as_provider(&scan.source).ok()?;
     let table = provider.downcast_ref::<DatasetTable>().filter(|_| scan.fetch.is_none())?;
-    let ordering = |(column, ascends, nulls_first): &(Column, bool, bool)| {
+    let ordering = |SortKey { column, ascends, nulls_first }: &SortKey| {
         KeyType::of(&plain_type(provider.schema().field_with_name(&column.name).ok()?.data_type()))?;
         let ordering = if *ascends { ColumnOrdering::ascending } else { ColumnOrdering::descending };
         Some(ordering(&column.name).nulls_first(*nulls_first))
@@ -106,7 +118,7 @@ fn of_scan(scan: &TableScan, top: Top) -> Option<LogicalPlan> {
     if top.needs_cursor {
         // The bounds of a whole dataset answer without a scan.
         let whole = table.pushdown(Vec::new(), &scan.filters, 1, None);
-        let facts = whole.column_facts(&top.order[0].0.name);
+        let facts = whole.column_facts(&top.order[0].column.name);
         let is_known = whole.is_whole() && facts.extremes.is_some() && facts.extremes_occur;
         if is_known || !ordered.pushdown(Vec::new(), &scan.filters, 1, None).has_cursor().ok()? {
             return None;

@@ -45,11 +45,13 @@ struct Numbers([Option<i32>; 8]);
 impl Header {
     /// Parses the header at the front of `bytes`.
     pub fn parse(bytes: &[u8]) -> Decoded<Self> {
-        let (mut rest, mut inner) = (bytes, Numbers::default());
+        let mut rest = bytes;
+        let mut inner = Numbers::default();
         let outer = Numbers::parse(&mut rest, &mut |rest| {
             inner = Numbers::parse(rest, &mut |rest| skip(rest, STRUCT, 0))?;
             Ok(())
         })?;
+
         let (kind, values, encoding) = match outer.size(1)? {
             0 => {
                 let kind = Kind::DataV1 { definition: inner.encoding(3)?, repetition: inner.encoding(4)? };
@@ -67,7 +69,9 @@ impl Header {
             }
             _ => (Kind::Other, 0, Encoding::PLAIN),
         };
-        let (len, crc) = (bytes.len() - rest.len(), outer.0[4].map(|crc| crc as u32));
+
+        let len = bytes.len() - rest.len();
+        let crc = outer.0[4].map(|crc| crc as u32);
         Ok(Self { len, size: outer.size(2)?, stored_size: outer.size(3)?, crc, values, encoding, kind })
     }
 

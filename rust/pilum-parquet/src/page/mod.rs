@@ -113,14 +113,17 @@ impl<Body: AsRef<[u8]>> RawPage<Body> {
 impl RawPage<Bytes> {
     /// The body without compression. In a version 2 page, that is only the part after the levels.
     pub fn decompress(&self, chunk: &ColumnChunkMetaData) -> Decoded<Bytes> {
-        let ((levels, codec), mut plain) = (self.compression(chunk)?, Vec::new());
+        let (levels, codec) = self.compression(chunk)?;
+        let mut plain = Vec::new();
         codec::decompress(codec, &self.body[levels..], self.header.size - levels, &mut plain)?;
         Ok(if codec == Compression::UNCOMPRESSED { self.body.slice(levels..) } else { plain.into() })
     }
 
     /// A data page as the stock reader takes it.
     pub fn to_stock(&self, chunk: &ColumnChunkMetaData) -> Decoded<Page> {
-        let (buf, num_values, encoding) = (self.decompress(chunk)?, self.header.values as u32, self.header.encoding);
+        let buf = self.decompress(chunk)?;
+        let num_values = self.header.values as u32;
+        let encoding = self.header.encoding;
         Ok(match self.header.kind {
             Kind::DataV1 { repetition: rep_level_encoding, definition: def_level_encoding } => {
                 Page::DataPage { buf, num_values, encoding, def_level_encoding, rep_level_encoding, statistics: None }

@@ -55,8 +55,8 @@ fn fills(chunk: &Chunk<'_>, map: &PageMap) -> bool {
         && map.bytes(last).end == chunk.start() + chunk.metadata.compressed_size() as u64
 }
 
-/// A writer that counts something else than rows drifts from page to page, so that its last page has other rows than
-/// are left for it.
+/// Whether the first and the last page have the rows that `map` gives them. If a writer counted something other than
+/// rows, the error adds up from page to page, and shows in the last.
 async fn ends_hold_their_rows(chunk: &Chunk<'_>, map: &PageMap, counters: &Counters) -> Result<bool> {
     let has_no_null = chunk.metadata.column_descr().max_def_level() == 0
         || chunk.reader.footer.writer.counts_nulls()

@@ -10,7 +10,7 @@ use super::bits::varint;
 use crate::damage::{Damage, Decoded};
 
 /// Snappy's compressors cut their input into blocks of this size, and no block refers to another. The format does not
-/// promise that, so a reference that leaves its block is noticed.
+/// promise that, so a reference to bytes before the block at which a read started is an error.
 pub(crate) const SNAPPY_BLOCK: usize = 64 << 10;
 /// Short runs of bytes are copied as this many, which is quicker, and the surplus is overwritten later.
 const WORD: usize = 16;
@@ -24,12 +24,13 @@ thread_local! {
 /// A place at which decompression can start.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Restart {
-    /// In the compressed bytes, and in the plain ones.
+    /// Its offset in the compressed bytes.
     pub stored: usize,
+    /// Its offset in the decompressed bytes.
     pub plain: usize,
 }
 
-/// A page that is being decompressed. A thread works on one at a time.
+/// A page that is being decompressed. A thread has one Zstandard decoder, so it must work on one page at a time.
 pub(crate) struct Partial<'a> {
     is_snappy: bool,
     start: Restart,
@@ -39,7 +40,7 @@ pub(crate) struct Partial<'a> {
     /// The plain bytes from `start` on, and how many of them are there.
     plain: &'a mut [u8],
     done: usize,
-    /// The starts of the blocks that it has come to.
+    /// The starts of the Snappy blocks that decompression has reached.
     pub restarts: Vec<Restart>,
 }
 
@@ -60,7 +61,9 @@ impl<'a> Partial<'a> {
         if buffer.len() < room {
             *buffer = vec![0; room];
         }
-        let (is_snappy, mut rest) = (codec == Compression::SNAPPY, stored);
+
+        let is_snappy = codec == Compression::SNAPPY;
+        let mut rest = stored;
         if !is_snappy {
             ZSTD.with_borrow_mut(|decoder| match decoder {
                 Some(decoder) => decoder.reinit(),
@@ -69,6 +72,7 @@ impl<'a> Partial<'a> {
         } else if start.stored == 0 && varint(&mut rest)? != size as u64 {
             return Err(Damage::new("a page has another size than its header says"));
         }
+
         let used = stored.len() - rest.len();
         Ok(Self { is_snappy, start, stored, used, plain: &mut buffer[..room], done: 0, restarts: Vec::new() })
     }
@@ -102,7 +106,8 @@ impl<'a> Partial<'a> {
                 if step.bytes_read + step.bytes_written == 0 {
                     break;
                 }
-                (self.used, self.done) = (self.used + step.bytes_read, self.done + step.bytes_written);
+                self.used += step.bytes_read;
+                self.done += step.bytes_written;
             }
             Ok(())
         })
@@ -117,8 +122,8 @@ impl<'a> Partial<'a> {
                 return Err(Damage::new("a page has another size than its header says"));
             }
             if self.done == block_end {
-                self.restarts
-                    .push(Restart { stored: self.start.stored + self.used, plain: self.start.plain + self.done });
+                let restart = Restart { stored: self.start.stored + self.used, plain: self.start.plain + self.done };
+                self.restarts.push(restart);
             }
         }
         Ok(())
@@ -130,7 +135,8 @@ impl<'a> Partial<'a> {
 fn snappy(stored: &[u8], mut used: usize, plain: &mut [u8], mut done: usize, end: usize) -> Option<(usize, usize)> {
     while done < end && used < stored.len() {
         if let Some((stored_len, plain_len)) = short_element(stored, used, plain, done) {
-            (used, done) = (used + stored_len, done + plain_len);
+            used += stored_len;
+            done += plain_len;
             continue;
         }
 
@@ -141,6 +147,7 @@ fn snappy(stored: &[u8], mut used: usize, plain: &mut [u8], mut done: usize, end
         } as usize;
         let first_bytes = |count: usize| following & (u32::MAX >> (32 - 8 * count)) as usize;
 
+        // The tag's two low bits give the element's kind. Kind 0 is a literal.
         if tag & 3 == 0 {
             let (len, length_bytes) = match tag >> 2 {
                 short @ ..60 => (short + 1, 0),
@@ -151,14 +158,16 @@ fn snappy(stored: &[u8], mut used: usize, plain: &mut [u8], mut done: usize, end
                 Some(word) => plain.get_mut(done..done + WORD)?.copy_from_slice(word),
                 None => plain.get_mut(done..done + len)?.copy_from_slice(stored.get(used..used + len)?),
             }
-            (used, done) = (used + len, done + len);
+            used += len;
+            done += len;
             continue;
         }
 
-        let is_short = tag & 3 == 1;
+        // Kinds 1, 2 and 3 refer to earlier bytes, with an offset of 1, 2 or 4 bytes.
+        let is_near = tag & 3 == 1;
         let offset_bytes = 1 << ((tag & 3) - 1);
-        let len = if is_short { (tag >> 2 & 7) + 4 } else { (tag >> 2) + 1 };
-        let distance = first_bytes(offset_bytes) | if is_short { tag >> 5 << 8 } else { 0 };
+        let len = if is_near { (tag >> 2 & 7) + 4 } else { (tag >> 2) + 1 };
+        let distance = first_bytes(offset_bytes) | if is_near { tag >> 5 << 8 } else { 0 };
         used += 1 + offset_bytes;
         if distance == 0 || distance > done || used > stored.len() || done + SLACK > plain.len() {
             return None;

@@ -16,21 +16,32 @@ use crate::proto::ChunkMap;
 const HEADER_GUESS: u64 = 512;
 const REMOTE_READ: u64 = 8 << 20;
 
+/// The rows that start in one page.
+struct RowCount {
+    rows: usize,
+    /// Whether the page's first value starts a row, instead of continuing a list from the page before.
+    starts_row: bool,
+}
+
 /// The map of `chunk`.
 pub(crate) async fn walk(chunk: &Chunk<'_>, counters: &Counters) -> Result<ChunkMap> {
     let mut map = ChunkMap { row_group: chunk.group as u32, leaf: chunk.leaf as u32, ..Default::default() };
-    let (mut offset, mut values) = (chunk.start(), 0);
+    let mut offset = chunk.start();
+    let mut values = 0;
     let mut source = ReadAhead::new(chunk, REMOTE_READ, counters);
     let mut divisible = true;
+
     while values < chunk.metadata.num_values() as usize {
         let header = read_header(&mut source, offset).await?;
         let end = offset + (header.len + header.stored_size) as u64;
         let counted = count_rows(&mut source, offset, &header).await?;
         divisible &= counted.is_some();
-        let (rows, starts_row) = counted.unwrap_or((0, true));
+        let RowCount { rows, starts_row } = counted.unwrap_or(RowCount { rows: 0, starts_row: true });
+
         match map.sizes.last_mut().zip(map.rows.last_mut()) {
             Some((size, entry_rows)) if !starts_row => {
-                (*size, *entry_rows) = (*size + end - offset, *entry_rows + rows as u64)
+                *size += end - offset;
+                *entry_rows += rows as u64;
             }
             None if !header.is_data() => map.offset = end,
             last => {
@@ -44,8 +55,11 @@ pub(crate) async fn walk(chunk: &Chunk<'_>, counters: &Counters) -> Result<Chunk
         values += if header.is_data() { header.values } else { 0 };
         offset = end;
     }
+
+    // If the rows of any page could not be counted, the whole chunk is one entry.
     if !divisible {
-        (map.sizes, map.rows) = (vec![offset - map.offset], vec![chunk.rows() as u64]);
+        map.sizes = vec![offset - map.offset];
+        map.rows = vec![chunk.rows() as u64];
     }
     Ok(map)
 }
@@ -60,7 +74,7 @@ pub(super) async fn rows_of_page(chunk: &Chunk<'_>, bytes: Range<u64>, counters:
         if is_whole { count_rows(&mut source, bytes.start, &header).await } else { Ok(None) }
     };
     match counted.await {
-        Ok(Some((rows, true))) => Ok(Some(rows)),
+        Ok(Some(RowCount { rows, starts_row: true })) => Ok(Some(rows)),
         Ok(_) | Err(Error::CorruptData { .. }) => Ok(None),
         Err(failure) => Err(failure),
     }
@@ -83,14 +97,15 @@ impl<'a> ReadAhead<'a> {
 
     async fn read(&mut self, range: Range<u64>) -> Result<Bytes> {
         if range.start < self.start || range.end > self.start + self.held.len() as u64 || range.is_empty() {
-            let (file, chunk_end) =
-                (self.chunk.file(), self.chunk.start() + self.chunk.metadata.compressed_size() as u64);
+            let file = self.chunk.file();
+            let chunk_end = self.chunk.start() + self.chunk.metadata.compressed_size() as u64;
             let ahead = if file.is_remote() {
                 (range.start + self.request_len).min(chunk_end + HEADER_GUESS).min(file.size())
             } else {
                 0
             };
-            (self.start, self.held) = (range.start, file.read(range.start..range.end.max(ahead), self.counters).await?);
+            self.held = file.read(range.start..range.end.max(ahead), self.counters).await?;
+            self.start = range.start;
         }
         Ok(self.held.slice((range.start - self.start) as usize..(range.end - self.start) as usize))
     }
@@ -98,7 +113,8 @@ impl<'a> ReadAhead<'a> {
 
 async fn read_header(source: &mut ReadAhead<'_>, offset: u64) -> Result<Header> {
     let chunk = source.chunk;
-    let (file, mut len) = (chunk.file(), HEADER_GUESS);
+    let file = chunk.file();
+    let mut len = HEADER_GUESS;
     loop {
         let end = (offset + len).min(file.size());
         match Header::parse(&source.read(offset..end).await?) {
@@ -108,20 +124,20 @@ async fn read_header(source: &mut ReadAhead<'_>, offset: u64) -> Result<Header> 
     }
 }
 
-/// How many rows start in the page at `offset`, and whether one starts with the page. `None` if its levels are in the
-/// deprecated bit-packed encoding.
-async fn count_rows(source: &mut ReadAhead<'_>, offset: u64, header: &Header) -> Result<Option<(usize, bool)>> {
+/// The rows that start in the page at `offset`. `None` if its levels are in the deprecated bit-packed encoding.
+async fn count_rows(source: &mut ReadAhead<'_>, offset: u64, header: &Header) -> Result<Option<RowCount>> {
     let chunk = source.chunk;
     let max_level = chunk.metadata.column_descr().max_rep_level() as u32;
     let count = |repetition: &[u8]| -> Decoded<_> {
         let mut levels = Hybrid::levels(repetition, max_level);
         let first = levels.skip_counting(1, 0)?;
-        Ok((first + levels.skip_counting(header.values - 1, 0)?, first == 1))
+        let later = levels.skip_counting(header.values - 1, 0)?;
+        Ok(RowCount { rows: first + later, starts_row: first == 1 })
     };
     let body = offset + header.len as u64;
     match header.kind {
-        _ if !header.is_data() => Ok(Some((0, false))),
-        _ if max_level == 0 => Ok(Some((header.values, true))),
+        _ if !header.is_data() => Ok(Some(RowCount { rows: 0, starts_row: false })),
+        _ if max_level == 0 => Ok(Some(RowCount { rows: header.values, starts_row: true })),
         Kind::DataV2 { repetition_len, .. } => {
             chunk.decoded(count(&source.read(body..body + repetition_len as u64).await?).map(Some))
         }

@@ -95,7 +95,8 @@ fn delta<T: ArrowNativeType>(
     out: &mut Values,
     narrow: impl Fn(i64) -> T,
 ) -> Decoded<()> {
-    let (mut values, end) = (Delta::new(data)?, runs.last().map_or(0, |run| run.end));
+    let mut values = Delta::new(data)?;
+    let end = runs.last().map_or(0, |run| run.end);
     let wanted: usize = runs.iter().map(Range::len).sum();
     if wanted * DELTA_WHOLE_SHARE < end {
         for (skip, len) in steps(runs) {
@@ -113,7 +114,8 @@ fn delta<T: ArrowNativeType>(
 
 /// The lengths at the front of `data`, up to the last that `runs` need, and the bytes after all of them.
 fn lengths<'a>(data: &'a [u8], runs: &[Range<usize>]) -> Decoded<(Vec<u32>, &'a [u8])> {
-    let (mut decoder, needed) = (Delta::new(data)?, runs.last().map_or(0, |run| run.end));
+    let mut decoder = Delta::new(data)?;
+    let needed = runs.last().map_or(0, |run| run.end);
     let mut lengths = Vec::with_capacity(needed.min(data.len()));
     decoder.read(needed, |len| lengths.push(len as u32))?;
     Ok((lengths, decoder.after()?))
@@ -138,7 +140,8 @@ fn delta_lengths(data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decode
 fn delta_prefixes(data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
     let (prefixes, data) = lengths(data, runs)?;
     let (suffixes, mut bytes) = lengths(data, runs)?;
-    let (mut parts, mut value) = (prefixes.into_iter().zip(suffixes), Vec::new());
+    let mut parts = prefixes.into_iter().zip(suffixes);
+    let mut value = Vec::new();
     for (skip, len) in steps(runs) {
         for (index, (prefix, suffix)) in parts.by_ref().take(skip + len).enumerate() {
             value.truncate(prefix as usize);

@@ -69,7 +69,7 @@ impl Dictionary {
         Ok(())
     }
 
-    /// A copy of a length that is known here needs no call.
+    /// With the width as a constant, each copy compiles to a move instead of a call to `memcpy`.
     fn gather_fixed<const WIDTH: usize>(&self, indices: impl Iterator<Item = usize>, out: &mut Values) {
         let (values, _) = self.page.as_chunks::<WIDTH>();
         indices.for_each(|index| out.data.extend_from_slice(&values[index]));

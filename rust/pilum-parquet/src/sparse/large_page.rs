@@ -29,8 +29,9 @@ pub(super) struct Guide {
     pub definition: Box<[u8]>,
     /// Whether it has a checksum, so that it is always read whole.
     pub has_checksum: bool,
-    /// Where the compressed bytes lie among the page's, header included; and how many plain ones they hold.
+    /// Where the compressed bytes lie, counted from the start of the page's header.
     compressed: Range<usize>,
+    /// Their length once they are decompressed.
     pub size: usize,
     /// The start of the values, and then each restart up to which the page has been decompressed.
     entrances: Vec<Entrance>,
@@ -78,7 +79,8 @@ impl Guide {
         if !Partial::knows(codec) {
             return Ok(None);
         }
-        let (compressed, size) = (page.header.len + levels_len..stored.len(), page.header.size - levels_len);
+        let compressed = page.header.len + levels_len..stored.len();
+        let size = page.header.size - levels_len;
 
         let (definition, offset) = match page.header.kind {
             Kind::DataV2 { repetition_len, .. } => (page.body[repetition_len..levels_len].into(), 0),
@@ -105,8 +107,9 @@ impl Guide {
     pub fn stretches<'a>(&self, values: &'a [Range<usize>]) -> Vec<Stretch<'a>> {
         let before = |value: usize| self.entrances.partition_point(|entrance| entrance.value <= value) - 1;
         let stretch = |values: &'a [Range<usize>]| {
-            // The value after the last begins before this entrance, so the last ends before it.
-            let (entrance, past) = (before(values[0].start), before(values[values.len() - 1].end) + 1);
+            let entrance = before(values[0].start);
+            // The value after the last wanted one begins before this entrance, so all the wanted ones end before it.
+            let past = before(values[values.len() - 1].end) + 1;
             let stored = |entrance: &Entrance| self.compressed.start + entrance.restart.stored;
             let bytes = stored(&self.entrances[entrance])..self.entrances.get(past).map_or(self.compressed.end, stored);
             Stretch { entrance, bytes, values }
@@ -114,7 +117,8 @@ impl Guide {
         values.chunk_by(|a, b| before(b.start) <= before(a.end)).map(stretch).collect()
     }
 
-    /// Appends the values of `stretch`, whose bytes are `stored`, to `out`. Returns a better guide, if it learnt any.
+    /// Appends the values of `stretch`, whose bytes are `stored`, to `out`. If that passed new entrances, returns a
+    /// guide that has them.
     pub fn pick(
         &self,
         stretch: &Stretch<'_>,
@@ -129,9 +133,9 @@ impl Guide {
             None => pick_byte_arrays(&mut partial, entrance, stretch.values, out)?,
         };
 
-        let known = self.entrances[self.entrances.len() - 1].restart.plain;
-        let new =
-            Vec::from_iter(found.into_iter().filter(|found| (known + 1..self.size).contains(&found.restart.plain)));
+        let last_known = self.entrances[self.entrances.len() - 1].restart.plain;
+        let unexplored = last_known + 1..self.size;
+        let new = Vec::from_iter(found.into_iter().filter(|found| unexplored.contains(&found.restart.plain)));
         Ok((!new.is_empty()).then(|| Self { entrances: [&self.entrances[..], &new].concat(), ..self.clone() }))
     }
 }
@@ -141,7 +145,7 @@ fn length_at(partial: &mut Partial<'_>, offset: usize) -> Decoded<usize> {
     Ok(u32::from_le_bytes(*prefix) as usize)
 }
 
-/// The values start at the offset `first`. Returns the entrances that it passed.
+/// Picks values of one `width` from a page whose values start at the offset `first`. Returns the entrances passed.
 fn pick_fixed(
     partial: &mut Partial<'_>,
     first: usize,
@@ -160,7 +164,7 @@ fn pick_fixed(
     Ok(partial.restarts.iter().map(entrance).collect())
 }
 
-/// Returns the entrances that it passed.
+/// Picks byte arrays by going from one length prefix to the next. Returns the entrances passed.
 fn pick_byte_arrays(
     partial: &mut Partial<'_>,
     Entrance { mut value, mut offset, .. }: Entrance,
@@ -178,7 +182,7 @@ fn pick_byte_arrays(
             passed.extend(reached.map(|&restart| Entrance { restart, value, offset }));
             let next_restart = partial.restarts.get(passed.len()).map_or(usize::MAX, |restart| restart.plain);
 
-            // The values that are there whole, as far as the next restart.
+            // Takes the values that are already decompressed. It stops at the next restart, to record its entrance.
             let mut rest = partial.bytes(offset, 0)?;
             while value < run.end
                 && offset < next_restart
@@ -188,7 +192,9 @@ fn pick_byte_arrays(
                 if value >= run.start {
                     out.push(bytes)?;
                 }
-                (value, offset, rest) = (value + 1, offset + 4 + bytes.len(), after);
+                value += 1;
+                offset += 4 + bytes.len();
+                rest = after;
             }
         }
     }

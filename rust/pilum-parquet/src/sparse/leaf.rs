@@ -37,12 +37,16 @@ pub(super) async fn pick(
     counters: &Counters,
 ) -> Result<Option<Picked>> {
     let map = chunk.page_map(counters).await?;
-    let (entries, rows) = (map.touched(runs), runs.iter().map(Range::len).sum::<usize>());
+    let entries = map.touched(runs);
+
+    let rows: usize = runs.iter().map(Range::len).sum();
     let mut picked = Picked::new(chunk.metadata.column_descr(), values);
     let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as usize;
     picked.values.reserve(rows.saturating_mul(items.unwrap_or(1)), text_bytes / chunk.rows().max(1));
-    let (mut cursor, mut known) =
-        (Cursor { chunk, runs, rows: Vec::new(), values: Vec::new(), buffer: SPARE_BUFFER.take() }, true);
+
+    let mut cursor = Cursor { chunk, runs, rows: Vec::new(), values: Vec::new(), buffer: SPARE_BUFFER.take() };
+    let mut is_supported = true;
+
     // A bulk read has whole pages anyway, so it need not take another writer's word that they have no nulls.
     let trusts_counts = chunk.reader.footer.is_sealed || reading == Reading::Few && chunk.reader.uses_statistics;
     let may_address = trusts_counts || chunk.metadata.column_descr().max_def_level() == 0;
@@ -57,7 +61,8 @@ pub(super) async fn pick(
             // A checksum needs the whole page.
             let mut ranges = ranges.iter();
             let pick_from_page = |entry: usize, page: &[u8], _: Option<&Dictionary>| {
-                let (values, start) = (ranges.next().ok_or_else(wrong_rows)?, map.bytes(entry).start);
+                let values = ranges.next().ok_or_else(wrong_rows)?;
+                let start = map.bytes(entry).start;
                 pick(entry, &page[(values.start - start) as usize..(values.end - start) as usize])
             };
             chunk.visit(&map, &entries, counters, pick_from_page).await?;
@@ -77,16 +82,17 @@ pub(super) async fn pick(
                 continue;
             }
             let pick = |entry: usize, bytes: &[u8], dictionary: Option<&Dictionary>| {
-                known = known && cursor.pick(map.rows(entry), bytes, dictionary, &mut picked)?;
+                is_supported = is_supported && cursor.pick(map.rows(entry), bytes, dictionary, &mut picked)?;
                 Ok(())
             };
             chunk.visit(&map, entries, counters, pick).await?;
         }
     }
+
     if cursor.buffer.len() <= SPARE_BUFFER_BYTES {
         SPARE_BUFFER.set(cursor.buffer);
     }
-    if !known {
+    if !is_supported {
         return Ok(None);
     }
     counters.add(|counts| match reading {
@@ -170,7 +176,7 @@ impl Cursor<'_> {
         decode::pick(raw.header.encoding, page.values, wanted, dictionary, &mut picked.values)
     }
 
-    /// What the cache has the guide of a page under.
+    /// The cache key of a page's guide.
     fn guide_key(&self, map: &PageMap, entry: usize) -> (FileId, Part) {
         (self.chunk.file().id(), [map.bytes(entry).start, self.chunk.leaf as u64])
     }
@@ -184,14 +190,20 @@ impl Cursor<'_> {
         picked: &mut Picked,
         counters: &Counters,
     ) -> Result<bool> {
-        let (chunk, page, (file, part)) = (self.chunk, map.bytes(entry), self.guide_key(map, entry));
+        let chunk = self.chunk;
+        let page = map.bytes(entry);
+        let (file, part) = self.guide_key(map, entry);
+        // A cached `None` marks a page that is known to have no guide.
         let cached = cache::get::<Option<Guide>>(file, part);
+
+        // Making a guide needs the whole page, and so does checking a checksum.
         let mut whole = None;
         if cached.as_deref().is_none_or(|guide| guide.as_ref().is_some_and(|guide| guide.has_checksum)) {
             let stored = chunk.file().read(page.clone(), counters).await?;
             chunk.decoded(verify(&stored, None))?;
             whole = Some(stored);
         }
+
         let cached = match (cached, &whole) {
             (None, Some(stored)) => {
                 counters.budget().admit(chunk.decoded(Header::parse(stored))?.size)?;

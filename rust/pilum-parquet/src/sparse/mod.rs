@@ -122,6 +122,7 @@ fn assemble_list(
     if let (DataType::FixedSizeList(_, size), []) = (list, &row_ends[..]) {
         return Ok((Arc::new(FixedSizeListArray::try_new(item.clone(), *size, items, None)?), levels));
     }
+
     let is_item = BooleanBuffer::collect_bool(levels.len(), |at| levels[at] > present_from);
     let spans = || [0].iter().chain(&row_ends).zip(&row_ends).map(|(&start, &end)| start..end);
     let offsets =
@@ -129,6 +130,7 @@ fn assemble_list(
     let first_levels: Vec<_> = spans().map(|span| levels[span.start]).collect();
     let nulls = Some(NullBuffer::from_iter(first_levels.iter().map(|&level| level >= present_from)))
         .filter(|nulls| nulls.null_count() > 0);
+
     if is_item.count_set_bits() < items.len() {
         items = arrow::compute::filter(&items, &BooleanArray::new(is_item, None))?;
     }

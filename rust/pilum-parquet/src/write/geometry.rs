@@ -110,16 +110,17 @@ impl Covering {
             .corners
             .each_ref()
             .map(|path| field_at(&column(path[0])?, &path[1..]).map_err(pilum_core::Error::from));
-        let (covers, Ok(boxes)) = (Boxes::from_corners([&xmin?, &ymin?, &xmax?, &ymax?])?, Boxes::of(geometries))
-        else {
-            return Ok(false);
-        };
+        let covers = Boxes::from_corners([&xmin?, &ymin?, &xmax?, &ymax?])?;
+        let Ok(boxes) = Boxes::of(geometries) else { return Ok(false) };
+
         let holds = |cover: Box2D, inner: Box2D| {
-            // A writer may round to the nearest narrow float, and a box that wraps around says nothing plain of x.
+            // The covering's writer may have rounded each edge to the nearest narrow float.
             let inner =
                 if self.narrow { <[f64; 4]>::from(inner).map(|edge| f64::from(edge as f32)).into() } else { inner };
-            if cover.xmin > cover.xmax { Box2D { xmin: inner.xmin, xmax: inner.xmax, ..cover } } else { cover }
-                .contains(&inner)
+            // A box that wraps around has no simple range of x, so only y is compared.
+            let wraps = cover.xmin > cover.xmax;
+            let cover = if wraps { Box2D { xmin: inner.xmin, xmax: inner.xmax, ..cover } } else { cover };
+            cover.contains(&inner)
         };
         Ok(covers
             .comparable()

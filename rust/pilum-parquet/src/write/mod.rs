@@ -131,6 +131,7 @@ impl Writer {
             (Some(geometries), GeoParquet::V1_1) => geometries.unmarked(stored),
             _ => stored.clone(),
         };
+
         let mut key_values = stored.metadata.clone();
         key_values.remove(HIDDEN_SCHEMA_KEY);
         key_values.remove(ARROW_SCHEMA_META_KEY);
@@ -178,7 +179,8 @@ impl Writer {
     }
 
     async fn store_group(&mut self, columns: Vec<Encoded>) -> Result<()> {
-        let (start, mut placed) = (self.upload.position(), Vec::new());
+        let start = self.upload.position();
+        let mut placed = Vec::new();
         for (column, Encoded { chunks, geometry }) in columns.into_iter().enumerate() {
             let statistics = self
                 .geometries

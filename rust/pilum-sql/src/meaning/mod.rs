@@ -52,7 +52,9 @@ fn before_coercion(node: LogicalPlan, config: &ConfigOptions) -> Result<LogicalP
         let expr = types::of_subqueries_and_frames(sql::rewrite(expr, schema)?, schema)?;
         check_chains(&expr).map(|()| expr)
     })?;
-    let node = totals::average_integers_exactly(types::of_inputs(node)?.recompute_schema()?)?;
+    let node = types::of_inputs(node)?.recompute_schema()?;
+    let node = totals::average_integers_exactly(node)?;
+
     // Literals above are fitted to the types of this node's columns, so those must be final.
     match sets::count_repeats(node)? {
         node @ (Projection(_) | Aggregate(_) | Window(_) | Union(_) | Distinct(_)) => {
@@ -81,7 +83,9 @@ fn after_optimiser(node: LogicalPlan) -> Result<LogicalPlan> {
         return Ok(node);
     }
     let node = map_expressions(order::of_keys(node)?, |expr, schema| {
-        sql::guard(sliding::without_subtraction(order::within(expr, schema)?, schema)?, schema)
+        let expr = order::within(expr, schema)?;
+        let expr = sliding::without_subtraction(expr, schema)?;
+        sql::guard(expr, schema)
     })?;
     totals::without_overflow(node)
 }
@@ -105,7 +109,8 @@ pub(crate) fn map_expressions(
     Ok(changed?.data)
 }
 
-/// DataFusion's optimiser makes a chain as deep as it is long. Comparisons of one column are one link by now.
+/// Refuses too many `AND`s and `OR`s, since DataFusion's optimiser makes a tree as deep as their chain is long.
+/// Comparisons of one column with constants have been merged by now, and count as one.
 fn check_chains(expr: &Expr) -> Result<()> {
     let mut links = 0;
     expr.apply(|part| {

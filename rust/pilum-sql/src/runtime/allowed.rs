@@ -1,4 +1,4 @@
-//! Reads a join's filter as limits on each column apart. What it does not understand allows everything.
+//! Reads a join's filter as separate limits on each column. What it does not understand allows everything.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ pub(super) struct Values {
     /// They may repeat.
     pub keys: Option<Vec<ScalarValue>>,
     pub null: bool,
-    /// Whether the keys, with those at the same positions in each other column of which this is true, are rows that match.
+    /// Whether the keys are one column of a list of rows. The nth keys of all such columns together make the nth row.
     pub are_rows: bool,
 }
 
@@ -67,10 +67,10 @@ impl Allowed {
     /// A join on several keys lists structs of them. A null among those may match, as nulls within a struct are equal.
     fn by_list(list: &InListExpr, schema: &Schema) -> Option<Self> {
         let several = list.expr().downcast_ref::<ScalarFunctionExpr>().filter(|call| call.name() == "struct");
+        let subjects = several.map_or(std::slice::from_ref(list.expr()), |call| call.args());
+
         let mut columns = BTreeMap::new();
-        for (position, subject) in
-            several.map_or(std::slice::from_ref(list.expr()), |call| call.args()).iter().enumerate()
-        {
+        for (position, subject) in subjects.iter().enumerate() {
             let Some(column) = column_of(subject, schema) else { continue };
             let key = |item: &Expr| match literal(item)? {
                 ScalarValue::Struct(row) if several.is_some() => {
@@ -80,10 +80,11 @@ impl Allowed {
             };
             let mut keys =
                 list.list().iter().map(|item| key(item).as_ref().map(unpacked)).collect::<Option<Vec<_>>>()?;
+
             let listed = keys.len();
             keys.retain(|key| !key.is_null());
-            let (null, are_rows) =
-                (several.is_some() && keys.len() < listed, several.is_some() && keys.len() == listed);
+            let null = several.is_some() && keys.len() < listed;
+            let are_rows = several.is_some() && keys.len() == listed;
             columns.insert(column, Values { null, are_rows, keys: Some(keys), ..Values::default() });
         }
         Some(Self::Columns(columns))

@@ -18,9 +18,9 @@ use twox_hash::XxHash3_64;
 
 use crate::errors::to_datafusion;
 
-/// Once it has seen this many rows, a filter that has passed over three in four of them passes all the rest untested.
+/// If more than three quarters of the rows have passed a filter after this many, the rest pass it untested.
 const TRIAL_ROWS: usize = 64 << 10;
-/// A bit for each number in such a span is a MiB.
+/// Numbers within this span are kept as a bitmap, which then takes at most a MiB.
 const MOST_CLOSE_SPAN: u64 = 8 << 20;
 
 /// A join's keys as a bloom filter, which is a function of one column. Clones share the filter.

@@ -44,6 +44,7 @@ impl RuntimeFilters {
             let mut parts = Vec::from_iter(min.map(|min| subject.clone().gt_eq(lit(min))));
             parts.extend(max.map(|max| subject.clone().lt_eq(lit(max))));
             self.min_max |= !parts.is_empty();
+
             match keys {
                 Some(keys) if let Some(distinct) = distinct_below(&keys, options.in_filter_threshold) => {
                     self.in_set = true;
@@ -92,7 +93,10 @@ fn rows_among(columns: &BTreeMap<usize, Values>, schema: &Schema, threshold: usi
 /// The distinct `keys`, unless they reach `threshold`.
 fn distinct_below<T: Clone + Eq + Hash>(keys: &[T], threshold: usize) -> Option<Vec<T>> {
     let mut distinct = HashSet::new();
-    keys.iter()
-        .all(|key| !distinct.insert(key) || distinct.len() < threshold)
-        .then(|| distinct.into_iter().cloned().collect())
+    for key in keys {
+        if distinct.insert(key) && distinct.len() >= threshold {
+            return None;
+        }
+    }
+    Some(distinct.into_iter().cloned().collect())
 }

@@ -96,7 +96,7 @@ impl Relations<'_> {
         for join in &mut from.joins {
             let right = self.table(&mut join.relation)?;
             let keys = match constraint_of(&mut join.join_operator) {
-                Some(constraint) => spell_out(constraint, &left, &right)?,
+                Some(constraint) => rewrite_as_on(constraint, &left, &right)?,
                 None => Vec::new(),
             };
             left = merge(left, &join.join_operator, right, &keys)?;
@@ -153,7 +153,7 @@ fn find<'a>(columns: &'a [Column], name: &str, side: &str) -> Result<&'a Column>
 }
 
 /// Makes `constraint` an `ON` that names each column by its table. Returns the keys, if it was a join by name.
-fn spell_out(constraint: &mut JoinConstraint, left: &[Column], right: &[Column]) -> Result<Vec<String>> {
+fn rewrite_as_on(constraint: &mut JoinConstraint, left: &[Column], right: &[Column]) -> Result<Vec<String>> {
     let keys: Vec<String> = match constraint {
         JoinConstraint::Using(names) => {
             let name = |name: &datafusion::sql::sqlparser::ast::ObjectName| match &name.0[..] {

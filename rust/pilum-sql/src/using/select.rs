@@ -11,12 +11,12 @@ use pilum::{Error, Result};
 
 use super::relations::{Column, Lookup, Relations, joins_by_name, quoted};
 
-/// Ends the name of a key that stands beside one side's column of that name, which DataFusion would not allow.
-const TWIN: char = '\u{1f}';
+/// Added to the name of a key when one side's column of that name is used too, since DataFusion refuses the clash.
+const CLASH_SUFFIX: char = '\u{1f}';
 
 /// The name that the user gave a column of the result.
 pub(crate) fn shown_name(name: &str) -> &str {
-    name.trim_end_matches(TWIN)
+    name.trim_end_matches(CLASH_SUFFIX)
 }
 
 pub(super) fn rewrite(select: &mut Select, order_by: Option<&mut OrderBy>, lookup: Lookup<'_>) -> Result<()> {
@@ -44,13 +44,16 @@ pub(super) fn rewrite(select: &mut Select, order_by: Option<&mut OrderBy>, looku
             other => items.push(other),
         }
     }
-    keep_apart(&mut items, order_by.as_deref(), &columns);
+    rename_clashing_keys(&mut items, order_by.as_deref(), &columns);
     if let Some(order_by) = order_by {
         // There, the name of a result comes before that of a table's column.
         let is_result = |column: &Column| items.iter().any(|item| alias_of(item) == Some(&column.name));
         replace_keys(order_by, &Vec::from_iter(columns.iter().filter(|column| !is_result(column)).cloned()));
     }
-    (select.projection, select.from) = (items, Vec::new());
+
+    // The joins' conditions are already rewritten, so `FROM` is left out while the other clauses' keys are replaced.
+    select.projection = items;
+    select.from = Vec::new();
     replace_keys(select, &columns);
     select.from = from;
     Ok(())
@@ -112,9 +115,12 @@ fn wildcard(columns: &[Column], options: WildcardAdditionalOptions) -> Result<Ve
 }
 
 /// Renames each key among `items` that they, or `order_by`, also have as one side's column.
-fn keep_apart(items: &mut [SelectItem], order_by: Option<&OrderBy>, columns: &[Column]) {
+fn rename_clashing_keys(items: &mut [SelectItem], order_by: Option<&OrderBy>, columns: &[Column]) {
     for key in columns.iter().filter(|column| column.is_key) {
-        let is_side = |expr: &Expr| matches!(expr, Expr::CompoundIdentifier(parts) if parts.last().is_some_and(|last| last.value == key.name));
+        let is_side = |expr: &Expr| match expr {
+            Expr::CompoundIdentifier(parts) => parts.last().is_some_and(|last| last.value == key.name),
+            _ => false,
+        };
         let is_key = |item: &SelectItem| *item == named(key.value.clone(), &key.name);
         let Some(place) = items.iter().position(is_key) else { continue };
         let is_aliased = alias_of(&items[place]).is_some();
@@ -132,8 +138,10 @@ fn keep_apart(items: &mut [SelectItem], order_by: Option<&OrderBy>, columns: &[C
             .is_break()
         };
         if items.iter().enumerate().any(clashes) || is_aliased && order_by.is_some_and(sorts_by_side) {
-            items[place] =
-                SelectItem::ExprWithAlias { expr: key.value.clone(), alias: quoted(&format!("{}{TWIN}", key.name)) };
+            items[place] = SelectItem::ExprWithAlias {
+                expr: key.value.clone(),
+                alias: quoted(&format!("{}{CLASH_SUFFIX}", key.name)),
+            };
         }
     }
 }
