@@ -28,6 +28,15 @@ pub(crate) async fn open_file(files: &DatasetFiles, stored: &DataFile, counters:
     Ok(Reader::open(files.data_file(stored)?, recorded, counters).await?.with_trust(stored.trust))
 }
 
+/// The columns of a read that one open file holds.
+struct FileColumns<'a> {
+    reader: &'a Reader,
+    /// Their positions among the columns of the read.
+    positions: Vec<usize>,
+    /// Their numbers in the file.
+    numbers: Vec<usize>,
+}
+
 /// A fragment with some of its files open.
 pub(crate) struct OpenFragment {
     snapshot: Arc<OpenSnapshot>,
@@ -48,7 +57,8 @@ impl OpenFragment {
 
     /// Opens the files that hold `columns`. An adopted file that changed is an error here.
     pub async fn open(&mut self, columns: &[usize], counters: &Counters) -> Result<()> {
-        let (ids, holders) = (self.snapshot.schema.ids(), self.holders(columns));
+        let ids = self.snapshot.schema.ids();
+        let holders = self.holders(columns);
         for (stored, slot) in self.fragment.files.iter().zip(&mut self.readers) {
             if slot.is_none() && holders.iter().any(|&column| stored.layout.locate(ids[column]).is_some()) {
                 let reader = open_file(&self.snapshot.files, stored, counters).await?;
@@ -61,8 +71,10 @@ impl OpenFragment {
         Ok(())
     }
 
-    /// What to read for each of `columns`. That is the column itself, but for a struct's field whose value is a constant:
-    /// it is null where the struct is, so the nearest struct that is stored is read.
+    /// The column to read for each of `columns`, which is usually the column itself.
+    ///
+    /// The exception is a struct's field whose value is a constant. It is null wherever its struct is null, so the
+    /// nearest enclosing struct that is stored is read instead.
     fn holders<'a>(&self, columns: &'a [usize]) -> Cow<'a, [usize]> {
         let (ids, fields) = (self.snapshot.schema.ids(), self.snapshot.schema.fields());
         let is_inner_constant =
@@ -97,18 +109,19 @@ impl OpenFragment {
         self.locate(column).map_or(0, |(reader, number)| reader.row_bytes(number))
     }
 
-    /// For each open file that holds any of `columns`: their positions in `columns`, and their numbers in the file.
-    fn by_file(&self, columns: &[usize]) -> Vec<(&Reader, Vec<usize>, Vec<usize>)> {
-        let mut files: Vec<(&Reader, Vec<usize>, Vec<usize>)> = Vec::new();
-        for (position, (reader, number)) in
-            columns.iter().enumerate().filter_map(|(at, &column)| Some((at, self.locate(column)?)))
-        {
-            let file = files.iter().position(|(other, ..)| std::ptr::eq(*other, reader)).unwrap_or_else(|| {
-                files.push((reader, Vec::with_capacity(columns.len()), Vec::with_capacity(columns.len())));
+    /// Groups `columns` by the open file that holds them. Those that no open file holds are left out.
+    fn by_file(&self, columns: &[usize]) -> Vec<FileColumns<'_>> {
+        let mut files: Vec<FileColumns<'_>> = Vec::new();
+        for (position, &column) in columns.iter().enumerate() {
+            let Some((reader, number)) = self.locate(column) else { continue };
+            let file = files.iter().position(|file| std::ptr::eq(file.reader, reader)).unwrap_or_else(|| {
+                let positions = Vec::with_capacity(columns.len());
+                let numbers = Vec::with_capacity(columns.len());
+                files.push(FileColumns { reader, positions, numbers });
                 files.len() - 1
             });
-            files[file].1.push(position);
-            files[file].2.push(number);
+            files[file].positions.push(position);
+            files[file].numbers.push(number);
         }
         files
     }
@@ -116,10 +129,10 @@ impl OpenFragment {
     /// Cuts a read of `columns` at `rows` into morsels, along the row groups of the first file that it needs.
     pub async fn morsels(&self, rows: &RowRanges, columns: &[usize], counters: &Counters) -> Result<Vec<Morsel>> {
         let files = self.by_file(&self.holders(columns));
-        if let Some(((reader, _, numbers), others)) = files.split_first() {
+        if let Some((FileColumns { reader, numbers, .. }, others)) = files.split_first() {
             let mut morsels = reader.morsels_within(rows, numbers, counters).await?;
             // A column that was added later may be the wide one.
-            for (reader, _, numbers) in others.iter().filter(|_| counters.budget().bytes().is_some()) {
+            for FileColumns { reader, numbers, .. } in others.iter().filter(|_| counters.budget().bytes().is_some()) {
                 for whole in std::mem::take(&mut morsels) {
                     let parts = reader.morsels_within(&whole.rows, numbers, counters).await?;
                     let shared = whole.work / parts.len().max(1) as u64;
@@ -128,6 +141,7 @@ impl OpenFragment {
             }
             return Ok(morsels);
         }
+
         let parts = rows
             .span()
             .step_by(UNREAD_MORSEL_ROWS as usize)
@@ -187,21 +201,23 @@ impl OpenFragment {
 
     /// An array of `rows`, of the plain type that the dataset has, for each of `columns`. Their files must be open.
     pub async fn read(&self, rows: &RowRanges, columns: &[usize], counters: &Counters) -> Result<Vec<ArrayRef>> {
-        let (fields, holders) = (self.snapshot.schema.fields(), self.holders(columns));
+        let fields = self.snapshot.schema.fields();
+        let holders = self.holders(columns);
         let files = self.by_file(&holders);
-        let read = try_join_all(files.iter().map(|(reader, _, numbers)| reader.read(rows, numbers, counters))).await?;
+        let read = try_join_all(files.iter().map(|file| file.reader.read(rows, &file.numbers, counters))).await?;
 
         let declared = |array: &ArrayRef, position: usize| match self.as_declared(array, holders[position])? {
             array if holders[position] == columns[position] => Ok(array),
             holder => field_at(&holder, &fields.path_to(columns[position])[fields[holders[position]].depth + 1..]),
         };
         let mut arrays = vec![None; columns.len()];
-        for ((reader, positions, _), read) in files.iter().zip(read) {
+        for (FileColumns { reader, positions, .. }, read) in files.iter().zip(read) {
             for (&position, array) in positions.iter().zip(read) {
                 arrays[position] =
                     Some(declared(&array, position).map_err(|cause| Error::damaged(reader.file(), cause))?);
             }
         }
+
         let or_unstored = |(array, &column): (Option<ArrayRef>, &usize)| match array {
             Some(array) => Ok(array),
             None => Ok(self.unstored(column, rows.row_count() as usize)?),

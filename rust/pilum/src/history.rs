@@ -68,7 +68,7 @@ impl Dataset {
         let transaction = self.begin(CommitOptions::default()).await?;
         let commit = |old: Arc<Snapshot>| async move {
             let mut restore = |latest: &Snapshot| {
-                // Another version of the same table is for a sync to take.
+                // Only a sync may move the dataset to another version of the table that it follows.
                 if latest.followed().zip(old.followed()).is_some_and(|(now, then)| {
                     now.id == then.id && (now.version, now.schema_digest) != (then.version, then.schema_digest)
                 }) {

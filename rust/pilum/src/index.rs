@@ -225,32 +225,29 @@ impl IndexBuilder<'_> {
         parameters.extend(path.map(|path| (IndexDefinition::PATH.into(), path.to_string())));
 
         let name = self.name.clone().unwrap_or_default();
-        Ok((
-            kind,
-            IndexDefinition {
-                name,
-                kind: kind.name().into(),
-                version: kind.version(),
-                parameters,
-                ..Default::default()
-            },
-        ))
+        let index = IndexDefinition {
+            name,
+            kind: kind.name().into(),
+            version: kind.version(),
+            parameters,
+            ..Default::default()
+        };
+        Ok((kind, index))
     }
 
     /// Builds the index over the latest version, commits it, and moves the handle to the result.
     pub async fn execute(self) -> Result<()> {
         let (kind, index) = self.describe()?;
         let Self { dataset, columns, replace, .. } = self;
-        dataset
-            .commit(&mut CreateIndex {
-                columns,
-                kind,
-                index,
-                replace,
-                built: Built::default(),
-                page_maps: RemotePageMaps::default(),
-            })
-            .await
+        let mut change = CreateIndex {
+            columns,
+            kind,
+            index,
+            replace,
+            built: Built::default(),
+            page_maps: RemotePageMaps::default(),
+        };
+        dataset.commit(&mut change).await
     }
 
     /// Builds a segment over some fragments of the handle's version, for [`Dataset::commit_index`].
@@ -318,7 +315,8 @@ impl Change for CreateIndex {
         self.page_maps.add_to(&mut draft, transaction).await?;
 
         let behind = draft.uncovered(draft.index(&index.name)?).await?;
-        if self.built.count == 0 || self.built.count < MOST_BUILDS && rows_of(&behind) >= INDEXED_WRITE_ROWS {
+        let is_first_build = self.built.count == 0;
+        if is_first_build || (self.built.count < MOST_BUILDS && rows_of(&behind) >= INDEXED_WRITE_ROWS) {
             let (new, bounds) = segments::build_measuring(transaction, &draft, &index, behind).await?;
             draft.add_segments(&new).await?;
             self.built.count += 1;

@@ -23,7 +23,9 @@ pub(crate) async fn write(
     let scan = Scan::new(&transaction.read(snapshot)?).plain_columns(schema.fields().roots());
     let total = groups.iter().flatten().map(|fragment| fragment.live_rows()).sum();
 
-    let (mut written, mut counted) = (Vec::new(), Vec::new());
+    let mut written = Vec::new();
+    // Each group, with the number of fragments that replace it.
+    let mut counted = Vec::new();
     let mut done = 0;
     for group in groups {
         let mut batches = scan.clone().within(&group).into_stream();

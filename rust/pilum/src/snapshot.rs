@@ -51,7 +51,8 @@ impl OpenSnapshot {
         let (entries, open_indexes) =
             stored.indices.iter().filter_map(|index| open_index(&stored, totals, index)).unzip();
         let planner = Planner::new(stored.schema.arrow(), stored.schema.fields().clone())?;
-        let (storage, index_table) = (storage(&stored, totals), IndexTable::new(entries));
+        let storage = storage(&stored, totals);
+        let index_table = IndexTable::new(entries);
         Ok(Arc::new(Self {
             table,
             stored,
@@ -64,7 +65,8 @@ impl OpenSnapshot {
         }))
     }
 
-    /// `failure` of a read; or, if it came about because a cleanup removed this version, the error that says so.
+    /// Returns the `failure` of a read, unless its cause is that a cleanup removed this version. Then it returns the
+    /// error that says so.
     pub async fn or_removed(&self, failure: Error) -> Error {
         if matches!(failure, Error::CorruptData { .. })
             && let Err(removed @ Error::NotFound(_)) = Box::pin(self.table.version(self.version())).await

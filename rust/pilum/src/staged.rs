@@ -46,7 +46,8 @@ impl Staged {
     }
 }
 
-/// What shows that some parts' rows have been committed, even once they have been compacted. By key, a file of each.
+/// Receipts show that a part's rows have been committed, even once they have been compacted. This maps the key of each
+/// part's receipt to the path of the part's first file.
 #[derive(Default)]
 pub(crate) struct Receipts(BTreeMap<String, String>);
 
@@ -89,7 +90,8 @@ pub(crate) async fn gather(transaction: &mut Transaction, parts: Vec<Staged>) ->
     let started = parts.iter().map(|part| part.0.started).min();
     transaction.started = started.ok_or_else(|| Error::invalid("there are no parts to commit"))?;
 
-    let (receipts, mut paths) = (Receipts::of(&parts), HashSet::new());
+    let receipts = Receipts::of(&parts);
+    let mut paths = HashSet::new();
     if let Some(base) = &transaction.base {
         receipts.check_new_to(base).await?;
         // Segments have no receipts, and nor has anything in format 1.

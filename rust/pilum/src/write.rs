@@ -40,8 +40,17 @@ pub struct WriteBuilder {
 impl WriteBuilder {
     /// A write that creates a dataset at a path or a URL.
     pub fn new(uri: impl Into<Uri>) -> Self {
-        let (mode, schema_mode, sizes, cluster_by, config, options, settings) = Default::default();
-        Self { uri: uri.into(), mode, schema_mode, sizes, cluster_by, primary_key: None, config, options, settings }
+        Self {
+            uri: uri.into(),
+            mode: WriteMode::default(),
+            schema_mode: SchemaMode::default(),
+            sizes: FileSizes::default(),
+            cluster_by: Vec::new(),
+            primary_key: None,
+            config: BTreeMap::new(),
+            options: CommitOptions::default(),
+            settings: Settings::default(),
+        }
     }
 
     /// Whether an append also [tidies what earlier writes left](Dataset::auto_optimize). It does by default.
@@ -175,7 +184,9 @@ impl WriteBuilder {
         batches: impl Stream<Item = Result<RecordBatch>>,
     ) -> Result<NewRows> {
         stored_schema(&given)?;
-        let (base, kept) = (transaction.base.as_deref(), transaction.kept(self.mode));
+
+        let base = transaction.base.as_deref();
+        let kept = transaction.kept(self.mode);
         let grown = kept.map(|kept| self.evolved(kept, &given)).transpose()?.flatten();
         let schema = match grown.as_ref().or(kept.map(|kept| &kept.schema)) {
             Some(schema) => geometry::for_rows_of(schema, &given)?,
@@ -183,6 +194,7 @@ impl WriteBuilder {
             None => Arc::new(new_schema(given.clone(), base.map_or(0, Snapshot::next_field_id))?),
         };
         self.primary_key.iter().try_for_each(|names| primary_key::resolve(&schema, names).map(drop))?;
+
         let fitted = |batch| if kept.is_some() { fit::for_append(schema.arrow(), batch) } else { Ok(batch) };
         let mut ordered_for = fitted(RecordBatch::new_empty(given))?.schema();
         let mut order = column_order(&schema, &ordered_for)?;
@@ -200,6 +212,7 @@ impl WriteBuilder {
             categories.record_batch(&batch)?;
             files.write(batch.project(&order)?).await?;
         }
+
         // A rival may take the ids of new columns first, so rows that have any are matched by name at the commit.
         new_rows(&categories.finish(), kept.filter(|_| grown.is_none()), files.finish().await?)
     }

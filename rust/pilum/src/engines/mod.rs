@@ -22,16 +22,19 @@ impl Dataset {
 /// `items` in order, in at most `count` runs of about equal weight.
 fn balanced<T>(items: Vec<(T, u64)>, count: u64) -> Vec<Vec<T>> {
     let total: u128 = items.iter().map(|(_, weight)| u128::from(*weight)).sum();
-    let (mut runs, mut before, mut current) = (Vec::<Vec<T>>::new(), 0, None);
+
+    let mut runs: Vec<Vec<T>> = Vec::new();
+    let mut current_run = None;
+    let mut weight_before = 0;
     for (item, weight) in items {
         // An item goes with the run in which its middle lies.
-        let run = (2 * before + u128::from(weight)) * u128::from(count) / (2 * total + 1);
-        before += u128::from(weight);
+        let run = (2 * weight_before + u128::from(weight)) * u128::from(count) / (2 * total + 1);
+        weight_before += u128::from(weight);
         match runs.last_mut() {
-            Some(last) if current == Some(run) => last.push(item),
+            Some(last) if current_run == Some(run) => last.push(item),
             _ => runs.push(vec![item]),
         }
-        current = Some(run);
+        current_run = Some(run);
     }
     runs
 }

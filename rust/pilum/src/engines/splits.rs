@@ -11,10 +11,11 @@ use crate::Scanner;
 use crate::scan::{Addresses, Possible};
 use crate::snapshot::OpenSnapshot;
 
-/// What reading costs beside the bytes of its rows: to open a file, and to start on a run in a file that Pilum wrote, or
-/// in another writer's.
+/// The cost of opening a file, counted as bytes read.
 const OPEN_BYTES: u64 = 64 << 10;
+/// The cost of seeking to a run of rows in a file that Pilum wrote.
 const WRITTEN_RUN_BYTES: u64 = 16 << 10;
+/// The same cost in another writer's file.
 const ADOPTED_RUN_BYTES: u64 = 1 << 20;
 /// A fragment is cut only into parts of at least this many bytes.
 const LEAST_PART_BYTES: u64 = 8 << 20;
@@ -111,8 +112,12 @@ fn cost(Possible { fragment, rows, .. }: &Possible) -> u64 {
     let share =
         |count: u64| (u128::from(fragment.size()) * u128::from(count) / u128::from(fragment.rows.max(1))) as u64;
     let run_bytes = if fragment.is_written() { WRITTEN_RUN_BYTES } else { ADOPTED_RUN_BYTES };
-    let (span, jumps) = (rows.span(), rows.iter().skip(1).count() as u64);
-    OPEN_BYTES + share(span.end - span.start).min(share(rows.row_count()) + jumps * run_bytes)
+    let span = rows.span();
+    let jumps = rows.iter().skip(1).count() as u64;
+
+    let whole_span = share(span.end - span.start);
+    let run_by_run = share(rows.row_count()) + jumps * run_bytes;
+    OPEN_BYTES + whole_span.min(run_by_run)
 }
 
 /// `whole` in parts with equally many rows, each of about `part_bytes`.

@@ -33,7 +33,7 @@ struct Commit<'a> {
 }
 
 impl Images {
-    /// Those that may differ in `columns`. There is no `old` view before the first version.
+    /// Finds the rows that may differ in `columns` between two views. There is no `old` view before the first version.
     pub async fn between(old: Option<&View>, new: &View, columns: &[usize]) -> Result<Self> {
         let mut images = Self::default();
         let Some(old) = old else {
@@ -52,18 +52,18 @@ impl Images {
         for fragment in &before {
             let rows = match staying.get_mut(&fragment.id) {
                 Some((now, new_rows)) => {
-                    let (old_rows, changed) = commit.of_staying(fragment, now).await?;
+                    let (old_rows, changed) = commit.rows_of_kept(fragment, now).await?;
                     *new_rows = Some(changed);
                     old_rows
                 }
-                None => commit.of_leaving(fragment).await?,
+                None => commit.old_rows_of_removed(fragment).await?,
             };
             add(&mut images.old_rows, fragment, rows);
         }
         for fragment in &after {
             let rows = match staying.remove(&fragment.id).and_then(|(_, rows)| rows) {
                 Some(rows) => rows,
-                None => commit.of_coming(fragment).await?,
+                None => commit.new_rows_of_added(fragment).await?,
             };
             add(&mut images.new_rows, fragment, rows);
         }
@@ -100,27 +100,30 @@ impl<'a> Commit<'a> {
         self.ids.iter().any(|(old, new)| old != new)
     }
 
-    /// Whether the rows that it moved have the values that they had. A published dataset rewrites what it fills.
-    fn moves_alone(&self) -> bool {
+    /// Whether the rows that the commit moved kept their values. A move can change values too, since a published
+    /// dataset rewrites the fragments that it fills.
+    fn only_moves_rows(&self) -> bool {
         !self.changes.replaced && self.changes.filled.is_empty() && !self.has_other_columns()
     }
 
-    async fn of_leaving(&self, fragment: &Fragment) -> Result<RowRanges> {
-        if self.changes.moved_from.contains(fragment.id) && self.moves_alone() {
+    /// The old rows of a fragment that the commit removed.
+    async fn old_rows_of_removed(&self, fragment: &Fragment) -> Result<RowRanges> {
+        if self.changes.moved_from.contains(fragment.id) && self.only_moves_rows() {
             return Ok(self.changes.deleted.get(&fragment.id).cloned().unwrap_or_default());
         }
         live_rows(self.old, fragment).await
     }
 
-    async fn of_coming(&self, fragment: &Fragment) -> Result<RowRanges> {
-        if self.changes.moved_to.contains(fragment.id) && self.moves_alone() {
+    /// The new rows of a fragment that the commit added.
+    async fn new_rows_of_added(&self, fragment: &Fragment) -> Result<RowRanges> {
+        if self.changes.moved_to.contains(fragment.id) && self.only_moves_rows() {
             return Ok(RowRanges::EMPTY);
         }
         live_rows(self.new, fragment).await
     }
 
-    /// The rows of one fragment as it `was`, and as it `is`.
-    async fn of_staying(&self, was: &Fragment, is: &Fragment) -> Result<(RowRanges, RowRanges)> {
+    /// The old rows and the new rows of a fragment that both versions have, given as it `was` and as it `is`.
+    async fn rows_of_kept(&self, was: &Fragment, is: &Fragment) -> Result<(RowRanges, RowRanges)> {
         if let Some(filled) = self.changes.filled.get(&is.id) {
             return Ok((filled.clone(), filled.clone()));
         }

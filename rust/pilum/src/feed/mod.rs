@@ -82,13 +82,13 @@ impl ChangesBuilder {
         }
 
         let feed = Arc::new(Feed::new(table, last, &self.columns, self.budget.clone())?);
-        let first = if since > 0 && since < feed.last.version() { Some(feed.version(since).await?) } else { None };
-        let mut pending = None;
-        if since < feed.last.version() {
-            // Versions that cannot be told, since they are removed or of format 1, are always the earliest.
-            pending = Some(feed.recorded_version(since + 1).await?);
-        }
-        Ok((feed.schema.clone(), feed.stream(first, pending)))
+
+        // A commit's changes cannot be read if its version was removed or is of format 1. Such versions are always the
+        // earliest, so opening the first commit now reports that error before the stream starts.
+        let has_commits = since < feed.last.version();
+        let before = if has_commits && since > 0 { Some(feed.version(since).await?) } else { None };
+        let after = if has_commits { Some(feed.recorded_version(since + 1).await?) } else { None };
+        Ok((feed.schema.clone(), feed.stream(before, after)))
     }
 }
 
@@ -149,7 +149,8 @@ impl Feed {
         Ok(snapshot)
     }
 
-    /// The changes from `before`, which is `None` before the first version, by way of `after` to the last.
+    /// Streams the changes of each commit up to the last version. The first commit is the one from `before` to `after`;
+    /// `before` is `None` if that commit created the dataset.
     fn stream(self: &Arc<Self>, before: Option<Arc<Snapshot>>, after: Option<Arc<Snapshot>>) -> BatchStream {
         let feed = self.clone();
         let step = move |(before, after): (Option<Arc<Snapshot>>, Option<Arc<Snapshot>>)| {
@@ -169,7 +170,7 @@ impl Feed {
         try_unfold((before, after), step).try_flatten().boxed()
     }
 
-    /// The changes that made `after` of `before`.
+    /// The changes of the commit from `before` to `after`.
     async fn of_commit(self: &Arc<Self>, before: Option<&Snapshot>, after: &Snapshot) -> Result<BatchStream> {
         // A cast writes a column again, but with the values that it had.
         if after.header.operation == Header::ALTER_COLUMNS {

@@ -46,9 +46,10 @@ pub(super) fn unpaired(old: BatchStream, new: BatchStream) -> BoxStream<'static,
     old.map_ok(all(ChangeType::Delete)).chain(new.map_ok(all(ChangeType::Insert))).boxed()
 }
 
-/// The rows in the order of their keys, which are the first `key_len` of `fields`, or with none the whole rows.
+/// Pairs old and new rows, and returns them in key order. The key is the first `key_len` of `fields`, or the whole row
+/// if `key_len` is 0.
 ///
-/// An old and a new row with one key are an update; or no change, if they are equal and that is to `drop_equal` rows.
+/// An old and a new row with the same key are an update. With `drop_equal`, two with equal values are left out.
 pub(super) async fn paired(
     mut old: BatchStream,
     mut new: BatchStream,
@@ -80,12 +81,12 @@ pub(super) async fn paired(
 }
 
 struct Pairing {
-    /// Of rows with one key, the old ones come first, since they have the first `old_rows` numbers.
+    /// Among rows with the same key, the old ones come first, since they are numbered below `old_rows`.
     sorted: Sorted,
     old_rows: u64,
     drop_equal: bool,
     codec: Arc<RowCodec>,
-    /// What is still to be given of the last key, last first.
+    /// The rows of the current key that have not been returned yet. It is a stack, so the next are at the end.
     pending: Vec<Repeated>,
 }
 
@@ -98,7 +99,9 @@ struct Repeated {
 
 impl Pairing {
     fn next_batch(&mut self) -> Result<Option<Changed>> {
-        let (mut rows, mut types) = (LargeBinaryBuilder::new(), Vec::new());
+        let mut rows = LargeBinaryBuilder::new();
+        let mut types = Vec::new();
+
         // The two images of an update stay in one batch.
         let is_whole = |types: &[ChangeType]| !matches!(types.last(), Some(ChangeType::UpdatePreimage));
         while !is_whole(&types) || types.len() < BATCH_ROWS && rows.values_slice().len() < BATCH_BYTES {
@@ -113,10 +116,16 @@ impl Pairing {
                 None => break,
             }
         }
-        if types.is_empty() { Ok(None) } else { Ok(Some(Changed { rows: self.codec.decode(&rows.finish())?, types })) }
+
+        if types.is_empty() {
+            return Ok(None);
+        }
+        let rows = self.codec.decode(&rows.finish())?;
+        Ok(Some(Changed { rows, types }))
     }
 
-    /// Several rows on one side have one key only if that is the whole row.
+    /// Moves the rows of the next key to `pending`. One side has several rows with a key only if the key is the whole
+    /// row, so those rows are equal and a count can stand for them.
     fn pair_next_key(&mut self) -> Result<()> {
         let key = self.sorted.peek().map(|record| record.key.to_vec()).unwrap_or_default();
         let mut old = self.take_side(&key, ChangeType::Delete)?;
@@ -133,7 +142,7 @@ impl Pairing {
         Ok(())
     }
 
-    /// Takes the rows with `key` that are old, for a delete, or else new.
+    /// Takes the old rows with `key` if `kind` is a delete, and otherwise the new ones.
     fn take_side(&mut self, key: &[u8], kind: ChangeType) -> Result<Repeated> {
         let mut side = Repeated { values: Vec::new(), kind, count: 0 };
         let wants_old = matches!(kind, ChangeType::Delete);

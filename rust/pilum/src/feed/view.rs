@@ -13,12 +13,13 @@ use crate::snapshot::OpenSnapshot;
 
 pub(super) struct Viewer {
     table: Table,
-    /// That of the last version. Any column may be null, since an earlier version may lack it.
+    /// The last version's schema with every column nullable, since an earlier version may lack the column.
     schema: Arc<Schema>,
     /// The columns of that version's primary key.
     key: Vec<usize>,
     last: Arc<Snapshot>,
-    /// An overwrite or a cast gives columns new ids. For the version before each, the ids that they had until then.
+    /// An overwrite or a cast gives columns new ids. This maps the version before each such commit to the ids that the
+    /// columns had until then.
     earlier_ids: OnceLock<BTreeMap<u64, Vec<FieldId>>>,
 }
 
@@ -50,7 +51,9 @@ impl Viewer {
         if has_all || self.earlier_ids.get().is_some() {
             return Ok(());
         }
-        let (mut later, mut found) = (self.last.clone(), BTreeMap::new());
+
+        let mut found = BTreeMap::new();
+        let mut later = self.last.clone();
         let mut ids = self.schema.ids().to_vec();
         for version in (snapshot.version()..self.last.version()).rev() {
             let earlier = self.table.version(version).await?;
@@ -67,7 +70,7 @@ impl Viewer {
         Ok(())
     }
 
-    /// The field of `snapshot` that each column of the feed is, if any is.
+    /// For each column of the feed, its field id in `snapshot`, or `None` if that version lacks the column.
     fn fields_in(&self, snapshot: &Snapshot) -> Vec<Option<FieldId>> {
         let earlier = self.earlier_ids.get().and_then(|by_version| by_version.range(snapshot.version()..).next());
         let traced = earlier.map_or(self.schema.ids(), |(_, ids)| ids);
@@ -126,9 +129,10 @@ impl Viewer {
     }
 }
 
-/// The field of `earlier` whose place the field `id` took in the next version, which is `later`.
+/// The field of `earlier` that the field `id` replaced in `later`, which is the next version.
 fn former_id(id: FieldId, earlier: &Snapshot, later: &Snapshot) -> Option<FieldId> {
-    let (node, operation) = (later.schema.node(id)?, &later.header.operation);
+    let node = later.schema.node(id)?;
+    let operation = &later.header.operation;
     let is_overwrite = later.schema.ids().iter().all(|&id| earlier.schema.node(id).is_none());
     let former = match &operation[..] {
         Header::ALTER_COLUMNS => node,

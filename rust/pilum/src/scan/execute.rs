@@ -16,7 +16,8 @@ use super::{BatchStream, Plan};
 
 /// The work of a job, in bytes to decode: several dozen small pages, or many times what a hop between threads costs.
 pub(super) const JOB_WORK: u64 = 160 << 10;
-/// Each job costs a wake-up and a batch. So as a query goes on, those of few rows grow to this many times that.
+/// Each job costs a wake-up and a batch. So as a query goes on, jobs of up to `FEW_ROWS` rows grow, to at most this
+/// many times `JOB_WORK`.
 const MOST_GROWTH: usize = 8;
 const FEW_ROWS: u64 = 4096;
 /// Small jobs run further ahead than two for each thread, up to this much work.
@@ -68,7 +69,9 @@ impl Execution {
             let rows = batch.num_rows() as u64;
             let start = self.to_skip.min(rows);
             let len = (rows - start).min(self.to_return).min(self.plan.batch_size as u64);
-            (self.to_skip, self.to_return) = (self.to_skip - start, self.to_return - len);
+            self.to_skip -= start;
+            self.to_return -= len;
+
             if start + len < rows {
                 self.ready.push_front(batch.slice((start + len) as usize, (rows - start - len) as usize));
             }
@@ -128,13 +131,19 @@ impl Execution {
     }
 
     async fn next_job(&mut self) -> Result<(Vec<Piece>, u64)> {
-        let (mut job, mut work, mut rows) = (Vec::new(), 0u64, 0);
-        let growth = ((self.finished_jobs + self.running.len()) / pool::threads()).clamp(1, MOST_GROWTH);
-        while work < JOB_WORK * if rows <= FEW_ROWS { growth as u64 } else { 1 }
+        let started_jobs = self.finished_jobs + self.running.len();
+        let growth = (started_jobs / pool::threads()).clamp(1, MOST_GROWTH) as u64;
+        let target_work = move |rows: u64| if rows <= FEW_ROWS { JOB_WORK * growth } else { JOB_WORK };
+
+        let mut job = Vec::new();
+        let mut work = 0u64;
+        let mut rows = 0u64;
+        while work < target_work(rows)
             && self.has_more_pieces().await?
             && let Some(piece) = self.pieces.pop_front()
         {
-            (work, rows) = (work.saturating_add(piece.work), rows + piece.rows.row_count());
+            work = work.saturating_add(piece.work);
+            rows += piece.rows.row_count();
             job.push(piece);
         }
         Ok((job, work))
@@ -142,12 +151,14 @@ impl Execution {
 }
 
 async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<Vec<RecordBatch>> {
-    // All but the last piece are small, and a consumer pays for each batch that it gets.
     let large_end = job.last().is_some_and(|piece| piece.rows.row_count() > FEW_ROWS);
     let mut read = try_join_all(job.into_iter().map(|piece| read(&plan, piece))).await?;
+
+    // A consumer pays for each batch that it gets, so small ones are joined. Only the last piece can be large.
     let last = if large_end { read.pop().flatten() } else { None };
     let mut small: Vec<_> = read.into_iter().flatten().collect();
     let joined = if small.len() > 1 { Some(concat_batches(&plan.output.plain, &small)?) } else { small.pop() };
+
     let mut batches = Vec::new();
     for plain in joined.into_iter().chain(last) {
         if declared_types { plan.finish(plain, &mut batches)? } else { batches.push(plain) }

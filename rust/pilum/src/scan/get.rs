@@ -14,13 +14,15 @@ use super::{Plan, Scan};
 use crate::primary_key;
 
 pub(super) async fn get(scan: &Scan, keys: &[Param]) -> Result<Vec<RecordBatch>> {
-    let (snapshot, key) = (&scan.snapshot, primary_key::required(&scan.snapshot)?);
+    let snapshot = &scan.snapshot;
+    let key = primary_key::required(&scan.snapshot)?;
     let wanted = scan.budget.enter(|| snapshot.planner.row_keys(&key, keys))?;
+
     let mut plan = Plan::unsearched(scan).await?;
     plan.filter = Filter::of_rows(&key, wanted.iter().flatten().cloned().collect());
     let output = Arc::unwrap_or_clone(plan.output).nullable();
 
-    // The row of a single key need not be told from others.
+    // The key columns are read only to match rows to keys, which a single key does not need.
     let identifying = if keys.len() > 1 { key.columns() } else { Vec::new() };
     let columns = output.columns_after(&identifying);
     plan.output = Arc::new(Output::plain(snapshot.schema.fields(), &columns, scan.returned.with_row_address));
@@ -39,16 +41,18 @@ pub(super) async fn get(scan: &Scan, keys: &[Param]) -> Result<Vec<RecordBatch>>
         return Ok(vec![RecordBatch::new_empty(output.schema.clone())]);
     }
 
+    // Every key that has no row points to one row of nulls, in a batch after the others.
     let missing = (found.len(), 0);
     if places.contains(&None) {
         let nulls = output.plain.fields().iter().map(|field| new_null_array(field.data_type(), 1)).collect();
         let one_row = RecordBatchOptions::new().with_row_count(Some(1));
         found.push(RecordBatch::try_new_with_options(output.plain.clone(), nulls, &one_row)?);
     }
-    arranged(&output, &scan.budget, &found, &Vec::from_iter(places.into_iter().map(|place| place.unwrap_or(missing))))
+    let places = Vec::from_iter(places.into_iter().map(|place| place.unwrap_or(missing)));
+    arranged(&output, &scan.budget, &found, &places)
 }
 
-/// Where each of `wanted` is among the rows that were `read`, whose first so many columns are the key.
+/// The batch and the row of each `wanted` key in `read`. The key is the first `columns` columns of each batch.
 fn places_by_key(read: &[RecordBatch], columns: usize, wanted: &[Option<Key>]) -> Result<Vec<Option<(usize, usize)>>> {
     let keys = read.iter().map(|batch| row_keys(&batch.columns()[..columns])).collect::<Result<Vec<_>>>()?;
     let by_key: HashMap<_, _> = places_in(read).map(|(batch, row)| (keys[batch].value(row), (batch, row))).collect();

@@ -13,7 +13,7 @@ use super::{Addresses, Plan};
 pub(super) async fn find(plan: &Arc<Plan>) -> Result<Addresses> {
     let mut selector = Selector::resume(plan);
     let mut found = Addresses::new();
-    // Each task gives the passing rows of a piece, after the place of its fragment among those found.
+    // Each task returns the slot of its fragment in `found`, and the rows of its piece that pass.
     let mut running = VecDeque::new();
     let add = |found: &mut Addresses, (slot, rows): (usize, RowRanges)| found[slot].1 = &found[slot].1 | &rows;
 
@@ -25,7 +25,8 @@ pub(super) async fn find(plan: &Arc<Plan>) -> Result<Addresses> {
         let slot = found.len();
         found.push((fragment.fragment().clone(), RowRanges::EMPTY));
         for piece in pieces(plan, fragment, &selection).await? {
-            let (plan, is_small) = (plan.clone(), piece.work < JOB_WORK);
+            let is_small = piece.work < JOB_WORK;
+            let plan = plan.clone();
             let passing = async move { check(&plan, &piece).await.map(|(rows, _)| (slot, rows)) };
             if is_small {
                 add(&mut found, passing.await?)

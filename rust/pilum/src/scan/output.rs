@@ -44,8 +44,11 @@ pub(crate) struct Output {
 
 impl Output {
     pub fn new(scan: &Scan) -> Result<Self> {
-        let (schema, planner) = (&scan.snapshot.schema, &scan.snapshot.planner);
+        let schema = &scan.snapshot.schema;
+        let planner = &scan.snapshot.planner;
         let fields = schema.fields();
+
+        // `stored`, `named` and `computed` each give one column of the result, as its field and its projection.
         let stored = |column: usize, name: Option<&str>| {
             let node = &fields[column];
             let renamed = |name: &str| {
@@ -69,6 +72,7 @@ impl Output {
                 }
             })
         };
+
         let (mut declared, mut projections): (Vec<FieldRef>, Vec<_>) = match &scan.returned.columns {
             Requested::All => fields.roots().iter().map(|&column| stored(column, None)).unzip(),
             Requested::Named(names) => {
@@ -80,6 +84,7 @@ impl Output {
                 columns.iter().map(|&column| (fields[column].plain.clone(), Some(Projection::Column(column)))).unzip()
             }
         };
+
         let added = [(ROW_ID, scan.returned.with_row_id), (ROW_ADDRESS, scan.returned.with_row_address)];
         for (name, _) in added.into_iter().filter(|(_, is_wanted)| *is_wanted) {
             if !is_address(name) || declared.iter().all(|field| field.name() != name) {
@@ -87,6 +92,7 @@ impl Output {
                 projections.push(None);
             }
         }
+
         let declared = match scan.returned.columns {
             Requested::All if projections.iter().all(Option::is_some) => schema.arrow().clone(),
             Requested::Plain(_) => Arc::new(Schema::new(declared)),
@@ -98,6 +104,7 @@ impl Output {
                 Arc::new(Schema::new_with_metadata(declared, schema.arrow().metadata().clone()))
             }
         };
+
         let categories = |projection: &Option<Projection>| match projection {
             Some(Projection::Column(column)) => schema.categories.get(&schema.ids()[*column]).cloned(),
             _ => None,
@@ -114,11 +121,11 @@ impl Output {
     /// These columns with their plain types, in this order, and perhaps then the address.
     pub fn plain(fields: &FieldTree, columns: &[usize], with_row_address: bool) -> Self {
         let plain = columns.iter().map(|&column| fields[column].plain.clone());
-        let schema =
-            Arc::new(Schema::new(Vec::from_iter(plain.chain(with_row_address.then(|| address_field(ROW_ADDRESS))))));
-        let projections = Vec::from_iter(
-            columns.iter().map(|&column| Some(Projection::Column(column))).chain(with_row_address.then_some(None)),
-        );
+        let address = with_row_address.then(|| address_field(ROW_ADDRESS));
+        let schema = Arc::new(Schema::new(Vec::from_iter(plain.chain(address))));
+
+        let stored = columns.iter().map(|&column| Some(Projection::Column(column)));
+        let projections = Vec::from_iter(stored.chain(with_row_address.then_some(None)));
         Self {
             categories: vec![None; projections.len()],
             columns: columns_of(&projections),
@@ -173,7 +180,9 @@ impl Output {
             out.push(plain);
             return Ok(());
         }
-        let (rows, categories) = (plain.num_rows(), self.categories.iter().map(Option::as_deref));
+
+        let rows = plain.num_rows();
+        let categories = self.categories.iter().map(Option::as_deref);
         let arrays = plain.columns().iter().zip(self.schema.fields()).zip(categories);
         match arrays.map(|((array, field), categories)| restore(array, field.data_type(), categories)).collect() {
             Ok(arrays) => out.push(batch(&self.schema, arrays, rows)?),

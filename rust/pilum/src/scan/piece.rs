@@ -38,18 +38,23 @@ pub(super) struct Piece {
 
 pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &Selection) -> Result<VecDeque<Piece>> {
     let mut columns = plan.output.columns.clone();
-    for (conjunct, _) in plan.filter.conjuncts().iter().zip(&selection.unsure).filter(|(_, unsure)| !unsure.is_empty())
-    {
-        columns.extend(conjunct.columns().into_iter().filter(|column| !plan.output.columns.contains(column)));
+    for (conjunct, unsure) in plan.filter.conjuncts().iter().zip(&selection.unsure) {
+        if !unsure.is_empty() {
+            columns.extend(conjunct.columns().into_iter().filter(|column| !plan.output.columns.contains(column)));
+        }
     }
     let stored = plan.stored_columns(fragment.fragment());
-    stored.iter().for_each(|stored| columns.retain(|&column| !stored.has(column)));
+    if let Some(stored) = &stored {
+        columns.retain(|&column| !stored.has(column));
+    }
     fragment.open(&columns, &plan.counters).await?;
 
-    let (mut morsels, fragment) = (Vec::new(), Arc::new(fragment));
+    let fragment = Arc::new(fragment);
+    let mut morsels = Vec::new();
     for rows in split_at_sure_runs(selection) {
         morsels.append(&mut fragment.morsels(&rows, &columns, &plan.counters).await?);
     }
+
     let piece = |morsel: pilum_parquet::Morsel| {
         let checks =
             (0..selection.unsure.len()).filter(|&check| !selection.unsure[check].within(morsel.rows.span()).is_empty());
@@ -65,7 +70,8 @@ pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &
     Ok(morsels.into_iter().map(piece).collect())
 }
 
-/// The selected rows in order, with each long run that is sure to pass on its own, since a piece is checked as a whole.
+/// Splits the selected rows, in order, so that each long run that is sure to pass is a part of its own. A piece is
+/// checked as a whole, so this spares those runs the check.
 fn split_at_sure_runs(selection: &Selection) -> impl Iterator<Item = RowRanges> {
     let mut cuts = Vec::new();
     if selection.rows.row_count() > LONG_RUN && !selection.is_settled() {
@@ -80,7 +86,8 @@ fn split_at_sure_runs(selection: &Selection) -> impl Iterator<Item = RowRanges> 
 /// The rows of `piece` that pass, and what was read of them that is to be returned. Each conjunct is evaluated on the
 /// rows that those before it left.
 pub(super) async fn check(plan: &Plan, piece: &Piece) -> Result<(RowRanges, Columns)> {
-    let (mut rows, checks) = (piece.rows.clone(), &piece.checks);
+    let checks = &piece.checks;
+    let mut rows = piece.rows.clone();
     let mut columns = Columns { rows: rows.row_count() as usize, arrays: Vec::new() };
     let conjunct = |check: &usize| &plan.filter.conjuncts()[*check];
     for (done, check) in checks.iter().enumerate() {
@@ -88,7 +95,7 @@ pub(super) async fn check(plan: &Plan, piece: &Piece) -> Result<(RowRanges, Colu
             plan.output.columns.contains(column)
                 || checks[done + 1..].iter().any(|later| conjunct(later).columns().contains(column))
         };
-        let (passing, coded) = judge(plan, piece, conjunct(check), &rows, &mut columns).await?;
+        let (passing, coded) = evaluate_conjunct(plan, piece, conjunct(check), &rows, &mut columns).await?;
         columns.arrays.retain(|(column, _)| still_needed(column));
         keep(&mut rows, &mut columns, &passing)?;
         if let Some((column, DictionaryRows { values, indices })) = coded.filter(|(column, _)| still_needed(column)) {
@@ -101,8 +108,9 @@ pub(super) async fn check(plan: &Plan, piece: &Piece) -> Result<(RowRanges, Colu
     Ok((rows, columns))
 }
 
-/// Which of `rows` pass `conjunct`. What it reads for that joins `columns`, or else is returned as indices into a dictionary.
-async fn judge(
+/// Tells which of `rows` pass `conjunct`. The columns that it reads are added to `columns`, except that a column which
+/// it evaluated by its dictionary is returned, still encoded.
+async fn evaluate_conjunct(
     plan: &Plan,
     piece: &Piece,
     conjunct: &Filter,
@@ -117,18 +125,20 @@ async fn judge(
         && !conjunct.is_volatile()
         && let Some(coded) = piece.fragment.read_indices(rows, column, &plan.counters).boxed().await?
     {
-        match judge_by_dictionary(conjunct, column, &coded) {
+        match evaluate_by_dictionary(conjunct, column, &coded) {
             Ok(passing) => return Ok((passing, Some((column, coded)))),
             // The value on which it failed may be in none of these rows.
             Err(_) => columns.arrays.push((column, coded.unpack()?)),
         }
     }
+
     read_missing(plan, piece, rows, &wanted, columns).await?;
-    Ok((BooleanArray::new(plan.counters.budget().enter(|| conjunct.evaluate(columns))?, None), None))
+    let passing = plan.counters.budget().enter(|| conjunct.evaluate(columns))?;
+    Ok((BooleanArray::new(passing, None), None))
 }
 
 /// Evaluates `conjunct` once for each value of the dictionary, instead of once for each row.
-fn judge_by_dictionary(conjunct: &Filter, column: usize, coded: &DictionaryRows) -> Result<BooleanArray> {
+fn evaluate_by_dictionary(conjunct: &Filter, column: usize, coded: &DictionaryRows) -> Result<BooleanArray> {
     let evaluate =
         |values: ArrayRef| conjunct.evaluate(&Columns { rows: values.len(), arrays: vec![(column, values)] });
     let verdicts = Vec::from_iter(&evaluate(coded.values.clone())?);
@@ -145,7 +155,8 @@ pub(super) async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch
     let (mut rows, mut columns) = check(plan, &piece).await?;
     let most = plan.window.end().unwrap_or(u64::MAX);
     if most < rows.row_count() {
-        (rows, columns.rows) = (rows.at_positions(&(0..most).into()), most as usize);
+        rows = rows.at_positions(&(0..most).into());
+        columns.rows = most as usize;
         columns.arrays.iter_mut().for_each(|(_, array)| *array = array.slice(0, most as usize));
     }
     if rows.is_empty() {
@@ -184,8 +195,9 @@ async fn read_together(
     columns: &mut [usize],
 ) -> Result<Vec<ArrayRef>> {
     columns.sort_by_cached_key(|&column| Reverse(fragment.row_bytes(column)));
-    let (count, shared) =
-        (columns.len(), Arc::new((fragment.clone(), rows.clone(), columns.to_vec(), plan.counters.clone())));
+
+    let count = columns.len();
+    let shared = Arc::new((fragment.clone(), rows.clone(), columns.to_vec(), plan.counters.clone()));
     let read = move |number: usize| {
         let shared = shared.clone();
         async move {

@@ -26,9 +26,9 @@ pub(super) struct Plan {
     pub skipping: Skipping,
     /// What indexes found.
     pub searched: Vec<Searched>,
-    /// The pruning that showed a scan to cost less than any index, for that scan to go on from.
+    /// If pruning showed that a scan costs less than any index, the selector that did it. The scan resumes from there.
     pub priced: Mutex<Option<Selector>>,
-    /// With either of these, it searches nothing itself, and runs as further plans that have neither.
+    /// A plan with an order or a rank searches no index itself. It runs as further plans that have neither.
     pub order: Option<Order>,
     pub rank: Option<Arc<Rank>>,
     pub window: Window,
@@ -44,9 +44,9 @@ pub(super) struct Input {
     fragments: Option<Tree<Fragment>>,
     /// Which of their live rows; all, if `None`.
     pub positions: Option<RowRanges>,
-    /// The rows of each of them instead.
+    /// If set, the rows to consider in each fragment, instead of its live rows.
     pub at: Option<Arc<Addresses>>,
-    /// How many rows that is.
+    /// How many rows the plan considers.
     pub rows: u64,
 }
 
@@ -102,17 +102,20 @@ impl Plan {
         if plan.order.is_some() || plan.rank.is_some() { Ok(Arc::new(plan)) } else { plan.search().await }
     }
 
-    /// Every fault of the scan surfaces here.
+    /// Validates the scan, but searches no index yet. Every mistake in the request is reported here.
     pub async fn unsearched(scan: &Scan) -> Result<Self> {
         let (filter, output) = scan.validate()?;
-        let (rank, order) = (Rank::of(scan, &output)?, Order::of(scan)?);
+        let rank = Rank::of(scan, &output)?;
+        let order = Order::of(scan)?;
         let mut input = Input::of(scan).await?;
+
+        // Without a filter, an order or a ranking, a limit and an offset are just a range of positions.
         let mut window = scan.window;
-        // Without a filter, an order or a ranking, a limit and an offset are positions too.
-        if matches!(filter, Filter::Constant(true)) && order.is_none() && rank.is_none() && window != Window::default()
-        {
+        let is_positional = matches!(filter, Filter::Constant(true)) && order.is_none() && rank.is_none();
+        if is_positional && window != Window::default() {
             input.cut_to(std::mem::take(&mut window));
         }
+
         Ok(Self {
             snapshot: scan.snapshot.clone(),
             input,
@@ -168,7 +171,7 @@ impl Plan {
         self.input.fragments.as_ref().unwrap_or(&self.snapshot.fragments)
     }
 
-    /// Those, or the lists that stand for them.
+    /// The top level of [`Self::fragments`]. Each entry is a fragment, or a list of them.
     pub fn entries(&self) -> &[Entry<Fragment>] {
         self.fragments().entries()
     }

@@ -15,8 +15,9 @@ use super::{BatchStream, ColumnOrdering, Condition, Plan, Profile, Requested, Sc
 pub use super::{collect, count};
 use crate::Dataset;
 
-/// Where no index can tell how many rows pass, this many runs of this many rows are tried.
-const SAMPLE: (u64, u64) = (8, 128);
+/// Where no index can tell how many rows pass, the filter is tried on this many evenly spaced runs of rows.
+const SAMPLE_RUNS: u64 = 8;
+const SAMPLE_RUN_ROWS: u64 = 128;
 
 /// A scan with further conditions.
 #[derive(Clone)]
@@ -69,7 +70,8 @@ impl Pushdown {
 
     /// Whether an index has the first column of its order in that order.
     pub fn has_cursor(&self) -> Result<bool> {
-        let ((filter, _), snapshot) = (self.0.validate()?, &self.0.snapshot);
+        let snapshot = &self.0.snapshot;
+        let (filter, _) = self.0.validate()?;
         let first = Order::of(&self.0)?.map(|order| order.first());
         Ok(first.and_then(|column| snapshot.index_table.ordered_runs(&filter, column, &[])).is_some())
     }
@@ -82,23 +84,26 @@ impl Pushdown {
     /// How many rows it returns: exactly if it has no condition, and otherwise by its indexes or by a sample.
     pub async fn estimate_rows(&self) -> Result<u64> {
         let plan = Plan::unsearched(&self.0).await?;
-        let (runs, len) = SAMPLE;
+        let total = plan.input.rows;
         let by_index = match plan.filter {
-            Filter::Constant(passes) => Some(if passes { plan.input.rows } else { 0 }),
+            Filter::Constant(passes) => Some(if passes { total } else { 0 }),
             _ => search::decide(&plan).await?.estimated_rows,
         };
+
+        // The sample cannot tell a count below this from zero.
+        let resolution = total / (SAMPLE_RUNS * SAMPLE_RUN_ROWS);
         let rows = match by_index {
-            Some(rows) if rows <= plan.input.rows / (runs * len) || plan.filter.conjuncts().len() <= 1 => rows,
+            Some(rows) if rows <= resolution || plan.filter.conjuncts().len() <= 1 => rows,
             _ => {
-                let starts = (0..runs).map(|run| plan.input.rows / runs * run + plan.input.rows / runs / 2);
-                let sample: RowRanges = starts.map(|start| start..(start + len).min(plan.input.rows)).collect();
+                let spacing = total / SAMPLE_RUNS;
+                let starts = (0..SAMPLE_RUNS).map(|run| spacing * run + spacing / 2);
+                let sample: RowRanges = starts.map(|start| start..(start + SAMPLE_RUN_ROWS).min(total)).collect();
                 let tried = sample.row_count();
+                let sampled = Scan { window: Window::default(), positions: Some(sample), ..self.0.clone() };
+
                 // A value that makes the filter fail is the scan's to report, if the scan ever meets it.
-                let passed =
-                    Plan::count(&Scan { window: Window::default(), positions: Some(sample), ..self.0.clone() })
-                        .await
-                        .unwrap_or(tried);
-                (plan.input.rows * (2 * passed + 1) / (2 * tried + 1)).min(by_index.unwrap_or(u64::MAX))
+                let passed = Plan::count(&sampled).await.unwrap_or(tried);
+                (total * (2 * passed + 1) / (2 * tried + 1)).min(by_index.unwrap_or(u64::MAX))
             }
         };
         Ok(rows.min(plan.window.limit.unwrap_or(u64::MAX)))
@@ -112,11 +117,13 @@ impl Pushdown {
 
     /// What is known of a top-level column in the whole dataset.
     pub fn column_facts(&self, name: &str) -> ColumnFacts {
-        let (schema, entries) = (&self.0.snapshot.schema, self.0.snapshot.fragments.entries());
+        let schema = &self.0.snapshot.schema;
+        let entries = self.0.snapshot.fragments.entries();
         let Some(column) = schema.fields().child(None, name) else { return ColumnFacts::default() };
         let each = entries.iter().map(|entry| entry.bounds(schema.ids()[column]));
         let bounds = each.fold(Bounds::EMPTY, |all, one| all.merge(one.unwrap_or(&Bounds::UNKNOWN)));
         let data_type = schema.fields()[column].declared.data_type();
+
         // Bounds of text may be shortened, and those of floats leave out NaN and the sign of zero.
         let extremes = match &bounds.extent {
             Extent::Between(min, max) if !data_type.is_floating() => {

@@ -48,12 +48,14 @@ impl std::ops::AddAssign for Profile {
         self.dense_pages += other.dense_pages;
         self.row_groups_read += other.row_groups_read;
         self.row_groups_total += other.row_groups_total;
-        for (names, more) in
-            [(&mut self.indexes_used, other.indexes_used), (&mut self.runtime_filters, other.runtime_filters)]
-        {
-            names.extend(Vec::from_iter(more.into_iter().filter(|name| !names.contains(name))));
-        }
+        add_new_names(&mut self.indexes_used, other.indexes_used);
+        add_new_names(&mut self.runtime_filters, other.runtime_filters);
     }
+}
+
+fn add_new_names(names: &mut Vec<String>, mut more: Vec<String>) {
+    more.retain(|name| !names.contains(name));
+    names.extend(more);
 }
 
 pub(super) async fn profile(scan: &Scan) -> Result<Profile> {
@@ -86,9 +88,10 @@ pub(super) async fn counted(plan: &Plan) -> Result<Profile> {
 async fn uncounted_row_groups(snapshot: &Snapshot) -> Result<u64> {
     let is_uncounted = |file: &DataFile| file.row_groups.is_none();
     let fragments = snapshot.fragments.find(&snapshot.files, |list| list.totals.uncounted_files > 0, |_| true).await?;
+    let files = Vec::from_iter(fragments.iter().flat_map(|fragment| &fragment.files).filter(|file| is_uncounted(file)));
+
     let mut row_groups = 0;
-    for file in Vec::from_iter(fragments.iter().flat_map(|fragment| &fragment.files).filter(|file| is_uncounted(file)))
-    {
+    for file in files {
         row_groups += open_file(&snapshot.files, file, &Counters::default()).await?.row_groups().len() as u64;
     }
     Ok(row_groups)
@@ -102,15 +105,19 @@ pub(super) async fn explain(scan: &Scan) -> Result<String> {
         Some(rank) => rank.explain(&plan).await?,
         None => String::new(),
     };
-    let (rows, fragments) = (units::counted(plan.input.rows, "row"), units::counted(fragments, "fragment"));
+
+    let rows = units::counted(plan.input.rows, "row");
+    let fragments = units::counted(fragments, "fragment");
     _ = writeln!(text, "Source: {rows} in {fragments} of version {}", plan.snapshot.version());
 
     let columns = Vec::from_iter(plan.schema().fields().iter().map(|field| &field.name()[..]));
     if !columns.is_empty() {
         _ = writeln!(text, "Columns: {}", columns.join(", "));
     }
+
     let (order, first_step) = order::explain(&plan).await?;
     text += &order;
+
     if scan.has_filter() || first_step.is_some() {
         let (use_stats, use_spatial_stats) = (scan.skipping.use_stats, scan.skipping.use_spatial_stats);
         let label = if first_step.is_some() { "Filter of the first step" } else { "Filter" };
@@ -126,6 +133,7 @@ pub(super) async fn explain(scan: &Scan) -> Result<String> {
         };
         _ = writeln!(text, "Statistics: {statistics}");
     }
+
     if scan.window.offset > 0 {
         _ = writeln!(text, "Offset: {}", scan.window.offset);
     }

@@ -110,25 +110,30 @@ fn filters_of(plan: &Plan, index: usize) -> &'static dyn FilterSearch {
 
 /// The estimate of each segment. One whose bounds exclude the predicate is not opened.
 async fn estimate(plan: &Plan, predicate: &Predicate, index: usize) -> Result<Vec<Estimate>> {
-    let (entry, filters) = (&plan.snapshot.index_table[index], filters_of(plan, index));
+    let entry = &plan.snapshot.index_table[index];
+    let filters = filters_of(plan, index);
     let asked =
         Vec::from_iter((0..entry.segments.len()).filter(|&segment| !entry.segments[segment].excludes(predicate)));
     let answers =
         Vec::from_iter(asked.iter().map(|&segment| filters.estimate(search_of(plan, predicate, index, segment))));
 
     let mut estimates = vec![Estimate::found(Matches::Exact(RowRanges::EMPTY)); entry.segments.len()];
-    asked.into_iter().zip(try_join_all(answers).await?).for_each(|(segment, answer)| estimates[segment] = answer);
+    for (segment, answer) in asked.into_iter().zip(try_join_all(answers).await?) {
+        estimates[segment] = answer;
+    }
     Ok(estimates)
 }
 
 /// The planner's choice, with the estimates of the probes that it chose.
 pub(super) async fn choose(plan: &Plan) -> Result<(Choice<'_>, Vec<(Probe, Vec<Estimate>)>)> {
-    let (mut choice, mut estimates) = (begin(plan), HashMap::new());
+    let mut choice = begin(plan);
+    let mut estimates = HashMap::new();
     while let Some(probe) = choice.next_probe() {
         let segments = estimate(plan, &choice.lookup(probe).predicate, probe.index).await?;
         choice.record(probe, &segments);
         estimates.insert(probe, segments);
     }
+
     let may_price = plan.skipping.use_stats && plan.skipping.prices_by_stats;
     let (scan_rows, priced) = match choice.scan_rows_wanted().filter(|_| may_price) {
         Some(enough) => Selector::price(plan, enough).boxed().await.map(|(rows, priced)| (Some(rows), priced))?,

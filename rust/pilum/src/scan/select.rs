@@ -54,7 +54,10 @@ pub(crate) struct Possible {
 
 /// What the manifest and the searched indexes tell of the rows of `plan`. It opens no file of any fragment.
 pub(super) async fn possible_rows(plan: &Plan) -> Result<Vec<Possible>> {
-    let (mut selector, leaves, mut found) = (Selector::new(plan), plan.filter.judged_leaves(), Vec::new());
+    let mut selector = Selector::new(plan);
+    let leaves = plan.filter.judged_leaves();
+
+    let mut found = Vec::new();
     while let Some(Candidate { fragment, selection, .. }) = selector.next_candidate(plan, &leaves).await? {
         found.push(Possible { fragment, is_exact: selection.is_settled(), rows: selection.rows });
     }
@@ -66,7 +69,7 @@ impl Selector {
         Self { walk: Walk::new(plan), found: 0, ready: VecDeque::new() }
     }
 
-    /// One that goes on from the pruning that priced the plan's scan, if that was kept.
+    /// Resumes from the pruning that priced the plan's scan, if that was kept, and otherwise starts afresh.
     pub fn resume(plan: &Plan) -> Self {
         let priced = plan.priced.lock().unwrap_or_else(PoisonError::into_inner).take();
         priced.unwrap_or_else(|| Self::new(plan))
@@ -75,7 +78,10 @@ impl Selector {
     /// How many rows a scan would have to check after pruning; all of them, once the count passes `enough`. Also returns
     /// a selector that need not do that pruning again, unless it would hold too much.
     pub async fn price(plan: &Plan, enough: u64) -> Result<(u64, Option<Self>)> {
-        let (mut selector, mut rows, mut pruned) = (Self::new(plan), 0, Some(VecDeque::new()));
+        let mut selector = Self::new(plan);
+        let mut rows = 0;
+        // This becomes `None` once there are too many fragments to keep.
+        let mut pruned = Some(VecDeque::new());
         while rows <= enough
             && let Some((fragment, selection)) = selector.next(plan).await?
         {
@@ -85,6 +91,7 @@ impl Selector {
                 pruned.push_back((fragment, selection));
             }
         }
+
         let resumed = pruned.map(|mut ready| {
             ready.append(&mut selector.ready);
             Self { ready, ..selector }
@@ -174,9 +181,9 @@ impl Candidate {
         let Some((mut fragment, selection)) = self.narrow(plan, leaves).await? else { return Ok(None) };
         let unsure = if selection.is_settled() { Vec::new() } else { plan.filter.columns() };
         let mut columns = [&plan.output.columns[..], &unsure].concat();
-        plan.stored_columns(fragment.fragment())
-            .iter()
-            .for_each(|stored| columns.retain(|&column| !stored.has(column)));
+        if let Some(stored) = plan.stored_columns(fragment.fragment()) {
+            columns.retain(|&column| !stored.has(column));
+        }
         fragment.open(&columns, &plan.counters).await?;
         Ok(Some((fragment, selection)))
     }
@@ -214,7 +221,10 @@ async fn prune(
     Ok(selection)
 }
 
-/// Adds the verdicts on `leaf` of each row group, or else of the bloom filter and of each page in the groups that hold any of `pages_of`.
+/// Adds what the file's statistics tell of `leaf` to `known`.
+///
+/// Without `pages_of`, it judges each row group. With it, it consults the bloom filters, and then judges each page of
+/// the row groups that hold any of those rows.
 async fn judge(
     plan: &Plan,
     leaf: &Leaf,

@@ -110,7 +110,8 @@ pub(super) async fn stream(scan: &Scan, shuffle: Shuffle, batch_size: usize) -> 
     let order = Arc::new(Permutation::new(count, seed, epoch));
 
     let edge = |shard: u64| (u128::from(count) * u128::from(shard) / u128::from(num_shards)) as u64;
-    let (end, window_rows) = (edge(shard + 1), passing.window_rows(batch_size as u64));
+    let end = edge(shard + 1);
+    let window_rows = passing.window_rows(batch_size as u64);
     let read = move |start: u64| {
         let (passing, order) = (passing.clone(), order.clone());
         pool::spawn(async move {
@@ -136,7 +137,7 @@ impl Passing {
         Ok(Self { ends: rows.iter().scan(0, add).collect(), plan, rows })
     }
 
-    /// A whole number of batches.
+    /// How many rows to read together. It is always a whole number of batches.
     fn window_rows(&self, batch_size: u64) -> u64 {
         let row_bytes = self.rows.iter().map(|(fragment, _)| fragment.size() / fragment.rows.max(1)).max();
         let affordable = memory::limit() as u64 / WINDOW_SHARE / row_bytes.unwrap_or(0).max(1);
@@ -147,11 +148,17 @@ impl Passing {
     async fn read(&self, positions: &[u64], batch_size: usize) -> Result<BatchStream> {
         let mut sorted = positions.to_vec();
         sorted.sort_unstable();
-        let (mut addresses, mut rest) = (Addresses::new(), &sorted[..]);
+
+        // Each turn takes the positions that lie in one fragment.
+        let mut addresses = Addresses::new();
+        let mut rest = &sorted[..];
         while let Some(&first) = rest.first() {
             let slot = self.ends.partition_point(|&end| end <= first);
-            let ((fragment, rows), end) = (&self.rows[slot], self.ends[slot]);
-            let (start, count) = (end - rows.row_count(), rest.partition_point(|&position| position < end));
+            let (fragment, rows) = &self.rows[slot];
+            let end = self.ends[slot];
+            let start = end - rows.row_count();
+
+            let count = rest.partition_point(|&position| position < end);
             let here = rest.split_off(..count).unwrap_or_default().iter().map(|position| position - start);
             addresses.push((fragment.clone(), rows.at_positions(&here.map(|at| at..at + 1).collect())));
         }

@@ -38,7 +38,8 @@ pub(super) async fn fetch(
     matches: &[Matches],
     columns: &[usize],
 ) -> Result<Vec<Option<Arc<StoredValues>>>> {
-    let (entry, fields) = (&plan.snapshot.index_table[index], plan.snapshot.schema.fields());
+    let entry = &plan.snapshot.index_table[index];
+    let fields = plan.snapshot.schema.fields();
     let Some(kind) = entry.kind.sorted() else { return Ok(Vec::new()) };
     let positions =
         &Vec::from_iter(columns.iter().filter_map(|column| entry.stored.iter().position(|each| each == column)));

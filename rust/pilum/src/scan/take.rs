@@ -31,7 +31,10 @@ pub(super) async fn take(scan: &Scan, positions: &[u64]) -> Result<Vec<RecordBat
     reordered(&plan, rows.iter().flatten().collect(), positions).await
 }
 
-/// The result of `plan`, whose rows have the increasing `numbers`, in the order of `positions` among those.
+/// Reads the result of `plan`, and puts it in another order.
+///
+/// `numbers` gives a number to each row of the plan, in increasing order. `positions` lists the numbers of the rows to
+/// return, in the order that is wanted.
 pub(super) async fn reordered(plan: &Arc<Plan>, numbers: Vec<u64>, positions: &[u64]) -> Result<Vec<RecordBatch>> {
     let read = read_whole(plan).await?;
     let places: Vec<_> = numbers.into_iter().zip(places_in(&read)).collect();
@@ -85,9 +88,13 @@ pub(super) fn arranged(
         let exactly = || places.iter().map(|&(batch, row)| batch_bytes(&read[batch].slice(row, 1))).sum::<usize>();
         budget.admit(at_most).or_else(|_| budget.admit(sizes.iter().sum::<usize>() + exactly()))?;
     }
+
     let row_bytes = read.iter().map(|batch| batch.get_array_memory_size() / batch.num_rows()).max().unwrap_or(0);
-    let (sources, mut batches) = (read.iter().collect::<Vec<_>>(), Vec::new());
-    for places in places.chunks((BATCH_BYTES / row_bytes.max(1)).max(1)) {
+    let batch_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
+    let sources: Vec<_> = read.iter().collect();
+
+    let mut batches = Vec::new();
+    for places in places.chunks(batch_rows) {
         let plain = if output.schema.fields().is_empty() {
             let rows = RecordBatchOptions::new().with_row_count(Some(places.len()));
             RecordBatch::try_new_with_options(output.schema.clone(), Vec::new(), &rows)?

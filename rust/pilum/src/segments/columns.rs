@@ -17,8 +17,8 @@ use crate::scan::Scan;
 #[derive(Clone)]
 pub(crate) struct IndexColumns {
     pub key: Vec<usize>,
-    /// Those whose values it stores. If it includes any, they are the key's and then those, since a key does not keep
-    /// the sign of a zero or the end of a long value.
+    /// The columns whose values the index stores: the key columns and then the included ones, or none if it includes
+    /// none. Key columns are stored too, since a key does not keep the sign of a zero or the end of a long value.
     pub stored: Vec<usize>,
     pub is_composite: bool,
     pub path: Option<JsonPath>,

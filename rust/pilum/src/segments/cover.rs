@@ -43,6 +43,8 @@ pub(crate) async fn build_accepted(
         Err(refusal @ Error::InvalidInput(_)) => refusal,
         built => return Ok((built?, None)),
     };
+
+    // Try each fragment alone to find those that the index accepts. If there is only one, it was just refused.
     let mut segments = Vec::new();
     for fragment in fragments.iter().filter(|_| fragments.len() > 1) {
         match build(transaction, snapshot, index, vec![fragment.clone()]).await {

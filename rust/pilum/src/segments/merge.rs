@@ -32,8 +32,10 @@ pub(crate) async fn merge(
     positions: &[usize],
     wanted: impl Fn(&Fragment) -> bool,
 ) -> Result<NewSegments> {
-    let (mut inputs, mut fragments) = (Vec::new(), Vec::new());
-    let (mut rows, mut bounds) = (0, Bounds::EMPTY);
+    let mut inputs = Vec::new();
+    let mut fragments = Vec::new();
+    let mut rows = 0;
+    let mut bounds = Bounds::EMPTY;
     for (&position, placed) in positions.iter().zip(snapshot.placed_in(index, positions).await?) {
         let segment = &index.segments[position];
         let mut input = MergeInput::new(segment_reader(&snapshot.files, segment));

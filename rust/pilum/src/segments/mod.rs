@@ -69,7 +69,9 @@ pub(crate) async fn build_measuring(
 
     let rows = rows_of(&fragments);
     let scan = Scan::new(&transaction.read(snapshot)?).at_all_rows_of(&fragments);
-    let (measuring, measured, reporter) = (found.clone(), fragments.clone(), transaction.settings.reporter.clone());
+    let measuring = found.clone();
+    let measured = fragments.clone();
+    let reporter = transaction.settings.reporter.clone();
     let values = move || {
         let mut values = columns.values(scan.clone());
         if let Some(found) = &measuring {
@@ -78,7 +80,8 @@ pub(crate) async fn build_measuring(
         reporter.track("indexing rows", Some(rows), values, ArrayRef::len).boxed()
     };
 
-    let (parameters, earlier) = (index.parameters.clone(), largest_segment(snapshot, index));
+    let parameters = index.parameters.clone();
+    let earlier = largest_segment(snapshot, index);
     let source = SegmentInput { values: Box::new(values), stored, rows, parameters, earlier };
     let (path, location) = transaction.new_file(Folder::Indices);
     let written = pool::spawn(kind.build(source, SegmentWriter::new(location))).await.map_err(|error| match error {

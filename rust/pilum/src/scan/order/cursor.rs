@@ -12,16 +12,23 @@ use super::deciding;
 use crate::scan::Plan;
 use crate::scan::search::{self, search_of};
 
-/// Each step is over at least this many times the entries of the one before.
+/// Each step covers at least this many times as many entries as the one before.
 const GROWTH: u64 = 4;
-/// Several runs are merged by this many keys of each for a step.
+/// To find where a step ends among several sorted runs, each run is sampled at this many keys for a step.
 const MILESTONES: u64 = 16;
 
 /// A filter for rows that come after those of all earlier steps, and before those of all later ones.
 pub(super) enum Step {
-    /// They have one value in the column.
+    /// The rows all have the same value in the column.
     Ties(Filter),
     Range(Filter),
+}
+
+/// Where a step ends.
+struct StepEnd {
+    last: Key,
+    /// Whether so many entries have that key that they need a step of their own.
+    has_many_ties: bool,
 }
 
 pub(super) struct Cursor {
@@ -32,12 +39,12 @@ pub(super) struct Cursor {
     ready: VecDeque<Step>,
     /// How many more rows are wanted.
     wanted: u64,
-    /// How many entries the last step was over.
+    /// How many entries the last step covered.
     entries: u64,
 }
 
 impl Cursor {
-    /// One for the first `wanted` of the rows of `plan` that pass `filter`, unless sorting them all costs less.
+    /// Opens a cursor for the first `wanted` rows of `plan` that pass `filter`, unless sorting them all costs less.
     pub async fn open(plan: &Plan, filter: &Filter, wanted: Option<u64>) -> Result<Option<Self>> {
         let index_use = plan.skipping.index_use;
         let first = deciding(plan, filter).first().copied().filter(|_| index_use != IndexUse::Never);
@@ -68,7 +75,7 @@ impl Cursor {
         self.wanted
     }
 
-    /// Takes in that a step has given so many rows.
+    /// Records that a step has returned this many rows.
     pub fn count(&mut self, rows: u64) {
         self.wanted = self.wanted.saturating_sub(rows);
     }
@@ -81,9 +88,8 @@ impl Cursor {
         }
         if self.rest.null && (self.column.direction.nulls_first || !has_keys) {
             self.rest.null = false;
-            return Ok(Some(Step::Ties(
-                filter.and(self.column.column, KeyPredicate { keys: KeySet::default(), null: true }),
-            )));
+            let is_null = KeyPredicate { keys: KeySet::default(), null: true };
+            return Ok(Some(Step::Ties(filter.and(self.column.column, is_null))));
         }
         if !has_keys {
             return Ok(None);
@@ -91,8 +97,8 @@ impl Cursor {
 
         Ok(Some(match self.next_end(plan).await? {
             None => Step::Range(self.take(filter, KeySet::all())),
-            Some((last, false)) => Step::Range(self.take(filter, self.column.up_to(&last))),
-            Some((last, true)) => {
+            Some(StepEnd { last, has_many_ties: false }) => Step::Range(self.take(filter, self.column.up_to(&last))),
+            Some(StepEnd { last, has_many_ties: true }) => {
                 let before = Step::Range(self.take(filter, self.column.before(&last)));
                 let ties = Step::Ties(self.take(filter, KeySet::from_iter([KeyRange::point(last)])));
                 self.ready.push_back(ties);
@@ -101,15 +107,15 @@ impl Cursor {
         }))
     }
 
-    /// The part of `filter` with those of `keys` that are left, which are then no longer.
+    /// Removes `keys` from the keys that are left, and returns `filter` narrowed to those that it removed.
     fn take(&mut self, filter: &Filter, keys: KeySet) -> Filter {
         let taken = KeySet::intersection([self.rest.keys.clone(), keys.clone()]);
         self.rest.keys = KeySet::intersection([self.rest.keys.clone(), keys.complement()]);
         filter.and(self.column.column, KeyPredicate { keys: taken, null: false })
     }
 
-    /// The last key of the next step, and whether very many entries have it. `None` if the step is to take all the rest.
-    async fn next_end(&mut self, plan: &Plan) -> Result<Option<(Key, bool)>> {
+    /// The end of the next step, or `None` if the step is to take all the keys that are left.
+    async fn next_end(&mut self, plan: &Plan) -> Result<Option<StepEnd>> {
         let totals = plan.snapshot.totals;
         let with_deleted = (self.wanted as f64 * totals.rows as f64 / totals.live_rows.max(1) as f64).ceil() as u64;
         let is_first = self.entries == 0;
@@ -121,7 +127,9 @@ impl Cursor {
             return Ok(None);
         }
 
-        let (entries, mut stops) = (self.entries, 1);
+        // Sample two steps' worth of keys. If the second step would end at the same key, that key has many ties.
+        let entries = self.entries;
+        let mut stops = 1;
         let stride = |runs: usize| {
             let apart = if runs > 1 { entries.div_ceil(MILESTONES) } else { entries };
             stops = entries.div_ceil(apart);
@@ -129,7 +137,9 @@ impl Cursor {
         };
         let (keys, _) = self.milestones(plan, stride).await?;
         let stops = stops as usize;
-        Ok(keys.get(stops - 1).map(|last| (last.clone(), keys.get(2 * stops - 1) == Some(last))))
+        let Some(last) = keys.get(stops - 1) else { return Ok(None) };
+        let has_many_ties = keys.get(2 * stops - 1) == Some(last);
+        Ok(Some(StepEnd { last: last.clone(), has_many_ties }))
     }
 
     /// Keys from the start of what is left of every run, in order; and how many entries are left.
@@ -149,7 +159,8 @@ impl Cursor {
         };
         let found = try_join_all(Vec::from_iter(runs.iter().map(ask))).await?;
 
-        let (mut keys, mut entries) = (Vec::new(), 0);
+        let mut keys = Vec::new();
+        let mut entries = 0;
         for ((_, run), milestones) in runs.into_iter().zip(found) {
             keys.extend(milestones.keys.into_iter().filter_map(|stored| self.runs.key_in(run, stored)));
             entries += milestones.entries;

@@ -74,7 +74,8 @@ pub(super) struct Order {
 impl Order {
     /// `None` if `scan` asks for dataset order.
     pub fn of(scan: &Scan) -> Result<Option<Self>> {
-        let (fields, mut columns) = (scan.snapshot.schema.fields(), Vec::<SortColumn>::new());
+        let fields = scan.snapshot.schema.fields();
+        let mut columns: Vec<SortColumn> = Vec::new();
         for ColumnOrdering { column: name, direction } in &scan.order {
             let column = fields.resolve_name(name)?;
             if KeyType::of(fields[column].plain.data_type()).is_none() {
@@ -110,9 +111,9 @@ struct Run {
     plan: Arc<Plan>,
     /// The sort columns, and then the others that the result is made of.
     columns: Vec<usize>,
-    /// How many the sort columns are.
+    /// How many of `columns` are sort columns.
     sorted_by: usize,
-    /// All of those, and the address.
+    /// An output of all of `columns`, and then the row address.
     whole: Arc<Output>,
 }
 
@@ -212,10 +213,11 @@ impl Run {
 
         let position =
             |each: &SortColumn| Some((self.columns.iter().position(|&column| column == each.column)?, *each));
-        match Vec::from_iter(order.iter().filter_map(position)) {
-            none if none.is_empty() => Ok(part.plain_stream()),
-            order => sort::sort(&part, order, wanted).await,
+        let sorted_by = Vec::from_iter(order.iter().filter_map(position));
+        if sorted_by.is_empty() {
+            return Ok(part.plain_stream());
         }
+        sort::sort(&part, sorted_by, wanted).await
     }
 
     fn note_used(&self, indexes: impl IntoIterator<Item = usize>) {
@@ -226,7 +228,8 @@ impl Run {
 
     /// The result for a batch of [`Self::in_order`].
     fn finish(self: Arc<Self>, batch: RecordBatch) -> BatchStream {
-        if batch.num_columns() > self.columns.len() {
+        let has_all_columns = batch.num_columns() > self.columns.len();
+        if has_all_columns {
             let mut finished = Vec::new();
             let plain = self.plan.budget().enter(|| self.plan.output.project_batch(&self.columns, &batch));
             return match plain.and_then(|plain| self.plan.finish(plain, &mut finished)) {
@@ -235,9 +238,11 @@ impl Run {
             };
         }
 
+        // Only the sort columns and the addresses were sorted. Fetch the result in chunks, each sized by the last.
         let addresses = batch.column(self.sorted_by).as_primitive::<UInt64Type>().values().clone();
         let fetch = move |(start, count): (usize, usize)| {
-            let (run, addresses) = (self.clone(), addresses.slice(start, count.min(addresses.len() - start)));
+            let run = self.clone();
+            let addresses = addresses.slice(start, count.min(addresses.len() - start));
             async move {
                 if addresses.is_empty() {
                     return Ok(None);
@@ -252,12 +257,14 @@ impl Run {
     }
 }
 
-/// How `plan` comes by its order; and if that is by steps, the plan of the first.
+/// Describes how `plan` orders its rows. If it walks an index in steps, also returns the plan of the first step.
 pub(super) async fn explain(plan: &Plan) -> Result<(String, Option<Plan>)> {
-    let (Some(order), fields) = (&plan.order, plan.snapshot.schema.fields()) else { return Ok(Default::default()) };
+    let Some(order) = &plan.order else { return Ok(Default::default()) };
+    let fields = plan.snapshot.schema.fields();
     let describe = |SortColumn { column, direction }: &SortColumn| {
         let descending = if direction.descending { " DESC" } else { "" };
-        format!("{}{descending}{}", fields[*column].name, if direction.nulls_first { " NULLS FIRST" } else { "" })
+        let nulls = if direction.nulls_first { " NULLS FIRST" } else { "" };
+        format!("{}{descending}{nulls}", fields[*column].name)
     };
     let mut text = format!("Order: {}\n", Vec::from_iter(order.columns.iter().map(describe)).join(", "));
 
@@ -269,7 +276,8 @@ pub(super) async fn explain(plan: &Plan) -> Result<(String, Option<Plan>)> {
         };
         return Ok((text, None));
     };
-    let (name, wanted) = (&plan.snapshot.index_table[cursor.index()].name, cursor.wanted());
+    let name = &plan.snapshot.index_table[cursor.index()].name;
+    let wanted = cursor.wanted();
     _ = writeln!(text, "  walk {name} in steps, until {wanted} rows pass");
 
     let sorted_by = Vec::from_iter(order.columns.iter().map(|each| each.column));

@@ -16,12 +16,12 @@ use crate::scan::{BatchStream, Plan};
 
 /// More rows than this are sorted faster by the external sort, which is parallel.
 const MOST_HELD_ROWS: usize = 256 << 10;
-/// So that one batch holds them all, far from where 32-bit offsets overflow.
+/// The held rows become one batch, so they must stay far below the size at which 32-bit offsets overflow.
 const MOST_HELD_BYTES: usize = 256 << 20;
 /// Rows are dropped only once this many more than are wanted have gathered.
 const SPARE_ROWS: usize = 1024;
 
-/// Each sort column, after its position in a batch.
+/// Pairs of a position in a batch and the sort column that is there.
 type SortedBy = Vec<(usize, SortColumn)>;
 
 /// At least the first `wanted` plain rows of `plan` in order, or all. Equal rows stay in dataset order.
@@ -122,7 +122,9 @@ impl Best {
         let mut last = None;
         for_each_key(&sorted.column(position).slice(sorted.num_rows() - 1, 1), |key| last = key.map(Key::from))?;
 
-        let (ties_may_win, nulls_first) = (self.order.len() > 1, by.direction.nulls_first);
+        // A row that ties on the first column can still come earlier if there is another sort column.
+        let ties_may_win = self.order.len() > 1;
+        let nulls_first = by.direction.nulls_first;
         Ok(match last {
             Some(last) if ties_may_win => KeyPredicate { keys: by.up_to(&last), null: nulls_first },
             Some(last) => KeyPredicate { keys: by.before(&last), null: nulls_first },

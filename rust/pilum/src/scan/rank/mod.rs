@@ -101,12 +101,12 @@ pub(super) struct Rank {
     /// Whether the result starts with the number of each row's query.
     is_batch: bool,
     pub schema: SchemaRef,
-    /// Their positions in the table.
+    /// The positions in the index table of the indexes that have been searched.
     indexes_used: Mutex<Vec<usize>>,
 }
 
 impl Rank {
-    /// That of `scan`, whose other columns are those of `output`, if it ranks its rows.
+    /// Validates the ranking of `scan`, if it asks for one. `output` has the result's other columns.
     pub fn of(scan: &Scan, output: &Output) -> Result<Option<Arc<Self>>> {
         let Ranking { nearest, text, fusion, postfilter } = &scan.ranking;
         let ranker: Arc<dyn Ranker> = match (text, nearest) {
@@ -122,10 +122,12 @@ impl Rank {
 
         let is_batch = nearest.as_ref().is_some_and(|nearest| nearest.is_batch);
         let first = is_batch.then(|| Field::new(QUERY_INDEX, DataType::Int32, false));
-        let (own, last) = (output.schema.fields(), ranker.score_fields());
+        let own = output.schema.fields();
+        let last = ranker.score_fields();
         if let Some(taken) = first.iter().chain(&last).find(|added| own.find(added.name()).is_some()) {
             return Err(Error::invalid(format!("the result would have two columns named {:?}", taken.name())));
         }
+
         let fields = first.map(Arc::new).into_iter().chain(own.iter().cloned()).chain(last.into_iter().map(Arc::new));
         let schema = Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), output.schema.metadata().clone()));
         Ok(Some(Arc::new(Self { ranker, postfilter: *postfilter, is_batch, schema, indexes_used: Mutex::default() })))
@@ -146,7 +148,8 @@ impl Rank {
 
     /// How many rows `plan` returns.
     pub async fn count(&self, plan: &Arc<Plan>) -> Result<u64> {
-        Ok(plan.snapshot.unless_removed(self.find(plan).boxed()).await?.1.len() as u64)
+        let (_, hits) = plan.snapshot.unless_removed(self.find(plan).boxed()).await?;
+        Ok(hits.len() as u64)
     }
 
     pub async fn explain(&self, plan: &Arc<Plan>) -> Result<String> {
@@ -163,7 +166,7 @@ impl Rank {
         Ok(Search { plan: plan.clone(), among })
     }
 
-    /// The rows that are returned, each after the number of its query.
+    /// Finds the rows to return, as pairs of a query's number and a hit.
     async fn find(&self, plan: &Arc<Plan>) -> Result<(Search, Vec<(i32, Hit)>)> {
         let search = self.start(plan).await?;
         let mut found = self.ranker.clone().rank(search.clone()).await?;

@@ -16,7 +16,7 @@ use crate::scan::{BatchStream, Plan};
 /// This many rows are read and held at once.
 const ROWS_AT_ONCE: usize = 64 << 10;
 
-/// The result for `hits`, each of which comes after the number of its query.
+/// The result for `hits`, which are pairs of a query's number and a hit.
 pub(super) fn stream(rank: Arc<Rank>, search: Search, hits: Vec<(i32, Hit)>) -> BatchStream {
     let starts = stream::iter((0..hits.len()).step_by(ROWS_AT_ONCE));
     let read = move |start: usize| {
@@ -28,7 +28,8 @@ pub(super) fn stream(rank: Arc<Rank>, search: Search, hits: Vec<(i32, Hit)>) -> 
 }
 
 async fn read(rank: &Rank, search: &Search, mut hits: &[(i32, Hit)]) -> Result<Vec<RecordBatch>> {
-    let (plan, wanted) = (&search.plan, Vec::from_iter(hits.iter().map(|(_, hit)| hit.place)));
+    let plan = &search.plan;
+    let wanted = Vec::from_iter(hits.iter().map(|(_, hit)| hit.place));
     let places = Places::from_iter(wanted.iter().copied());
     let input = Input::at(search.among.addresses(&places));
     let part = Arc::new(Plan { input, ..plan.part(Filter::Constant(true), plan.output.clone()) });

@@ -35,7 +35,8 @@ pub(super) async fn search(ranker: &Arc<VectorRanker>, search: &Search, rows: &P
     let mut places = rows.iter();
     let compare = |batch: RecordBatch| {
         let here = Vec::from_iter(places.by_ref().take(batch.num_rows()));
-        let (is_small, ranker) = (here.len() * queries < TASK_DISTANCES, ranker.clone());
+        let is_small = here.len() * queries < TASK_DISTANCES;
+        let ranker = ranker.clone();
         let work = async move { compare_all(&ranker, batch.column(0), &here) };
         async move { if is_small { work.await } else { pool::spawn(work).await } }
     };
@@ -56,7 +57,8 @@ fn compare_all(ranker: &VectorRanker, array: &ArrayRef, places: &[u64]) -> Resul
     Ok(found)
 }
 
-/// Offers the row at each place of `pairs` to what has been `found` for the query beside it. No row is read twice.
+/// For each pair of a row's place and a query's number, offers that row to the query's entry in `found`. A row is read
+/// once, however many queries it is paired with.
 pub(super) async fn compare_pairs(
     ranker: &VectorRanker,
     search: &Search,
@@ -74,9 +76,9 @@ pub(super) async fn compare_pairs(
     let mut passed = 0;
     while let Some(batch) = batches.try_next().await? {
         for (row, vector) in ranker.vectors(batch.column(0))?.iter() {
-            by_row[passed + row]
-                .iter()
-                .for_each(|&(place, query)| ranker.offer(query, vector, place, &mut found[query]));
+            for &(place, query) in by_row[passed + row] {
+                ranker.offer(query, vector, place, &mut found[query]);
+            }
         }
         passed += batch.num_rows();
     }
@@ -85,8 +87,12 @@ pub(super) async fn compare_pairs(
 
 impl VectorRanker {
     fn vectors(&self, array: &ArrayRef) -> Result<Vectors> {
-        let (vectors, dimensions) = (Vectors::of(array)?, self.queries[0].len());
-        vectors.other_length(dimensions).map_or(Ok(vectors), |stored| Err(wrong_length(dimensions, stored)))
+        let vectors = Vectors::of(array)?;
+        let dimensions = self.queries[0].len();
+        if let Some(stored) = vectors.other_length(dimensions) {
+            return Err(wrong_length(dimensions, stored));
+        }
+        Ok(vectors)
     }
 
     #[inline]

@@ -32,10 +32,11 @@ pub(super) struct Route {
     pub index: Option<VectorIndex>,
     /// The rows that are searched exactly.
     pub unindexed: Places,
-    /// The segments that have any of the others. Their rows are numbered through.
+    /// The segments that hold the other rows. Row numbers run on from each segment to the next.
     segments: Vec<Arc<VectorSegment>>,
-    /// The slots of their fragments that have rows which pass, each after the number of its first row, in that order.
+    /// For each fragment of those segments that has passing rows: the number of its first row, and its slot. Sorted.
     slots: Vec<(u64, usize)>,
+    /// How many rows pass the filter.
     passing: u64,
 }
 
@@ -56,10 +57,14 @@ pub(super) fn indexes(snapshot: &OpenSnapshot, column: usize) -> impl Iterator<I
 
 impl Route {
     pub async fn choose(ranker: &VectorRanker, search: Search) -> Result<Self> {
-        let (plan, among) = (search.plan.clone(), search.among.places());
+        let plan = search.plan.clone();
         let snapshot = &plan.snapshot;
-        let (passing, segments, slots) = (among.row_count(), Vec::new(), Vec::new());
-        let mut route = Self { search, index: None, passing, unindexed: among, segments, slots };
+
+        // Every row starts out in the exact search, and moves to the index if probing its segment costs less.
+        let unindexed = search.among.places();
+        let passing = unindexed.row_count();
+        let mut route = Self { search, index: None, passing, unindexed, segments: Vec::new(), slots: Vec::new() };
+
         let serves = |index: &VectorIndex| index.metric == ranker.metric && !route.ignores(index);
         let may_use = ranker.nearest.use_index && route.passing > ALWAYS_EXACT_ROWS;
         let Some(index) = indexes(snapshot, ranker.column).find(serves).filter(|_| may_use) else { return Ok(route) };
@@ -114,16 +119,19 @@ impl Route {
 
     pub fn explain(&self, ranker: &VectorRanker) -> String {
         let exact = self.unindexed.row_count();
-        let reason =
-            match indexes(&self.search.plan.snapshot, ranker.column).find(|index| index.metric == ranker.metric) {
-                None => "no index has this metric",
-                Some(_) if !ranker.nearest.use_index => "indexes are turned off",
-                Some(index) if self.ignores(&index) => "the index is ignored by request",
-                Some(_) if self.passing <= ALWAYS_EXACT_ROWS => "so few rows pass",
-                Some(_) => "the index does not cover them, or would cost more",
-            };
+        let fitting = indexes(&self.search.plan.snapshot, ranker.column).find(|index| index.metric == ranker.metric);
+        let reason = match fitting {
+            None => "no index has this metric",
+            Some(_) if !ranker.nearest.use_index => "indexes are turned off",
+            Some(index) if self.ignores(&index) => "the index is ignored by request",
+            Some(_) if self.passing <= ALWAYS_EXACT_ROWS => "so few rows pass",
+            Some(_) => "the index does not cover them, or would cost more",
+        };
+
         let probed = self.index.as_ref().map(|index| {
-            let (name, rows, candidates) = (self.name_of(index), self.passing - exact, ranker.candidates());
+            let name = self.name_of(index);
+            let rows = self.passing - exact;
+            let candidates = ranker.candidates();
             format!("  probe {name} for {rows} rows, and re-rank {candidates} candidates on their exact vectors\n")
         });
         let compared = (exact > 0 || probed.is_none()).then(|| format!("  exact search of {exact} rows: {reason}\n"));
@@ -147,7 +155,7 @@ impl VectorRanker {
     }
 }
 
-/// A bit for each of a segment's `total` rows, from the rows of its fragments, each after where it starts.
+/// A mask over a segment's `total` rows. Each of `fragments` is where a fragment starts, and the rows of it to set.
 fn mask(fragments: &[(u64, RowRanges)], total: u64) -> BooleanBuffer {
     let mut bits = BooleanBufferBuilder::new(total as usize);
     for (start, rows) in fragments {
@@ -161,7 +169,9 @@ fn mask(fragments: &[(u64, RowRanges)], total: u64) -> BooleanBuffer {
 /// For each query, the nearest of the rows that `route` gives to `index`.
 pub(super) async fn search(ranker: &Arc<VectorRanker>, route: &Route, index: VectorIndex) -> Result<Vec<Top>> {
     let mut found = vec![Top::new(ranker.nearest.k); ranker.queries.len()];
-    let (mut open, mut effort) = (Vec::from_iter(0..found.len()), ranker.effort());
+    let mut effort = ranker.effort();
+    // The numbers of the queries that still need neighbours.
+    let mut open = Vec::from_iter(0..found.len());
     while !open.is_empty() {
         let mut unfinished = Vec::new();
         for numbers in open.chunks(QUERIES_AT_ONCE.min(CANDIDATES_AT_ONCE.div_ceil(effort.candidates))) {

@@ -55,7 +55,8 @@ impl Ranker for VectorRanker {
 
     fn explain(self: Arc<Self>, search: Search) -> BoxFuture<'static, Result<String>> {
         Box::pin(async move {
-            let (Nearest { column, k, .. }, when) = (&*self.nearest, search.when_filtered());
+            let Nearest { column, k, .. } = &*self.nearest;
+            let when = search.when_filtered();
             let route = Route::choose(&self, search).await?;
             Ok(format!("Nearest: {k} by {} on {column}{when}\n{}", self.metric, route.explain(&self)))
         })

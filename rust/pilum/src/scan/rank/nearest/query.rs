@@ -81,7 +81,7 @@ impl Nearest {
         }
     }
 
-    /// The queries for `metric`, once all is found fit for a search of `node`.
+    /// Validates a search of the column `node`, and returns its queries prepared for `metric`.
     pub(super) fn prepared(&self, node: &FieldNode, metric: Metric) -> Result<Vec<Vec<f32>>> {
         let (name, data_type) = (&node.name, node.plain.data_type());
         if !is_vector(data_type) {

@@ -61,14 +61,18 @@ impl Layout {
         };
         let has_unindexed = rows.candidates.fragments().any(|fragment| locate(fragment).is_none());
 
-        let (mut segments, mut part_of, mut spans) = (Vec::new(), HashMap::new(), Vec::<Span>::new());
-        let (mut unindexed, mut unindexed_rows) = (Addresses::new(), 0);
+        let first_stored_part = usize::from(has_unindexed);
+        let mut segments = Vec::new();
+        let mut part_of = HashMap::new();
+        let mut spans: Vec<Span> = Vec::new();
+        let mut unindexed = Addresses::new();
+        let mut unindexed_rows = 0;
         for (fragment, &start) in rows.candidates.fragments().zip(rows.starts.iter()) {
             let (part, first) = match locate(fragment) {
                 Some((segment, held)) => {
                     let part = *part_of.entry(segment).or_insert_with(|| {
                         segments.push(Part::Stored(index.readers[segment].clone()));
-                        segments.len() - usize::from(!has_unindexed)
+                        first_stored_part + segments.len() - 1
                     });
                     (part, held.start)
                 }
@@ -78,6 +82,8 @@ impl Layout {
                     (0, unindexed_rows - fragment.rows)
                 }
             };
+
+            // A fragment extends the last span if its rows follow on in the same part.
             let end = start + fragment.rows;
             match spans.last_mut() {
                 Some(last) if last.part == part && u64::from(last.first) + start - last.rows.start == first => {

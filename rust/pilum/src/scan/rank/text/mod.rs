@@ -40,9 +40,11 @@ impl TextRanker {
 
     /// For each column of the clause: its index's position, and its layout.
     fn layouts(&self, search: &Search, rows: &AllRows) -> Vec<(usize, Arc<Layout>)> {
-        let (snapshot, ignored) = (&search.plan.snapshot, &search.plan.skipping.ignored_indices);
+        let snapshot = &search.plan.snapshot;
+        let ignored = &search.plan.skipping.ignored_indices;
         let layout = |&position: &usize| {
-            let (entry, index) = (&snapshot.index_table[position], &snapshot.open_indexes[position]);
+            let entry = &snapshot.index_table[position];
+            let index = &snapshot.open_indexes[position];
             Some((position, index.text.as_ref()?.layout(index, entry.column, rows, ignored.contains(&entry.name))))
         };
         self.indexes.iter().filter_map(layout).collect()
@@ -56,7 +58,8 @@ impl Ranker for TextRanker {
 
     fn rank(self: Arc<Self>, search: Search) -> BoxFuture<'static, Result<Vec<Vec<Hit>>>> {
         Box::pin(async move {
-            let (rows, mut corpora) = (all_rows(&search.plan).await?, Vec::new());
+            let rows = all_rows(&search.plan).await?;
+            let mut corpora = Vec::new();
             for (number, (index, layout)) in self.layouts(&search, &rows).into_iter().enumerate() {
                 corpora.push(layout.corpus(&search, &self.clause, number).await?);
                 if !layout.segments.is_empty() {
@@ -65,7 +68,8 @@ impl Ranker for TextRanker {
             }
             let loaded = TextSearch::load(self.clause.clone(), corpora, &search.plan.counters).await?;
 
-            let (is_small, k) = (loaded.work() <= INLINE_POSTINGS, self.k.map_or(usize::MAX, |k| k as usize));
+            let is_small = loaded.work() <= INLINE_POSTINGS;
+            let k = self.k.map_or(usize::MAX, |k| k as usize);
             let score = move || {
                 let among = Numbered::new(&rows, &search.among);
                 let best = loaded.best(k, &|row| among.run_from(row))?;
@@ -77,19 +81,21 @@ impl Ranker for TextRanker {
 
     fn explain(self: Arc<Self>, search: Search) -> BoxFuture<'static, Result<String>> {
         Box::pin(async move {
-            let (snapshot, rows) = (&search.plan.snapshot, all_rows(&search.plan).await?);
+            let snapshot = &search.plan.snapshot;
+            let rows = all_rows(&search.plan).await?;
+
             let wanted = self.k.map_or("all matches".into(), |k| format!("the best {k}"));
             let mut lines = format!("Text: {wanted} by BM25{}\n", search.when_filtered());
             for (number, (index, layout)) in self.layouts(&search, &rows).into_iter().enumerate() {
-                let (entry, terms) = (&snapshot.index_table[index], self.clause.describe_terms(number));
+                let entry = &snapshot.index_table[index];
                 let column = &snapshot.schema.fields()[entry.column].name;
-                let (segments, unindexed) = (layout.segments.len(), row_count(&layout.unindexed));
+                let terms = self.clause.describe_terms(number);
                 _ = writeln!(lines, "  {column}: {terms}");
-                _ = writeln!(
-                    lines,
-                    "    search {} (segments: {segments}), and read {unindexed} other rows",
-                    entry.name
-                );
+
+                let name = &entry.name;
+                let segments = layout.segments.len();
+                let unindexed = row_count(&layout.unindexed);
+                _ = writeln!(lines, "    search {name} (segments: {segments}), and read {unindexed} other rows");
             }
             Ok(lines)
         })

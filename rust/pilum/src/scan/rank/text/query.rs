@@ -1,4 +1,4 @@
-//! The queries of a text search. In none of them is any character of the text syntax.
+//! The queries of a text search. Their text has no query syntax, so no character in it is special.
 
 use serde::Deserialize;
 

@@ -1,4 +1,4 @@
-//! From a query to its clause: finds the index of each column, analyses the text as that does, and holds it to the limits.
+//! Turns a query into a clause. It finds each column's index, analyses the text as that index does, and checks limits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub(super) struct Resolver<'a> {
     ignored: &'a [String],
     /// The positions in the table of the indexes that it has chosen. A clause's column is a position in this.
     pub indexes: Vec<usize>,
-    /// How many it has met.
+    /// The counts so far, which are checked against the limits.
     words: usize,
     fuzzy_words: usize,
     parts: usize,
@@ -79,9 +79,9 @@ impl<'a> Resolver<'a> {
             let boost = checked_boost("a boost", query.boosts.get(number).copied().unwrap_or(1.0))?;
             let boost = boost * checked_boost("a boost", query.boost)?;
             let mut repeats = BTreeMap::<String, f64>::new();
-            self.terms(analyzer, &query.query)?
-                .into_iter()
-                .for_each(|(_, term)| *repeats.entry(term).or_default() += 1.0);
+            for (_, term) in self.terms(analyzer, &query.query)? {
+                *repeats.entry(term).or_default() += 1.0;
+            }
 
             let word = |(term, times): (String, f64)| {
                 Ok(Clause::Word(Word { column, fuzzy: self.fuzzy(query, &term)?, term, boost: boost * times }))
@@ -116,17 +116,20 @@ impl<'a> Resolver<'a> {
         Ok(Clause::Best(by_column))
     }
 
-    /// The terms of `text`, each after its position.
+    /// The terms of `text`, as pairs of a position and a term.
     fn terms(&mut self, analyzer: &Analyzer, text: &str) -> Result<Vec<(u32, String)>> {
         let mut terms = Vec::new();
         analyzer.for_each_term(text, |position, term| {
             self.words += 1;
-            terms.extend((self.words <= MOST_WORDS).then(|| (position, term.into())));
+            if self.words <= MOST_WORDS {
+                terms.push((position, term.into()));
+            }
         });
-        at_most("words", self.words, MOST_WORDS).map(|()| terms)
+        at_most("words", self.words, MOST_WORDS)?;
+        Ok(terms)
     }
 
-    /// The clause's column and the analyzer for each of `names`, or with none for each column that has a text index.
+    /// The clause's column number and the analyzer for each of `names`. No names means every column with a text index.
     fn columns(&mut self, names: &[String], needs_positions: bool) -> Result<Vec<(usize, &'a Analyzer)>> {
         let (snapshot, fields) = (self.snapshot, self.snapshot.schema.fields());
         let mut columns = names.iter().map(|name| fields.resolve_name(name)).collect::<Result<Vec<_>>>()?;
@@ -144,7 +147,8 @@ impl<'a> Resolver<'a> {
         columns.into_iter().map(|column| self.column(column, needs_positions)).collect()
     }
 
-    /// Of several text indexes on a column that would do, it takes the first by name that is not ignored, if any is not.
+    /// Chooses a text index on `column`. If several would do, it takes the first by name, and an ignored one only if
+    /// all are ignored.
     fn column(&mut self, column: usize, needs_positions: bool) -> Result<(usize, &'a Analyzer)> {
         let snapshot = self.snapshot;
         let with_analyzer = |index: usize| Some((index, &**snapshot.open_indexes[index].text.as_ref()?.analyzer()));
