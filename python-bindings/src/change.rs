@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use pilum::arrow::array::RecordBatch;
-use pilum::{Alteration, CompactBuilder, FillBuilder, IndexBuilder, NewColumns, SyncBuilder, UpdateBuilder};
+use pilum::{Alteration, CompactBuilder, IndexBuilder, NewColumns};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3_arrow::{PyDataType, PyRecordBatch, PySchema};
@@ -40,16 +40,20 @@ type Altered = (String, Option<String>, Option<PyDataType>, Option<bool>);
 impl Index {
     fn on(self, dataset: &mut pilum::Dataset) -> PyResult<IndexBuilder<'_>> {
         let Self { columns, include, kind, name, replace, parameters, metric, partitions } = self;
-        let index = dataset.create_index("", &kind).columns(columns).include(include).replace(replace);
-        let mut index = name.iter().fold(index, |index, name| index.name(name));
-        index = parameters.iter().fold(index, |index, (name, value)| index.parameter(name, value));
-        index = metric
-            .map(|name| name.parse())
-            .transpose()
-            .map_err(to_python)?
-            .into_iter()
-            .fold(index, IndexBuilder::metric);
-        Ok(partitions.into_iter().fold(index, IndexBuilder::num_partitions))
+        let mut index = dataset.create_index("", &kind).columns(columns).include(include).replace(replace);
+        if let Some(name) = name {
+            index = index.name(&name);
+        }
+        for (name, value) in &parameters {
+            index = index.parameter(name, value);
+        }
+        if let Some(metric) = metric {
+            index = index.metric(metric.parse::<pilum::Metric>().map_err(to_python)?);
+        }
+        if let Some(partitions) = partitions {
+            index = index.num_partitions(partitions);
+        }
+        Ok(index)
     }
 }
 
@@ -68,8 +72,12 @@ impl Compaction {
             Some(by) => dataset.cluster(by),
             None => dataset.compact_files().rewrite_all(self.rewrite_all),
         };
-        builder = self.rows.into_iter().fold(builder, CompactBuilder::target_rows_per_fragment);
-        builder = self.page_size.into_iter().fold(builder, CompactBuilder::page_size);
+        if let Some(rows) = self.rows {
+            builder = builder.target_rows_per_fragment(rows);
+        }
+        if let Some(bytes) = self.page_size {
+            builder = builder.page_size(bytes);
+        }
         builder.materialize_deletions_threshold(self.threshold)
     }
 }
@@ -130,7 +138,9 @@ impl Change {
     ) -> PyResult<(Dataset, u64)> {
         let mut dataset = self.dataset.clone();
         let mut delete = dataset.delete_where(filter).commit_options(commit.into());
-        delete = params(values)?.into_iter().fold(delete, |delete, (name, value)| delete.param(&name, value));
+        for (name, value) in params(values)? {
+            delete = delete.param(&name, value);
+        }
         self.run(py, delete.execute()).map(|rows| (dataset.into(), rows))
     }
 
@@ -143,10 +153,17 @@ impl Change {
         commit: Commit,
     ) -> PyResult<(Dataset, u64)> {
         let mut dataset = self.dataset.clone();
-        let mut update = columns.iter().fold(dataset.update(), |update, (column, sql)| update.set(column, sql));
-        update = params(values)?.into_iter().fold(update, |update, (name, value)| update.param(&name, value));
-        self.run(py, filter.into_iter().fold(update, UpdateBuilder::filter).commit_options(commit.into()).execute())
-            .map(|rows| (dataset.into(), rows))
+        let mut update = dataset.update();
+        for (column, sql) in &columns {
+            update = update.set(column, sql);
+        }
+        for (name, value) in params(values)? {
+            update = update.param(&name, value);
+        }
+        if let Some(filter) = filter {
+            update = update.filter(filter);
+        }
+        self.run(py, update.commit_options(commit.into()).execute()).map(|rows| (dataset.into(), rows))
     }
 
     /// Each of `clauses` is its name and any condition. Returns the rows inserted, updated and deleted.
@@ -180,7 +197,10 @@ impl Change {
         commit: Commit,
     ) -> PyResult<(Dataset, u64)> {
         let mut dataset = self.dataset.clone();
-        let fill = source_on.into_iter().fold(dataset.merge(on), FillBuilder::source_on).commit_options(commit.into());
+        let mut fill = dataset.merge(on).commit_options(commit.into());
+        if let Some(source_on) = source_on {
+            fill = fill.source_on(source_on);
+        }
         self.run(data.py(), fill.execute(reader(data)?)).map(|rows| (dataset.into(), rows))
     }
 
@@ -225,6 +245,7 @@ impl Change {
                 pilum::Error::invalid("the function failed")
             })
         };
+
         let columns = batch_size.into_iter().fold(NewColumns::function(read_columns, call), NewColumns::batch_size);
         let outcome = self.add(py, checkpoint.into_iter().fold(columns, NewColumns::checkpoint));
         raised.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(outcome, Err)
@@ -232,9 +253,17 @@ impl Change {
 
     fn alter_columns(&self, py: Python<'_>, changes: Vec<Altered>) -> PyResult<Dataset> {
         let alteration = |(column, name, data_type, nullable): Altered| {
-            let renamed = name.iter().fold(Alteration::new(&column), |alteration, name| alteration.rename(name));
-            let cast = data_type.map(Into::into).into_iter().fold(renamed, Alteration::cast);
-            nullable.into_iter().fold(cast, Alteration::nullable)
+            let mut alteration = Alteration::new(&column);
+            if let Some(name) = name {
+                alteration = alteration.rename(&name);
+            }
+            if let Some(data_type) = data_type {
+                alteration = alteration.cast(data_type.into());
+            }
+            if let Some(nullable) = nullable {
+                alteration = alteration.nullable(nullable);
+            }
+            alteration
         };
         let mut dataset = self.dataset.clone();
         self.run(py, dataset.alter_columns(Vec::from_iter(changes.into_iter().map(alteration))))
@@ -275,7 +304,9 @@ impl Change {
     fn sync(&self, py: Python<'_>, source: Source, discard_edits: bool, commit: Commit) -> PyResult<Dataset> {
         let mut dataset = self.dataset.clone();
         let mut sync = dataset.sync().discard_edits(discard_edits).commit_options(commit.into());
-        sync = source.version.into_iter().fold(sync, SyncBuilder::source_version);
+        if let Some(version) = source.version {
+            sync = sync.source_version(version);
+        }
         if !source.paths.is_empty() {
             sync = sync.sources(source.paths);
         }
@@ -320,14 +351,18 @@ impl Change {
         tasks: Vec<Vec<u32>>,
         staged: Vec<Vec<u8>>,
     ) -> PyResult<(Dataset, Compacted)> {
-        let (mut dataset, tasks) = (self.dataset.clone(), tasks.into_iter().zip(parts(staged)?).collect());
+        let mut dataset = self.dataset.clone();
+        let tasks = tasks.into_iter().zip(parts(staged)?).collect();
         let stats = self.run(py, compaction.on(&mut dataset).commit_tasks(tasks))?;
         Ok((dataset.into(), compacted(stats)))
     }
 
     fn optimize_indices(&self, py: Python<'_>, names: Option<Vec<String>>, retrain: bool) -> PyResult<Dataset> {
         let mut dataset = self.dataset.clone();
-        let optimize = names.into_iter().fold(dataset.optimize_indices(), |optimize, names| optimize.names(names));
+        let mut optimize = dataset.optimize_indices();
+        if let Some(names) = names {
+            optimize = optimize.names(names);
+        }
         self.run(py, optimize.retrain(retrain).execute()).map(|()| dataset.into())
     }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use pilum::{ChangesBuilder, CleanupStats, TableFormat, Warning};
+use pilum::{CleanupStats, TableFormat, Warning};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3_arrow::PySchema;
@@ -99,7 +99,7 @@ impl Dataset {
         self.0.metadata()
     }
 
-    /// Each comes after what it is about.
+    /// Returns the subject and the text of each warning.
     fn warnings(&self) -> Vec<(&'static str, String)> {
         let subject = |warning: &Warning| match warning {
             Warning::Source(_) => "source",
@@ -120,8 +120,14 @@ impl Dataset {
         until: Option<u64>,
         columns: Option<Vec<String>>,
     ) -> PyResult<(PySchema, Batches)> {
-        let changes = until.into_iter().fold(self.0.changes(since), ChangesBuilder::until);
-        let (schema, stream) = run(py, columns.into_iter().fold(changes, ChangesBuilder::columns).to_stream())?;
+        let mut changes = self.0.changes(since);
+        if let Some(until) = until {
+            changes = changes.until(until);
+        }
+        if let Some(columns) = columns {
+            changes = changes.columns(columns);
+        }
+        let (schema, stream) = run(py, changes.to_stream())?;
         Ok((schema.into(), Batches::new(stream)))
     }
 

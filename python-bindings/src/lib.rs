@@ -24,8 +24,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyfunction]
 fn configure(memory_limit: Option<usize>, cache_size: Option<usize>) -> PyResult<()> {
-    memory_limit.map(pilum::set_memory_limit).transpose().map_err(errors::to_python)?;
-    cache_size.into_iter().for_each(pilum::set_cache_size);
+    if let Some(bytes) = memory_limit {
+        pilum::set_memory_limit(bytes).map_err(errors::to_python)?;
+    }
+    if let Some(bytes) = cache_size {
+        pilum::set_cache_size(bytes);
+    }
     Ok(())
 }
 

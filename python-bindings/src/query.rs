@@ -38,8 +38,10 @@ impl Query {
                 }
             };
         }
-        run(py, params(values)?.into_iter().fold(query, |query, (name, value)| query.param(&name, value)).build())
-            .map(Self)
+        for (name, value) in params(values)? {
+            query = query.param(&name, value);
+        }
+        run(py, query.build()).map(Self)
     }
 
     fn to_table(&self, py: Python<'_>) -> PyResult<PyTable> {

@@ -154,14 +154,20 @@ fn ordering((column, ascending, nulls_first): (String, bool, bool)) -> ColumnOrd
 }
 
 fn fusion((weights, k): (Option<[f64; 2]>, Option<f64>)) -> Fusion {
-    let weighted = weights.map_or(Fusion::default(), |[text, vector]| Fusion::default().weights(text, vector));
-    k.into_iter().fold(weighted, Fusion::k)
+    let mut fusion = Fusion::default();
+    if let Some([text, vector]) = weights {
+        fusion = fusion.weights(text, vector);
+    }
+    if let Some(k) = k {
+        fusion = fusion.k(k);
+    }
+    fusion
 }
 
 #[derive(FromPyObject)]
 struct Search {
     column: String,
-    /// The floats of each, as this machine holds them.
+    /// Each query's `f32` values, in native byte order.
     queries: Vec<PyBackedBytes>,
     is_batch: bool,
     k: usize,
@@ -181,9 +187,16 @@ fn nearest(search: Search) -> PyResult<Nearest> {
     } else {
         Nearest::new(&column, queries.pop().unwrap_or_default(), k)
     };
-    nearest =
-        metric.map(|name| name.parse()).transpose().map_err(to_python)?.into_iter().fold(nearest, Nearest::metric);
-    nearest = nprobes.into_iter().fold(nearest, Nearest::nprobes);
-    nearest = nearest.distance_range(distance_range.0, distance_range.1);
-    Ok(refine_factor.into_iter().fold(nearest, Nearest::refine_factor).use_index(use_index))
+
+    if let Some(metric) = metric {
+        nearest = nearest.metric(metric.parse::<pilum::Metric>().map_err(to_python)?);
+    }
+    if let Some(partitions) = nprobes {
+        nearest = nearest.nprobes(partitions);
+    }
+    if let Some(factor) = refine_factor {
+        nearest = nearest.refine_factor(factor);
+    }
+    let (lower, upper) = distance_range;
+    Ok(nearest.distance_range(lower, upper).use_index(use_index))
 }

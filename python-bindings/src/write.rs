@@ -24,11 +24,15 @@ impl Write {
         cluster_by: Vec<String>,
         auto_optimize: bool,
     ) -> PyResult<Self> {
-        let write = WriteBuilder::new(place)
+        let mut write = WriteBuilder::new(place)
             .mode(write_mode(mode)?)
             .max_rows_per_file(max_rows_per_file)
-            .cluster_by(cluster_by);
-        Ok(Self(page_size.into_iter().fold(write.auto_optimize(auto_optimize), WriteBuilder::page_size)))
+            .cluster_by(cluster_by)
+            .auto_optimize(auto_optimize);
+        if let Some(bytes) = page_size {
+            write = write.page_size(bytes);
+        }
+        Ok(Self(write))
     }
 
     fn with_commit(&self, config: HashMap<String, String>, commit: Commit) -> Self {
@@ -36,7 +40,10 @@ impl Write {
     }
 
     fn with_primary_key(&self, columns: Option<Vec<String>>) -> Self {
-        Self(columns.into_iter().fold(self.0.clone(), WriteBuilder::primary_key))
+        match columns {
+            Some(columns) => Self(self.0.clone().primary_key(columns)),
+            None => Self(self.0.clone()),
+        }
     }
 
     fn with_schema_mode(&self, name: Option<&str>) -> PyResult<Self> {
@@ -73,9 +80,15 @@ pub fn adopt(
     progress: &Bound<'_, PyAny>,
 ) -> PyResult<Dataset> {
     let watcher = Watcher::default();
-    let adoption = AdoptBuilder::new(place).auto_optimize(auto_optimize).progress(watcher.reporter());
-    let adoption = adoption.config(config).commit_options(commit.into()).as_list(source.is_list);
-    let adoption = source.version.into_iter().fold(adoption, AdoptBuilder::source_version);
+    let mut adoption = AdoptBuilder::new(place)
+        .auto_optimize(auto_optimize)
+        .progress(watcher.reporter())
+        .config(config)
+        .commit_options(commit.into())
+        .as_list(source.is_list);
+    if let Some(version) = source.version {
+        adoption = adoption.source_version(version);
+    }
     let adoption = if mode == "sync" { adoption.sync() } else { adoption.mode(write_mode(mode)?) };
     watcher.run(progress, adoption.execute(&source.paths)).map(Dataset)
 }
