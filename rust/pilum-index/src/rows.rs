@@ -61,7 +61,8 @@ pub(crate) fn to_bitmap(rows: &RowRanges) -> RoaringTreemap {
 /// The runs of consecutive rows in `bitmap`.
 pub(crate) fn runs(bitmap: &RoaringTreemap) -> impl Iterator<Item = Range<u64>> {
     bitmap.bitmaps().flat_map(|(high, lows)| {
-        let (mut lows, row) = (lows.iter(), move |low: &u32| u64::from(high) << 32 | u64::from(*low));
+        let mut lows = lows.iter();
+        let row = move |low: &u32| u64::from(high) << 32 | u64::from(*low);
         std::iter::from_fn(move || lows.next_range().map(|run| row(run.start())..row(run.end()).saturating_add(1)))
     })
 }

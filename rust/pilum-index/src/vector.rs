@@ -77,7 +77,7 @@ pub struct Shortlist {
     best: Top,
     /// The least upper bounds. A row whose lower bound is above them all is no neighbour.
     ceilings: Top,
-    /// Each after the lower bound of its distance.
+    /// The rows that may yet be neighbours, as the lower bound of the distance and the row's number.
     doubtful: Vec<(f32, u64)>,
     least_distance: f32,
 }
@@ -157,7 +157,8 @@ pub(crate) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
 }
 
 impl Metric {
-    /// `vector` as it is compared, which for the cosine is with length 1; or `None` if it is no one's neighbour.
+    /// `vector` as it is compared: normalised for the cosine, and otherwise unchanged. Returns `None` if it cannot be
+    /// compared, because its length is not finite or, for the cosine, is zero.
     #[doc(hidden)]
     pub fn prepare(self, vector: &[f32]) -> Option<Vec<f32>> {
         let length = dot(vector, vector).sqrt();
@@ -165,7 +166,7 @@ impl Metric {
         (length.is_finite() && scale.is_finite()).then(|| vector.iter().map(|value| value * scale).collect())
     }
 
-    /// The distance from a prepared `query` to any `vector`. It is not finite if that is no one's neighbour.
+    /// The distance from a prepared `query` to any `vector`. It is not finite if `vector` cannot be compared.
     #[doc(hidden)]
     pub fn distance(self, query: &[f32], vector: &[f32]) -> f32 {
         match self {

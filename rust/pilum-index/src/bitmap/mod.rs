@@ -40,7 +40,9 @@ impl FilterSearch for Bitmap {
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
         Box::pin(async move {
-            let (postings, predicate) = (Postings::open(search).await?, search.keys()?);
+            let postings = Postings::open(search).await?;
+            let predicate = search.keys()?;
+
             let nulls = if predicate.null { postings.footer.null_count.min(search.segment.rows()) } else { 0 };
             let keys = postings.stored_keys(&predicate.keys).keys;
             let rows = postings.count(&keys).await? + nulls;
@@ -50,7 +52,9 @@ impl FilterSearch for Bitmap {
 
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async move {
-            let (postings, predicate) = (Postings::open(search).await?, search.keys()?);
+            let postings = Postings::open(search).await?;
+            let predicate = search.keys()?;
+
             let stored = postings.stored_keys(&predicate.keys);
             let rows = postings.rows(&stored.keys).await?;
             Ok(stored.matches(if predicate.null { &rows | &postings.null_rows().await? } else { rows }))

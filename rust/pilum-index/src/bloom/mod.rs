@@ -44,19 +44,24 @@ impl IndexKind for BloomFilter {
             let mut footer =
                 BloomFooter { zone_rows: ZONE_ROWS, blocks, stripe_zones: STRIPE_ZONES, null_zones: Vec::new() };
             let mut pages = vec![Vec::new(); blocks as usize];
-            let (mut zones, mut zone) = (Zones::new(values(), ZONE_ROWS), 0);
+
+            let mut zones = Zones::new(values(), ZONE_ROWS);
+            let mut zone = 0;
             while let Some(pieces) = zones.next().await? {
-                let (mut filter, mut has_null) = (empty_filter(blocks), false);
+                let mut filter = empty_filter(blocks);
+                let mut has_null = false;
                 for piece in pieces {
                     for_each_key(&piece, |key| {
                         key.map_or_else(|| has_null = true, |key| filter.insert_hash(hash(key)))
                     })?;
                 }
+
                 footer.null_zones.extend(has_null.then_some(zone));
                 pages
                     .iter_mut()
                     .zip(filter.to_bytes().chunks(BLOCK_BYTES))
                     .for_each(|(page, block)| page.extend_from_slice(block));
+
                 zone += 1;
                 if zone % STRIPE_ZONES == 0 || zone == rows.div_ceil(ZONE_ROWS) {
                     for page in &mut pages {
@@ -88,14 +93,19 @@ impl FilterSearch for BloomFilter {
 
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async move {
-            let (Search { segment, counters, .. }, predicate) = (search, search.keys()?);
+            let Search { segment, counters, .. } = search;
+            let predicate = search.keys()?;
             let footer = segment.footer::<BloomFooter>(counters).await?;
+
+            // The masks of the keys are grouped by block, so that each block's page is read once.
             let mut masks: BTreeMap<u64, Vec<[u128; 2]>> = BTreeMap::new();
             for hash in predicate.keys.ranges().iter().map(|key| hash(&key.start)) {
                 masks.entry(((hash >> 32) * footer.blocks) >> 32).or_default().push(mask(hash));
             }
+
             let mut found = if predicate.null { footer.null_zones.clone() } else { Vec::new() };
-            let (zones, mut offset) = (segment.rows().div_ceil(footer.zone_rows), 0);
+            let zones = segment.rows().div_ceil(footer.zone_rows);
+            let mut offset = 0;
             for first in (0..zones).step_by(footer.stripe_zones as usize) {
                 let page_len = (zones - first).min(footer.stripe_zones) * BLOCK_BYTES as u64 + checksum::LEN as u64;
                 let places: Vec<_> =

@@ -66,8 +66,10 @@ impl FilterSearch for Btree {
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
         Box::pin(async move {
-            let (tree, predicate) = (Tree::open(search).await?, search.keys()?);
+            let tree = Tree::open(search).await?;
+            let predicate = search.keys()?;
             let stored = tree.stored_keys(&predicate.keys);
+
             let ranks = tree.ranks(&stored.keys).await?;
             let rows = ranks.row_count() + if predicate.null { tree.null_count() } else { 0 };
             // A few rows are in the leaves that were just read, so fetching them now saves a second descent.
@@ -84,9 +86,13 @@ impl FilterSearch for Btree {
 
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async move {
-            let (tree, predicate) = (Tree::open(search).await?, search.keys()?);
+            let tree = Tree::open(search).await?;
+            let predicate = search.keys()?;
             let stored = tree.stored_keys(&predicate.keys);
-            Ok(stored.matches(tree.rows(&tree.ranks(&stored.keys).await?, predicate.null).await?))
+
+            let ranks = tree.ranks(&stored.keys).await?;
+            let rows = tree.rows(&ranks, predicate.null).await?;
+            Ok(stored.matches(rows))
         })
     }
 }

@@ -45,7 +45,8 @@ fn partition(len: usize, below: impl Fn(usize) -> bool) -> usize {
 impl<'a> Numbers<'a> {
     fn parse(rest: &mut &'a [u8]) -> Option<Self> {
         let len = u32::from_le_bytes(take(rest)?) as usize;
-        let (base, stride) = (u64::from_le_bytes(take(rest)?), u64::from_le_bytes(take(rest)?));
+        let base = u64::from_le_bytes(take(rest)?);
+        let stride = u64::from_le_bytes(take(rest)?);
         let width = usize::from(take::<1>(rest)?[0]);
         let remainders = *rest;
         rest.split_off(..len * width).filter(|_| width <= 8)?;
@@ -95,8 +96,9 @@ impl<'a> Node<'a> {
     pub fn parse(mut rest: &'a [u8]) -> Option<Self> {
         let prefix_len = u32::from_le_bytes(take(&mut rest)?) as usize;
         let prefix = rest.split_off(..prefix_len)?;
-        let (key_ends, counts, numbers) =
-            (Numbers::parse(&mut rest)?, Numbers::parse(&mut rest)?, Numbers::parse(&mut rest)?);
+        let key_ends = Numbers::parse(&mut rest)?;
+        let counts = Numbers::parse(&mut rest)?;
+        let numbers = Numbers::parse(&mut rest)?;
         Some(Self { prefix, key_ends, counts, numbers, suffixes: rest })
     }
 
@@ -167,8 +169,8 @@ impl NodeBuilder {
     }
 
     fn key(&self, index: usize) -> &[u8] {
-        &self.keys
-            [index.checked_sub(1).map_or(0, |before| self.key_ends[before]) as usize..self.key_ends[index] as usize]
+        let start = index.checked_sub(1).map_or(0, |before| self.key_ends[before]);
+        &self.keys[start as usize..self.key_ends[index] as usize]
     }
 
     pub fn last_key(&self) -> Option<&[u8]> {
@@ -197,9 +199,11 @@ impl NodeBuilder {
         let mut out = Vec::with_capacity(self.bytes() + 128);
         out.extend((prefix_len as u32).to_le_bytes());
         out.extend_from_slice(&self.keys[..prefix_len]);
+
         let suffix_ends: Vec<_> = (1..).zip(&self.key_ends).map(|(keys, end)| end - keys * prefix_len as u64).collect();
         [&suffix_ends, &self.counts, &self.numbers].into_iter().for_each(|values| Numbers::write(values, &mut out));
         (0..self.len()).for_each(|index| out.extend_from_slice(&self.key(index)[prefix_len..]));
+
         self.keys.clear();
         [&mut self.key_ends, &mut self.counts, &mut self.numbers].into_iter().for_each(Vec::clear);
         out

@@ -36,7 +36,9 @@ struct Encoder {
 
 /// How many partitions a search needs.
 enum Probes {
+    /// Taken over from an earlier segment, along with its model.
     Known(u32),
+    /// Measured while the vectors are encoded.
     OnTrial(Trial),
 }
 
@@ -65,25 +67,27 @@ pub(super) async fn build(kind: Ivf, source: SegmentInput, mut out: SegmentWrite
 
 impl Encoder {
     async fn new(kind: Ivf, source: &SegmentInput) -> Result<Self> {
-        let (settings, mut random) = (Settings::of(&source.parameters)?, StdRng::seed_from_u64(0));
-        let most = settings.partitions.unwrap_or(DEFAULT_MOST_PARTITIONS.min(source.rows.isqrt() as usize));
-        let wanted = (most * SAMPLE_PER_PARTITION).max(quantizer::sample_size(kind)) + trial::QUERIES;
+        let settings = Settings::of(&source.parameters)?;
+        let mut random = StdRng::seed_from_u64(0);
+
+        let most_partitions = settings.partitions.unwrap_or(DEFAULT_MOST_PARTITIONS.min(source.rows.isqrt() as usize));
+        let wanted = (most_partitions * SAMPLE_PER_PARTITION).max(quantizer::sample_size(kind)) + trial::QUERIES;
         let sample = sample((source.values)(), settings.metric, wanted, &mut random).await?;
         if let Some(inherited) = Self::inherited(source.earlier.as_ref(), &sample).await? {
             return Ok(inherited);
         }
 
-        let partitions = settings.partitions.unwrap_or(most.min(sample.population.isqrt()));
+        let partitions = settings.partitions.unwrap_or(most_partitions.min(sample.population.isqrt()));
         let partitions = partitions.min(sample.population / LEAST_PARTITION).max(1).min(sample.training.len());
         let model = Arc::new(Model::train(kind, &settings, partitions, &sample, &mut random).await?);
         Ok(Self { model, probes: Probes::OnTrial(Trial::new(settings.metric, sample.held_out)) })
     }
 
-    /// One with the model of an `earlier` segment, if that suits these vectors.
+    /// An encoder that reuses the model of an `earlier` segment, if that model suits these vectors.
     async fn inherited(earlier: Option<&SegmentReader>, sample: &Sample) -> Result<Option<Self>> {
         let Some(earlier) = earlier else { return Ok(None) };
         let footer = match earlier.footer::<Footer>(&Counters::default()).await {
-            // A build may be what repairs that segment.
+            // This build may be the one that replaces the damaged segment, so it must not fail.
             Err(Error::CorruptData { .. }) => return Ok(None),
             footer => footer?,
         };
@@ -91,7 +95,8 @@ impl Encoder {
         Ok(footer.model.suits(sample).then(|| Self { model: footer.model.clone(), probes }))
     }
 
-    /// For each vector: its partition, big-endian, and then a page of it alone.
+    /// A sort record for each row of `piece`: the vector's partition, big-endian, and then a page that holds only that
+    /// vector. A row with no usable vector gets a null, so that the sort's row numbers stay right.
     fn records(&self, piece: &ArrayRef) -> Result<ArrayRef> {
         let Model { metric, centroids, quantizer, .. } = &*self.model;
         let vectors = Vectors::of(piece)?;
@@ -101,7 +106,8 @@ impl Encoder {
             trial.observe(assigned.iter().map(|(_, partition, vector)| (&vector[..], *partition)));
         }
 
-        let (mut records, mut written) = (LargeBinaryBuilder::new(), 0);
+        let mut records = LargeBinaryBuilder::new();
+        let mut written = 0;
         for (row, partition, vector) in assigned {
             let mut page = IvfPage::default();
             quantizer.encode(&vector, centroids.points.get(partition), &mut page);
@@ -114,21 +120,26 @@ impl Encoder {
     }
 }
 
-/// Up to `wanted` of the vectors, as far as the memory limit allows.
+/// A reservoir sample of up to `wanted` vectors, or fewer if the memory limit requires it.
 async fn sample(mut values: Values, metric: Metric, wanted: usize, random: &mut StdRng) -> Result<Sample> {
-    let (mut kept, mut population, mut dimensions) = (Vec::new(), 0, None);
+    let mut kept = Vec::new();
+    let mut population = 0;
+    let mut dimensions = None;
     while let Some(array) = values.try_next().await? {
         for (_, vector) in Vectors::of(&array)?.iter() {
-            let (first, this) = (*dimensions.get_or_insert(vector.len()), vector.len());
+            let this = vector.len();
+            let first = *dimensions.get_or_insert(this);
             if first != this {
                 return Err(Error::invalid(format!(
                     "its vectors must have one length, but have {first} and {this} values"
                 )));
             }
+
             let Some(vector) = metric.prepare(vector) else { continue };
             population += 1;
+            let capacity = wanted.min(memory::limit() / (32 * first)).max(1);
             match random.random_range(0..population) {
-                _ if kept.len() < wanted.min(memory::limit() / (32 * first)).max(1) => kept.push(vector),
+                _ if kept.len() < capacity => kept.push(vector),
                 slot if slot < kept.len() => kept[slot] = vector,
                 _ => {}
             }

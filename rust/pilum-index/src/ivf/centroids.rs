@@ -61,7 +61,7 @@ pub(super) struct Centroids {
 struct Coarse {
     scale: f32,
     length: f32,
-    /// The length of what the bytes lose.
+    /// The distance between the vector and its rounded form.
     error: f32,
 }
 
@@ -70,13 +70,18 @@ impl Coarse {
         let mut codes = vec![0; vector.len()];
         let scale = quantize(vector, &mut codes);
         let rounded = Vec::from_iter(codes.iter().map(|&code| scale * f32::from(code)));
-        (Self { scale, length: dot(vector, vector).sqrt(), error: squared_distance(vector, &rounded).sqrt() }, codes)
+
+        let length = dot(vector, vector).sqrt();
+        let error = squared_distance(vector, &rounded).sqrt();
+        (Self { scale, length, error }, codes)
     }
 }
 
 impl Centroids {
     pub fn new(points: Points) -> Self {
-        let (median, mut codes, mut coarse) = (points.median(), Vec::with_capacity(points.values.len()), Vec::new());
+        let median = points.median();
+        let mut codes = Vec::with_capacity(points.values.len());
+        let mut coarse = Vec::new();
         for point in points.iter() {
             let (own, bytes) = Coarse::of(&difference(point, &median));
             codes.extend(bytes.into_iter().map(|byte| byte as u8));
@@ -93,7 +98,7 @@ impl Centroids {
         size_of_val(&self.points.values[..]) + self.codes.len() + size_of_val(&self.coarse[..])
     }
 
-    /// For each centroid, a number that its distance from `vector` is not below. The metric is L2 or the dot product.
+    /// For each centroid, a lower bound of its distance from `vector`. The metric is L2 or the dot product.
     fn lower_bounds(&self, vector: &[f32], metric: Metric) -> Vec<f32> {
         let mut bounds = vec![0.0; self.len()];
         if bounds.is_empty() {
@@ -132,7 +137,8 @@ impl Centroids {
 /// The centroids in the order of their distance from a query, worked out as far as they are asked for.
 pub(super) struct Ranking {
     metric: Metric,
-    /// For each that has not been given: a bound or, once that is measured, the distance; and its number.
+    /// The numbers of the centroids that have not been returned yet. Each is ordered by its lower bound until it is
+    /// measured, and by its distance after that.
     waiting: BinaryHeap<Reverse<(i32, u32)>>,
     measured: Vec<Option<f32>>,
 }

@@ -15,31 +15,34 @@ const TASK_DISTANCES: usize = 1 << 19;
 /// `count` centroids for `sample`, which has at least that many points.
 pub(super) async fn train(sample: &Arc<Points>, count: usize, random: &mut impl Rng) -> Points {
     let dimensions = sample.dimensions;
-    let first =
-        rand::seq::index::sample(random, sample.len(), count).into_iter().flat_map(|point| sample.get(point)).copied();
-    let (mut centroids, mut before) = (Points { dimensions, values: first.collect() }, Vec::new());
+    let seeds = rand::seq::index::sample(random, sample.len(), count);
+    let values = seeds.into_iter().flat_map(|point| sample.get(point)).copied().collect();
+    let mut centroids = Points { dimensions, values };
+
+    let mut previous_owners = Vec::new();
     for _ in 0..PASSES {
         let owners = assign(sample, Arc::new(Centroids::new(centroids.clone()))).await;
-        if owners == before {
+        if owners == previous_owners {
             break;
         }
-        let (mut sums, mut sizes) = (vec![0.0f64; count * dimensions], vec![0u32; count]);
+
+        let mut sums = vec![0.0f64; count * dimensions];
+        let mut sizes = vec![0u32; count];
         for (point, &owner) in sample.iter().zip(&owners) {
             sums[owner * dimensions..].iter_mut().zip(point).for_each(|(sum, value)| *sum += f64::from(*value));
             sizes[owner] += 1;
         }
-        for (centroid, (sums, &size)) in sums.chunks(dimensions).zip(&sizes).enumerate() {
-            match size {
-                // A point at random is likely to be in a large cluster, which this then splits.
-                0 => centroids.get_mut(centroid).copy_from_slice(sample.get(random.random_range(0..sample.len()))),
-                _ => centroids
-                    .get_mut(centroid)
-                    .iter_mut()
-                    .zip(sums)
-                    .for_each(|(mean, sum)| *mean = (sum / f64::from(size)) as f32),
+
+        for (number, (sums, &size)) in sums.chunks(dimensions).zip(&sizes).enumerate() {
+            let centroid = centroids.get_mut(number);
+            if size == 0 {
+                // An empty cluster moves to a random point. That is likely to be in a large cluster, which then splits.
+                centroid.copy_from_slice(sample.get(random.random_range(0..sample.len())));
+            } else {
+                centroid.iter_mut().zip(sums).for_each(|(mean, sum)| *mean = (sum / f64::from(size)) as f32);
             }
         }
-        before = owners;
+        previous_owners = owners;
     }
     centroids
 }

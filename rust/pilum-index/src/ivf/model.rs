@@ -14,7 +14,7 @@ use crate::vector::Metric;
 
 /// A model is trained anew for a segment with this many times the vectors that it was made for.
 const MOST_GROWTH: u64 = 4;
-/// It is also trained anew for vectors whose mean squared distance from its centroids is this many times that of those.
+/// A model is also trained anew once the mean squared distance from a vector to its centroid has grown by this factor.
 const MOST_DRIFT: f32 = 2.0;
 const DRIFT_SAMPLE: usize = 256;
 
@@ -34,7 +34,7 @@ pub(super) fn by_distance(metric: Metric) -> Metric {
 /// Prepared vectors in random order.
 pub(super) struct Sample {
     pub training: Arc<Points>,
-    /// Others, which show how a model does on vectors that it has not seen.
+    /// Vectors that are kept out of training, to show how a model does on ones that it has not seen.
     pub held_out: Points,
     /// How many vectors they were drawn from.
     pub population: usize,
@@ -60,14 +60,16 @@ impl Model {
             0 => Points::default(),
             _ => kmeans::train(&sample.training, partitions, random).await,
         };
-        let (metric, centroids) = (settings.metric, Centroids::new(points));
+        let centroids = Centroids::new(points);
+
+        let metric = settings.metric;
         let quantizer =
             quantizer::train(kind, settings, by_distance(metric), &centroids, &sample.training, random).await?;
         let mean_square = sample.mean_square(&centroids);
         Ok(Self { metric, centroids, quantizer, trained_rows: sample.population as u64, mean_square })
     }
 
-    /// Whether it will do for the vectors of `sample` too.
+    /// Whether the model can be reused for the vectors that `sample` was drawn from.
     pub fn suits(&self, sample: &Sample) -> bool {
         self.centroids.len() > 0
             && self.centroids.points.dimensions == sample.training.dimensions
@@ -96,13 +98,14 @@ impl Model {
         if points.len() != count || points.values.len() != count * points.dimensions {
             return None;
         }
-        let points = if count == 0 { Points::default() } else { points };
-        let (metric, centroids) = (footer.metric.parse().ok()?, Centroids::new(points));
+
+        let metric: Metric = footer.metric.parse().ok()?;
+        let centroids = Centroids::new(if count == 0 { Points::default() } else { points });
         let quantizer = quantizer::load(footer, by_distance(metric), &centroids)?;
         Some(Self { metric, centroids, quantizer, trained_rows: footer.trained_rows, mean_square: footer.mean_square })
     }
 
-    /// It is the same for two segments just if they have one model.
+    /// A hash of the model, by which a search finds the segments that share one.
     pub fn digest(&self) -> u128 {
         XxHash3_128::oneshot(&prost::Message::encode_to_vec(&self.describe()))
     }

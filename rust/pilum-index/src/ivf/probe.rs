@@ -26,12 +26,14 @@ pub(super) struct Probe {
     partitions: Vec<(usize, f32)>,
     /// How many of those it has been through.
     visited: usize,
-    /// How many rows the first partitions hold, whether or not they pass the filter; and how many all so far hold.
+    /// How many rows the partitions of the first round hold, whether or not they pass the filter.
     first_rows: f64,
+    /// The same count for all of `partitions`.
     visited_rows: f64,
+    /// How many rows have passed the filter, and so were compared with the query.
     compared: usize,
     shortlist: Shortlist,
-    /// The positions in `partitions` of the `k` nearest rows.
+    /// For each of the `k` nearest rows so far, the position in `partitions` at which it was found.
     finders: Top,
     /// Room for one page's positions that pass the filter, and for its estimates.
     passing: Vec<u32>,
@@ -62,7 +64,7 @@ impl Probe {
         probe
     }
 
-    /// The partitions that it is to be given next. It has ended if there are none.
+    /// The partitions to scan in the next round. The probe has ended if there are none.
     pub fn wanted(&self) -> impl Iterator<Item = usize> {
         self.partitions[self.visited..].iter().map(|&(number, _)| number)
     }
@@ -75,14 +77,17 @@ impl Probe {
         }
     }
 
-    /// Decides whether to go on, once it has been given all that it wanted.
+    /// Ends a round, and decides whether to ask for more partitions.
     pub fn advance(&mut self) {
-        if std::mem::replace(&mut self.visited, self.partitions.len()) == self.partitions.len() {
+        if self.visited == self.partitions.len() {
             return;
         }
-        // A filter spreads the neighbours out. By default, one that passes a row in n has it visit √n times the rows.
+        self.visited = self.partitions.len();
+
+        // A filter spreads the neighbours out. If it passes one row in n, the default is to visit √n times the rows.
         let is_thin = self.compared as f64 * self.visited_rows < self.first_rows * self.first_rows;
-        // A query unlike the stored vectors has its neighbours further apart, and shows that by finding them late.
+        // A query unlike the stored vectors has its neighbours in more partitions. The sign of that is a neighbour in
+        // the later half of those visited.
         let is_finding = self.finders.numbers().any(|position| 2 * position as usize >= self.visited);
 
         if self.compared < self.effort.candidates || self.effort.partitions.is_none() && (is_thin || is_finding) {
@@ -120,10 +125,12 @@ impl Probe {
         let count = rows.map_or(page.rows.len(), <[u32]>::len);
         self.compared += count;
 
-        let (model, (number, distance)) = (self.group.model(), self.partitions[position]);
+        let model = self.group.model();
+        let (number, distance) = self.partitions[position];
         let visit = Visit { page, rows, centroid: model.centroids.points.get(number), distance };
         self.estimates.distances.resize(page.rows.len().next_multiple_of(BLOCK), 0.0);
         self.estimator.estimate(&visit, &mut self.estimates)?;
+
         let errors = if self.effort.keeps_doubtful { &self.estimates.errors[..] } else { &[] };
         // Between vectors of length 1, the cosine distance is half of L2.
         let unit = if model.metric == Metric::Cosine { 0.5 } else { 1.0 };
@@ -131,7 +138,8 @@ impl Probe {
         let mut bar = self.shortlist.bar() / unit;
         for at in 0..count {
             let at = rows.map_or(at, |rows| rows[at] as usize);
-            let (distance, margin) = (self.estimates.distances[at], CONFIDENCE * errors.get(at).unwrap_or(&0.0));
+            let distance = self.estimates.distances[at];
+            let margin = CONFIDENCE * errors.get(at).unwrap_or(&0.0);
             if distance - margin <= bar {
                 self.shortlist.offer(unit * distance, unit * margin, segment.first_number + page.rows[at]);
                 self.finders.offer(distance, position as u64);

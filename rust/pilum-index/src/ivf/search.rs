@@ -134,14 +134,15 @@ impl Group {
     }
 }
 
-/// The pages of `partitions`, each after its partition.
+/// The pages of `partitions`, each paired with the number of its partition.
 async fn pages_of(
     segment: &SegmentReader,
     footer: &Footer,
     partitions: &[usize],
     counters: &Counters,
 ) -> Result<Vec<(usize, Arc<Partition>)>> {
-    let (mut owners, mut places) = (Vec::new(), Vec::new());
+    let mut owners = Vec::new();
+    let mut places = Vec::new();
     for &partition in partitions {
         places.extend(footer.partitions[partition].pages.iter().map(Place::range));
         owners.resize(places.len(), partition);
@@ -149,14 +150,16 @@ async fn pages_of(
     Ok(owners.into_iter().zip(segment.pages(&places, counters).await?).collect())
 }
 
-/// Whether `row` is in the partition nearest to its `vector`, or in one all but as near, unless it is no one's neighbour.
+/// Whether `row` is in the partition nearest to its `vector`, or in one that is almost as near. It is also true for a
+/// vector that the index leaves out because no search can return it.
 pub(super) async fn holds(segment: &SegmentReader, vector: &[f32], row: u64, counters: &Counters) -> Result<bool> {
     let footer = segment.footer::<Footer>(counters).await?;
     let Model { metric, centroids, .. } = &*footer.model;
     let Some(vector) = metric.prepare(vector).filter(|vector| !vector.is_empty()) else { return Ok(true) };
-    // Another processor's kernels round in another way.
+
     let distances = Vec::from_iter(centroids.points.iter().map(|centroid| Metric::L2.distance(&vector, centroid)));
     let least = distances.iter().copied().fold(f32::INFINITY, f32::min);
+    // The segment may have been built on another processor, whose kernels round differently.
     let nearest = Vec::from_iter((0..distances.len()).filter(|&number| distances[number] <= least * 1.001));
     Ok(pages_of(segment, &footer, &nearest, counters).await?.iter().any(|(_, page)| page.rows.contains(&row)))
 }

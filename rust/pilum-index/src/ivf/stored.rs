@@ -39,7 +39,8 @@ impl Page for Footer {
         let weight = model.centroids.heap_bytes()
             + size_of_val(&footer.codewords[..])
             + footer.partitions.len() * (size_of::<IvfPartition>() + size_of::<Place>());
-        let (model_digest, model) = (model.digest(), Arc::new(model));
+        let model_digest = model.digest();
+        let model = Arc::new(model);
         Some(Self { model, model_digest, partitions: footer.partitions, usual_probes: footer.probes, weight })
     }
 }
@@ -73,7 +74,9 @@ impl Partition {
 impl Page for Partition {
     fn decode(bytes: Bytes) -> Option<Self> {
         let IvfPage { rows, vectors, mut codes, scales, squares, errors } = IvfPage::decode(bytes).ok()?;
-        let (last_row, code_len) = (*rows.iter().max()?, codes.len() / rows.len());
+        // This also refuses a page with no rows, which would divide by zero below.
+        let last_row = *rows.iter().max()?;
+        let code_len = codes.len() / rows.len();
         if codes.len() != code_len * rows.len() || !errors.is_empty() && (errors.len() != rows.len() || code_len == 0) {
             return None;
         }

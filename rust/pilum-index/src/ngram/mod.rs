@@ -46,8 +46,11 @@ impl IndexKind for Ngram {
 
 impl FilterSearch for Ngram {
     fn parse(&self, predicate: &Predicate, _: u64) -> Option<Capability> {
-        let estimate_ns = Some(wanted(predicate).len()).filter(|&trigrams| trigrams > 0)? as f64 * RANGE_NS;
-        Some(Capability { exact: false, counts: false, estimate_ns, granule: 1 })
+        let lookups = wanted(predicate).len();
+        if lookups == 0 {
+            return None;
+        }
+        Some(Capability { exact: false, counts: false, estimate_ns: lookups as f64 * RANGE_NS, granule: 1 })
     }
 
     fn estimate<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Estimate>> {
@@ -126,9 +129,11 @@ fn wanted(predicate: &Predicate) -> BTreeSet<String> {
 
 /// The trigrams to intersect, rarest first, each with its count.
 async fn rarest(search: Search<'_>) -> Result<(Postings<'_>, Vec<(u64, KeySet)>)> {
-    let (postings, mut counted) = (Postings::open(search).await?, Vec::new());
+    let postings = Postings::open(search).await?;
     // Another version of Unicode may fold a letter differently, but never one of ASCII.
     let same_folding = postings.footer.unicode == unicode();
+
+    let mut counted = Vec::new();
     for trigram in wanted(search.predicate).into_iter().filter(|trigram| same_folding || trigram.is_ascii()) {
         let keys = KeySet::from_iter([KeyRange::point(trigram.as_bytes().into())]);
         counted.push((postings.count(&keys).await?, keys));

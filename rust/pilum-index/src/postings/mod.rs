@@ -96,7 +96,8 @@ impl<'a> Postings<'a> {
 
     /// The numbers of the pages that may hold any of `keys`, in order.
     fn pages_of(&self, keys: &KeySet) -> Vec<usize> {
-        let (pages, mut found) = (&self.footer.pages, Vec::new());
+        let pages = &self.footer.pages;
+        let mut found = Vec::new();
         for range in keys.ranges() {
             let first = pages.partition_point(|page| page.start[..] <= range.start[..]).saturating_sub(1);
             let end = pages.partition_point(|page| range.end.as_ref().is_none_or(|end| page.start[..] < end[..]));
@@ -114,8 +115,8 @@ impl<'a> Postings<'a> {
             for page in segment.pages::<PostingsPage>(&Vec::from_iter(places), counters).await? {
                 let wanted = match keys.ranges() {
                     [only] => {
-                        let rest =
-                            &page.postings[page.postings.partition_point(|each| each.key[..] < only.start[..])..];
+                        let first = page.postings.partition_point(|each| each.key[..] < only.start[..]);
+                        let rest = &page.postings[first..];
                         &rest[..rest.partition_point(|each| keys.contains(&each.key))]
                     }
                     _ => &page.postings[..],

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, FixedSizeBinaryBuilder};
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::geo::{Box2D, Boxes, CURVE_KEY_LEN, curve_key};
+use pilum_core::sort::{Merge, sort};
 use pilum_core::{Result, pool};
 
 use super::node::{BOX_LEN, FAN_OUT, NodeBuilder, box_bytes, read_box};
 use crate::proto::{Place, RtreeFooter};
 use crate::{SegmentWriter, Values, Written};
-use pilum_core::sort::{Merge, sort};
 
 /// A sort key is whether the box is inverted, its position on the curve, and then the box itself.
 const BOX_AT: usize = 1 + CURVE_KEY_LEN;
@@ -18,8 +18,10 @@ const BOX_AT: usize = 1 + CURVE_KEY_LEN;
 pub(super) async fn build(values: Values, mut out: SegmentWriter) -> Result<Written> {
     let keys = values.map_ok(|array| pool::spawn(async move { sort_keys(&array) })).try_buffered(pool::threads());
     let (mut sorted, _) = sort(keys.boxed()).await?;
+
     let mut level = write_leaves(&mut sorted, false, &mut out).await?;
     let inverted = write_leaves(&mut sorted, true, &mut out).await?.into_iter().map(|(_, place)| place).collect();
+
     let mut height = 0;
     while level.len() > FAN_OUT {
         for children in std::mem::take(&mut level).chunks(FAN_OUT) {
@@ -31,8 +33,8 @@ pub(super) async fn build(values: Values, mut out: SegmentWriter) -> Result<Writ
 }
 
 fn sort_keys(array: &ArrayRef) -> Result<ArrayRef> {
-    let (mut keys, mut key) =
-        (FixedSizeBinaryBuilder::with_capacity(array.len(), (BOX_AT + BOX_LEN) as i32), [0; BOX_AT + BOX_LEN]);
+    let mut keys = FixedSizeBinaryBuilder::with_capacity(array.len(), (BOX_AT + BOX_LEN) as i32);
+    let mut key = [0; BOX_AT + BOX_LEN];
     for stored in Boxes::of(array)?.comparable() {
         let Some(stored) = stored else {
             keys.append_null();

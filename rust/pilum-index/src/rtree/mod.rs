@@ -77,13 +77,17 @@ impl FilterSearch for Rtree {
 
 /// The leaves that may hold a match. It descends level by level, so that the pages of one level are fetched together.
 async fn leaves(search: Search<'_>) -> Result<Vec<Range<u64>>> {
-    let (Search { segment, counters, .. }, BoxPredicate { relation, window, .. }) = (search, search.boxes()?);
+    let Search { segment, counters, .. } = search;
+    let BoxPredicate { relation, window, .. } = search.boxes()?;
+
     // A node holds a box within the window only if it meets the window.
     let relation = if *relation == Relation::Within { Relation::Intersects } else { *relation };
     let wanted = |node: &[u8], places: &mut Vec<_>| {
         places.extend(children(node).filter(|(bounds, _)| relation.holds(bounds, window)).map(|(_, place)| place));
     };
-    let (footer, mut places) = (segment.footer::<RtreeFooter>(counters).await?, Vec::new());
+
+    let footer = segment.footer::<RtreeFooter>(counters).await?;
+    let mut places = Vec::new();
     wanted(&footer.root, &mut places);
     for _ in 0..footer.height {
         for level in std::mem::take(&mut places).chunks(PAGES_AT_ONCE) {
@@ -95,7 +99,9 @@ async fn leaves(search: Search<'_>) -> Result<Vec<Range<u64>>> {
 }
 
 async fn check(search: Search<'_>, leaves: &[Range<u64>]) -> Result<Matches> {
-    let (Search { segment, counters, .. }, BoxPredicate { relation, window, .. }) = (search, search.boxes()?);
+    let Search { segment, counters, .. } = search;
+    let BoxPredicate { relation, window, .. } = search.boxes()?;
+
     let mut rows = Rows::new((leaves.len() * FAN_OUT / 2) as u64, segment.rows());
     for leaves in leaves.chunks(PAGES_AT_ONCE) {
         for leaf in segment.pages::<Raw>(leaves, counters).await? {

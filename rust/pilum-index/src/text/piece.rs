@@ -82,7 +82,8 @@ impl<'a> Inverter<'a> {
     }
 
     fn invert(mut self, array: &ArrayRef, first_row: u32) -> Result<Piece> {
-        let (texts, mut occurrences) = (Texts::of(array)?, Vec::new());
+        let texts = Texts::of(array)?;
+        let mut occurrences = Vec::new();
         let mut lengths = Vec::with_capacity(array.len());
         for row in 0..array.len() {
             occurrences.clear();
@@ -169,8 +170,10 @@ impl Unindexed {
     ) -> Result<Option<Self>> {
         const BYTES_PER_LIST: usize = 96;
         let mut postings: HashMap<_, Vec<_>, _> = HashMap::default();
-        let (mut lengths, mut totals, mut held) = (Lengths::builder(), Totals::default(), 0);
+        let mut lengths = Lengths::builder();
         let mut pages = Vec::new();
+        let mut totals = Totals::default();
+        let mut held = 0;
 
         let mut pieces = invert(values, analyzer.clone(), wanted);
         while let Some(piece) = pieces.try_next().await? {

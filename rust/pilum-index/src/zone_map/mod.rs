@@ -73,11 +73,14 @@ impl FilterSearch for ZoneMap {
 
     fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<Matches>> {
         Box::pin(async move {
-            let (Search { segment, counters, .. }, predicate) = (search, search.keys()?);
+            let Search { segment, counters, .. } = search;
+            let predicate = search.keys()?;
             let Footer(footer, summaries) = &*segment.footer(counters).await?;
+
             let numbers: Vec<_> = summaries.possible(predicate).collect();
             let places: Vec<_> = numbers.iter().map(|&page| footer.pages[page as usize].range()).collect();
             let pages = segment.pages::<Zoned>(&places, counters).await?;
+
             let zones = numbers.iter().zip(&pages).flat_map(|(number, page)| {
                 page.possible(predicate).map(move |zone| number.saturating_mul(footer.page_zones).saturating_add(zone))
             });

@@ -7,7 +7,7 @@ use super::{BLOCK, portable};
 
 /// The entries of this many pairs of tables add up to less than 2^16.
 const PAIRS_PER_SUM: usize = 128;
-/// A scan waits for memory unless it asks this far ahead, since the processor's own guesses stop at each page of memory.
+/// A scan prefetches this many bytes ahead. It would stall otherwise, since the hardware prefetcher stops at each page.
 const AHEAD: usize = 2048;
 
 #[inline]
@@ -18,7 +18,7 @@ fn load<Byte: Copy>(bytes: &[Byte; 32]) -> __m256i {
     unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
 }
 
-/// Asks for the line of memory that starts `distance` bytes after `bytes`, wherever that is.
+/// Prefetches the cache line `distance` bytes after the start of `bytes`. That may lie beyond the slice.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn prefetch(bytes: &[u8], distance: usize) {

@@ -50,7 +50,8 @@ pub(super) fn nearest_codeword(codewords: &[f32], part: &[f32]) -> u8 {
     let (lanes, _) = codewords.as_chunks::<LANES>();
     let per_dimension = lanes.len() / part.len();
 
-    // A distance has no sign, so its bits sort as it does. Its lowest byte gives way to the codeword's number.
+    // A distance is never negative, so its bits sort as it does. The codeword's number replaces its lowest byte, so
+    // that one minimum finds both.
     let mut least = [u32::MAX; LANES];
     for first in 0..per_dimension {
         let mut distances = [0.0f32; LANES];

@@ -52,7 +52,7 @@ pub(super) struct Visit<'a> {
     /// The positions in it that are wanted; all, if `None`.
     pub rows: Option<&'a [u32]>,
     pub centroid: &'a [f32],
-    /// The distance of the query from that.
+    /// The distance of the query from the centroid.
     pub distance: f32,
 }
 
@@ -92,9 +92,8 @@ pub(super) fn load(footer: &IvfFooter, metric: Metric, centroids: &Centroids) ->
     let dimensions = centroids.points.dimensions;
     Some(if footer.sub_vectors > 0 {
         let rotation = Rotation::from_signs(dimensions, &footer.signs)?;
-        Box::new(
-            Rotated::new(Product::load(footer)?, rotation, metric, centroids).with_error_cosine(footer.error_cosine),
-        )
+        let codebook = Product::load(footer)?;
+        Box::new(Rotated::new(codebook, rotation, metric, centroids).with_error_cosine(footer.error_cosine))
     } else if !footer.signs.is_empty() {
         let rotation = Rotation::from_signs(Rabitq::padded(dimensions), &footer.signs)?;
         Box::new(Rotated::new(Rabitq, rotation, metric, centroids).with_error_cosine(footer.error_cosine))

@@ -35,7 +35,8 @@ impl Product {
         centroids: &Centroids,
         sample: &Points,
     ) -> Result<Self> {
-        let (dimensions, bits) = (sample.dimensions, settings.bits.unwrap_or(DEFAULT_BITS));
+        let dimensions = sample.dimensions;
+        let bits = settings.bits.unwrap_or(DEFAULT_BITS);
         // By default a code has one bit for each value.
         let parts = settings.sub_vectors.unwrap_or(dimensions.div_ceil(bits));
         if parts > dimensions {
@@ -92,11 +93,18 @@ impl Product {
 /// `count` codewords for the dimensions `span` of `sample`, by Lloyd's k-means. The sample is in random order.
 fn train_part(sample: &Points, span: Range<usize>, count: usize) -> Vec<f32> {
     let parts = Vec::from_iter(sample.iter().flat_map(|vector| &vector[span.clone()]).copied());
-    let first = |at: usize| parts[at % count % sample.len() * span.len() + at / count];
+
+    // The codewords start as the first vectors of the sample, which repeat if there are too few.
+    let first = |at: usize| {
+        let dimension = at / count;
+        let vector = at % count % sample.len();
+        parts[vector * span.len() + dimension]
+    };
     let mut codewords = Vec::from_iter((0..span.len() * count).map(first));
 
     for _ in 0..PASSES {
-        let (mut sums, mut sizes) = (vec![0.0; codewords.len()], vec![0u32; count]);
+        let mut sums = vec![0.0; codewords.len()];
+        let mut sizes = vec![0u32; count];
         for part in parts.chunks_exact(span.len()) {
             let nearest = usize::from(nearest_codeword(&codewords, part));
             sums[nearest..].iter_mut().step_by(count).zip(part).for_each(|(sum, value)| *sum += value);
@@ -113,13 +121,17 @@ fn train_part(sample: &Points, span: Range<usize>, count: usize) -> Vec<f32> {
 
 impl Codebook for Product {
     fn encode(&self, rotated: &[f32], codes: &mut Vec<u8>) -> Vec<f32> {
-        let (count, mut numbers, mut direction) = (self.codewords_per_part(), Vec::new(), Vec::new());
+        let count = self.codewords_per_part();
+        let mut numbers = Vec::new();
+        let mut direction = Vec::new();
         for span in self.spans() {
             let codewords = self.codewords_of(&span);
             let nearest = nearest_codeword(codewords, &rotated[span]);
             direction.extend(codewords[nearest.into()..].iter().step_by(count));
             numbers.push(nearest);
         }
+
+        // Codes of four bits are packed two to a byte.
         match count {
             16 => codes.extend(numbers.chunks(2).map(|pair| pair[0] | pair.get(1).map_or(0, |high| high << 4))),
             _ => codes.extend(numbers),

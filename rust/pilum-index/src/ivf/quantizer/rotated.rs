@@ -78,13 +78,14 @@ impl<C: Codebook> Rotated<C> {
         Self { error_cosine: self.error_cosine.max(measured), ..self }
     }
 
-    /// Measures the errors of some vectors of `sample`, each with another of its partition for a query.
+    /// Measures `error_cosine` on some vectors of `sample`. For each, another vector of its partition is the query.
     pub fn calibrated(self, centroids: &Centroids, sample: &Points) -> Self {
         let vectors = sample.iter().take(CALIBRATION_SAMPLE);
         let mut assigned = Vec::from_iter(vectors.map(|vector| (centroids.nearest(vector).0, vector)));
         assigned.sort_by_key(|(partition, _)| *partition);
 
-        let (mut sum, mut count) = (0.0, 0);
+        let mut sum = 0.0f32;
+        let mut count = 0;
         for pair in assigned.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
             let centroid = centroids.points.get(pair[0].0);
             let residual = self.rotation.apply(&difference(pair[0].1, centroid));
@@ -96,7 +97,8 @@ impl<C: Codebook> Rotated<C> {
             let error = Vec::from_iter(direction.iter().zip(&residual).map(|(along, value)| scale * along - value));
             let square_cosine = dot(&error, &query).powi(2) / dot(&error, &error) / dot(&query, &query);
             if square_cosine.is_finite() {
-                (sum, count) = (sum + square_cosine, count + 1);
+                sum += square_cosine;
+                count += 1;
             }
         }
         self.with_error_cosine((sum / count.max(1) as f32).sqrt())
@@ -108,7 +110,8 @@ impl<C: Codebook> Quantizer for Rotated<C> {
         let residual = self.rotation.apply(&difference(vector, centroid));
         let direction = self.codebook.encode(&residual, &mut page.codes);
 
-        let (square, along) = (dot(&residual, &residual), dot(&residual, &direction));
+        let square = dot(&residual, &residual);
+        let along = dot(&residual, &direction);
         let cosine = along / square.sqrt() / dot(&direction, &direction).sqrt();
         let (scale, spread) = if cosine > LEAST_COSINE {
             let tangent = (1.0 - cosine * cosine).max(0.0).sqrt() / cosine;

@@ -16,7 +16,8 @@ struct ScalarQuery {
 
 impl Quantizer for Scalar {
     fn encode(&self, vector: &[f32], centroid: &[f32], page: &mut IvfPage) {
-        let (residual, mut codes) = (difference(vector, centroid), vec![0; vector.len()]);
+        let residual = difference(vector, centroid);
+        let mut codes = vec![0; vector.len()];
         page.scales.push(quantize(&residual, &mut codes));
         page.squares.push(dot(&residual, &residual));
         page.codes.extend(codes.into_iter().map(|code| code as u8));

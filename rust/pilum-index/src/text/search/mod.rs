@@ -66,7 +66,8 @@ impl Column {
     /// The scorer of `term` in `rows`, which lie in one span; `None` if that span's part lacks it.
     fn scorer(&self, term: &str, weight: f64, rows: &Range<u64>) -> Option<Term<'_>> {
         let span = self.span_of(rows.start)?;
-        let (part, first) = (&self.parts[span.part], span.first + (rows.start - span.rows.start) as u32);
+        let part = &self.parts[span.part];
+        let first = span.first + (rows.start - span.rows.start) as u32;
         Some(Term {
             cursor: Cursor::new(self.postings[term].lists[span.part].as_ref()?),
             lengths: &part.lengths,
@@ -82,7 +83,9 @@ impl Column {
 impl TextSearch {
     /// Fetches what `clause` needs of `corpora`, whose spans must cover the same rows.
     pub async fn load(clause: Arc<Clause>, corpora: Vec<Arc<Corpus>>, counters: &Counters) -> Result<Self> {
-        let (mut terms, mut expansions) = (vec![BTreeMap::new(); corpora.len()], Vec::new());
+        // For each column, the terms to fetch and whether their positions are needed.
+        let mut terms = vec![BTreeMap::new(); corpora.len()];
+        let mut expansions = Vec::new();
         for leaf in clause.leaves() {
             match leaf {
                 Clause::Word(Word { column, fuzzy: Some(fuzzy), .. }) => {
@@ -132,8 +135,9 @@ impl TextSearch {
     ///
     /// `next_allowed` gives the first run of rows that may be returned, from the row that it is given on.
     pub fn best(&self, k: usize, next_allowed: &dyn Fn(u64) -> Option<Range<u64>>) -> Result<Vec<(f32, u64)>> {
-        let (mut best, mut start) = (Top::new(k), next_allowed(0).filter(|_| k > 0));
+        let mut best = Top::new(k);
         let mut tally = Tally::default();
+        let mut start = next_allowed(0).filter(|_| k > 0);
         while let Some(Range { start: first, .. }) = start
             && let Some(end) = self.columns.iter().filter_map(|column| Some(column.span_of(first)?.rows.end)).min()
         {

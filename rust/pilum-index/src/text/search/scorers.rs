@@ -45,8 +45,9 @@ pub(super) struct Term<'a> {
     /// The span's rows, as the part numbers them.
     pub span: Range<u32>,
     pub weight: f64,
-    /// That of the corpus, and that by which the part's bounds were found.
+    /// The mean length of a row in the corpus.
     pub mean_length: f64,
+    /// The mean length under which the part's bounds were computed.
     pub part_mean_length: f64,
     /// The current match, as the part numbers it.
     pub row: u32,
@@ -176,7 +177,7 @@ pub(super) struct InOrder<'a> {
 }
 
 impl<'a> InOrder<'a> {
-    /// Each term comes after its position in the phrase.
+    /// Each term is paired with its position in the phrase.
     pub fn new(mut terms: Vec<(u32, Term<'a>)>, slop: u32, budget: &'a Budget) -> Self {
         terms.sort_by_key(|(_, term)| term.cost());
         let mut order = Vec::from_iter(terms.iter().map(|(position, _)| *position).enumerate());
@@ -200,7 +201,8 @@ impl<'a> InOrder<'a> {
     fn fits_from(&self, start: u32) -> bool {
         let (mut position, mut extra) = (start, 0u32);
         for &[(_, previous), (term, next)] in self.order.array_windows() {
-            let (earliest, places) = (position.saturating_add(next - previous), &self.positions[term]);
+            let earliest = position.saturating_add(next - previous);
+            let places = &self.positions[term];
             let Some(&found) = places.get(places.partition_point(|&place| place < earliest)) else { return false };
             extra = extra.saturating_add(found - earliest);
             if extra > self.slop {

@@ -16,7 +16,8 @@ use crate::{SegmentInput, SegmentWriter, Written};
 pub(in crate::text) async fn build(source: SegmentInput, out: SegmentWriter) -> Result<Written> {
     let settings = Settings::of(&source.parameters)?;
     let with_position = settings.with_position;
-    let (mut lengths, mut sorter) = (LengthsWriter::new(out, &settings), Sorter::default());
+    let mut lengths = LengthsWriter::new(out, &settings);
+    let mut sorter = Sorter::default();
 
     let mut pieces = invert((source.values)(), Arc::new(Analyzer::new(settings)), None);
     while let Some(piece) = pieces.try_next().await? {
@@ -24,7 +25,8 @@ pub(in crate::text) async fn build(source: SegmentInput, out: SegmentWriter) -> 
         sorter.push(records(piece)).await?;
     }
 
-    let (mut writer, (mut sorted, _)) = (lengths.finish().await?, sorter.finish().await?);
+    let mut writer = lengths.finish().await?;
+    let (mut sorted, _) = sorter.finish().await?;
     let mut current = Vec::new();
     while let Some((record, _)) = sorted.peek() {
         let (term, postings) = split(record);

@@ -18,7 +18,8 @@ use crate::{MergeInput, SegmentWriter, Written};
 
 /// The segments must be of one index. With none, it gives `None`.
 pub(in crate::text) async fn merge(inputs: Vec<MergeInput>, out: SegmentWriter) -> Result<Option<Written>> {
-    let (counters, mut footers) = (Counters::default(), Vec::new());
+    let counters = Counters::default();
+    let mut footers = Vec::new();
     for input in &inputs {
         footers.push(Segment::open(&input.segment, &counters).await?.footer);
     }
@@ -69,7 +70,8 @@ struct Terms<'a> {
 impl<'a> Terms<'a> {
     fn new(input: &'a MergeInput, footer: &TextFooter) -> Self {
         let places = footer.dictionary.iter().map(|page| page.place.unwrap_or_default().range());
-        let (dictionary, postings) = (PageStream::new(&input.segment, places), PageStream::new(&input.segment, []));
+        let dictionary = PageStream::new(&input.segment, places);
+        let postings = PageStream::new(&input.segment, []);
         Self { input, dictionary, page: None, next: 0, postings }
     }
 
@@ -111,7 +113,10 @@ impl<'a> Terms<'a> {
     fn copy_chunk(&self, chunk: Chunk<Bytes>, out: &mut TermsWriter) -> Result<()> {
         let has_positions = !chunk.positions.is_empty();
         let list = PostingList::new(vec![chunk]).ok_or_else(|| self.input.segment.damaged())?;
-        let (mut cursor, mut positions, mut next) = (Cursor::new(&list), Vec::new(), 0);
+
+        let mut cursor = Cursor::new(&list);
+        let mut positions = Vec::new();
+        let mut next = 0;
         while let row = cursor.seek(next)
             && row != END
         {

@@ -138,15 +138,19 @@ impl PostingList {
             let mut rest = &page[..];
             let headers_len = take_varint(&mut rest)?;
             let mut headers = rest.split_off(..headers_len as usize)?;
-            let (mut start, mut positions_start, mut last) = (page.len() - rest.len(), 0u32, 0u32);
 
+            let mut start = page.len() - rest.len();
+            let mut positions_start = 0u32;
+            let mut last = 0u32;
             while !headers.is_empty() {
                 let mut number = || u32::try_from(take_varint(&mut headers)?).ok();
                 let first = last.checked_add(number()?)?;
                 last = first.checked_add(number()?).filter(|&last| last < super::END)?;
                 let positions_len = number()?;
                 let [gaps, gap_width, count_width, bound] = *headers.split_off(..4)?.as_array()?;
-                blocks.last().is_none_or(|before| before.last < first).then_some(())?;
+                if blocks.last().is_some_and(|before| before.last >= first) {
+                    return None;
+                }
 
                 let start_here = u32::try_from(start).ok()?;
                 blocks.push(Block {
