@@ -44,16 +44,16 @@ pub(crate) async fn import(context: &Context, import: Import) -> Result<()> {
     if !import.primary_key.is_empty() {
         write = write.primary_key(import.primary_key);
     }
+
     let is_new = existing.is_none();
     let rows = import.input.read(context, import.sources, existing).await?;
     let dataset =
         write.execute_stream(rows.schema, context.bar.counting(rows.batches, rows.total, "importing rows")).await?;
-    // One stray word makes a column of numbers text, which its owner should see.
+
+    // The types of a new dataset are shown, because one stray word turns a column of numbers into text.
     let columns = dataset.schema().fields().iter().map(|field| format!("{} {}", field.name(), field.data_type()));
-    context.report(
-        &if is_new { format!("Columns: {}\n", Vec::from_iter(columns).join(", ")) } else { String::new() },
-        &dataset,
-    )
+    let done = if is_new { format!("Columns: {}\n", Vec::from_iter(columns).join(", ")) } else { String::new() };
+    context.report(&done, &dataset)
 }
 
 pub(crate) async fn index(
@@ -91,31 +91,28 @@ pub(crate) async fn update(
     let mut dataset = context.open(&dataset).await?.auto_optimize(!no_auto_optimize);
     let mut update = values.iter().fold(dataset.update(), |update, (column, sql)| update.set(column.trim(), sql));
     update = params.into_iter().fold(update, |update, (name, value)| update.param(&name, value));
-    let rows = filter
-        .as_deref()
-        .into_iter()
-        .fold(update, UpdateBuilder::filter)
-        .commit_options(commit.into())
-        .execute()
-        .await?;
+    update = filter.as_deref().into_iter().fold(update, UpdateBuilder::filter);
+
+    let rows = update.commit_options(commit.into()).execute().await?;
     context.report(&format!("Updated {rows} rows\n"), &dataset)
 }
 
 pub(crate) async fn merge(context: &Context, merge: Merge) -> Result<()> {
     let mut dataset = context.open(&merge.dataset).await?.auto_optimize(!merge.no_auto_optimize);
     let rows = merge.input.read(context, merge.sources, Some(dataset.schema().clone())).await?;
-    let upsert = if merge.on.is_empty() { dataset.merge_by_key() } else { dataset.merge_insert(merge.on) };
-    let upsert = merge
-        .delete_if
-        .iter()
-        .fold(upsert, |upsert, condition| upsert.when_matched_delete(Some(condition)))
+
+    let mut upsert = if merge.on.is_empty() { dataset.merge_by_key() } else { dataset.merge_insert(merge.on) };
+    if let Some(condition) = &merge.delete_if {
+        upsert = upsert.when_matched_delete(Some(condition));
+    }
+    upsert = upsert
         .commit_options(merge.commit.into())
         .when_matched_update_all(merge.update_if.as_deref())
         .when_not_matched_insert_all(merge.insert_if.as_deref());
-    let upsert = merge
-        .delete_missing_if
-        .iter()
-        .fold(upsert, |upsert, condition| upsert.when_not_matched_by_source_delete(Some(condition)));
+    if let Some(condition) = &merge.delete_missing_if {
+        upsert = upsert.when_not_matched_by_source_delete(Some(condition));
+    }
+
     let stats = upsert.execute_stream(rows.schema, rows.batches).await?;
     context.report(
         &format!("Inserted {} rows, updated {} and deleted {}\n", stats.inserted, stats.updated, stats.deleted),
@@ -162,7 +159,9 @@ fn column_names(given: Vec<String>, dataset: &Dataset) -> Vec<String> {
 }
 
 pub(crate) async fn alter(context: &Context, Alter { dataset, add, rename, widen, cast, drop }: Alter) -> Result<()> {
-    let (mut dataset, mut changes) = (context.open(&dataset).await?, std::collections::BTreeMap::new());
+    let mut dataset = context.open(&dataset).await?;
+
+    let mut changes = std::collections::BTreeMap::new();
     for (column, name) in &rename {
         changes.insert(column, Alteration::new(column).rename(name));
     }
@@ -174,6 +173,7 @@ pub(crate) async fn alter(context: &Context, Alter { dataset, add, rename, widen
         let change = changes.remove(column).unwrap_or_else(|| Alteration::new(column));
         changes.insert(column, change.cast(data_type.clone()));
     }
+
     if !add.is_empty() {
         dataset.add_columns(NewColumns::sql(add.iter().map(|(name, sql)| (name.trim(), sql)))).await?;
     } else if !drop.is_empty() {

@@ -62,10 +62,10 @@ pub(crate) async fn tag(context: &Context, Tag { dataset, name, version, moved, 
         Some(name) => dataset.create_tag(&name, dataset.version()).await?,
         None => {}
     }
-    print(
-        String::from_iter(dataset.tags().await?.iter().map(|(name, version)| format!("{name}: version {version}\n")))
-            .as_bytes(),
-    )
+
+    let tags = dataset.tags().await?;
+    let listing = String::from_iter(tags.iter().map(|(name, version)| format!("{name}: version {version}\n")));
+    print(listing.as_bytes())
 }
 
 pub(crate) async fn clean_up(cleanup: CleanupBuilder, dry_run: bool) -> Result<()> {

@@ -37,20 +37,19 @@ impl Output {
     /// Writes `rows`, which come from `sources`.
     pub async fn write(self, mut rows: Rows, sources: &[Dataset]) -> Result<()> {
         let Some(path) = &self.output else {
-            return match self.format.unwrap_or(if std::io::stdout().is_terminal() {
-                Format::Table
-            } else {
-                Format::Csv
-            }) {
+            let by_default = if std::io::stdout().is_terminal() { Format::Table } else { Format::Csv };
+            return match self.format.unwrap_or(by_default) {
                 Format::Parquet => Err(Error::invalid("Parquet goes to a file; name one with --output")),
                 format => write_text(rows, format, print).await,
             };
         };
+
         let by_extension = path.extension().and_then(|extension| Format::from_str(extension.to_str()?, true).ok());
         let unknown =
             || Error::invalid(format!("cannot tell the format of {} from its name; give --format", path.display()));
         let format = self.format.or(by_extension).ok_or_else(unknown)?;
         self.check_may_write(path, sources).await?;
+
         rows.batches = Bar::default().counting(rows.batches, rows.total, "writing rows");
         if format == Format::Parquet {
             write_parquet(rows, path).await
@@ -132,7 +131,9 @@ fn lines(batch: &RecordBatch, format: Format, first: bool) -> Result<Vec<u8>, Ar
 }
 
 async fn table(mut rows: Rows) -> Result<String> {
-    let (mut shown, mut room, mut note) = (vec![RecordBatch::new_empty(rows.schema)], TABLE_ROWS, String::new());
+    let mut shown = vec![RecordBatch::new_empty(rows.schema)];
+    let mut room = TABLE_ROWS;
+    let mut note = String::new();
     while let Some(batch) = rows.batches.try_next().await? {
         shown.push(batch.slice(0, room.min(batch.num_rows())));
         let Some(left) = room.checked_sub(batch.num_rows()) else {

@@ -33,18 +33,15 @@ impl Scan {
 
 impl TextSearch {
     fn query(self) -> Option<TextQuery> {
-        let (words, columns) = (self.search?, self.searched.iter().map(String::as_str));
+        let words = self.search?;
+        let columns = self.searched.iter().map(String::as_str);
         if self.phrase {
             return Some(columns.fold(PhraseQuery::new(words), PhraseQuery::column).slop(self.slop).into());
         }
+
         let operator = if self.all_words { Operator::And } else { Operator::Or };
-        Some(
-            columns
-                .fold(MatchQuery::new(words), MatchQuery::column)
-                .operator(operator)
-                .fuzziness(self.fuzziness)
-                .into(),
-        )
+        let query = columns.fold(MatchQuery::new(words), MatchQuery::column);
+        Some(query.operator(operator).fuzziness(self.fuzziness).into())
     }
 }
 
@@ -79,9 +76,8 @@ pub(crate) async fn get(context: &Context, Get { dataset, keys, columns, output 
     let scanner = if columns.is_empty() { dataset.scan() } else { dataset.scan().columns(columns) };
     let batches = scanner.get(keys.chunks(dataset.primary_key().len().max(1)).map(<[_]>::to_vec)).await?;
     let schema = batches[0].schema();
-    output
-        .write(Rows { schema, batches: futures::stream::iter(batches).map(Ok).boxed(), total: None }, &[dataset])
-        .await
+    let rows = Rows { schema, batches: futures::stream::iter(batches).map(Ok).boxed(), total: None };
+    output.write(rows, &[dataset]).await
 }
 
 pub(crate) async fn changes(context: &Context, options: Changes) -> Result<()> {
@@ -103,20 +99,17 @@ pub(crate) async fn sql(
 ) -> Result<()> {
     let opened = tables.open(context).await?;
     let (schema, batches) = tables.query(query, params, &opened).await?.to_stream().await?;
-    output
-        .write(Rows { schema, batches, total: None }, &Vec::from_iter(opened.into_iter().map(|(_, dataset)| dataset)))
-        .await
+    let sources = Vec::from_iter(opened.into_iter().map(|(_, dataset)| dataset));
+    output.write(Rows { schema, batches, total: None }, &sources).await
 }
 
 pub(crate) async fn explain(context: &Context, Explain { dataset, version, scan, sql, tables }: Explain) -> Result<()> {
     let plan = match sql {
         Some(sql) => tables.query(&sql, scan.params, &tables.open(context).await?).await?.explain_plan().await?,
         None => {
-            scan.of(&context
-                .open_at(Version { dataset: dataset.unwrap_or_default(), version, asof: None, fresh: false })
-                .await?)
-                .explain_plan()
-                .await?
+            let version = Version { dataset: dataset.unwrap_or_default(), version, asof: None, fresh: false };
+            let dataset = context.open_at(version).await?;
+            scan.of(&dataset).explain_plan().await?
         }
     };
     print(plan.as_bytes())
@@ -132,19 +125,16 @@ pub(crate) async fn info(context: &Context, version: Version) -> Result<()> {
         _ = writeln!(text, "Source: {format} at {}{version}", source.location);
     }
     dataset.published().iter().for_each(|format| _ = writeln!(text, "Published as {format}"));
+
     text += "Columns:\n";
     for field in dataset.schema().fields() {
-        _ = writeln!(
-            text,
-            "  {}: {}{}",
-            field.name(),
-            field.data_type(),
-            if field.is_nullable() { "" } else { ", not null" }
-        );
+        let constraint = if field.is_nullable() { "" } else { ", not null" };
+        _ = writeln!(text, "  {}: {}{constraint}", field.name(), field.data_type());
     }
     if !dataset.primary_key().is_empty() {
         _ = writeln!(text, "Primary key: {}", dataset.primary_key().join(", "));
     }
+
     text += if dataset.describe_indices().is_empty() { "No indexes\n" } else { "Indexes:\n" };
     for index in dataset.describe_indices() {
         let (size, behind) = (HumanBytes(index.size), HumanCount(index.unindexed_rows));
@@ -153,6 +143,7 @@ pub(crate) async fn info(context: &Context, version: Version) -> Result<()> {
         let (name, kind, columns) = (index.name, index.kind, index.columns.join(", "));
         _ = writeln!(text, "  {name}: {kind} on {columns}{included}, {size}, {behind} rows not covered");
     }
+
     if !dataset.config().is_empty() {
         text += "Config:\n";
         dataset.config().iter().for_each(|(key, value)| _ = writeln!(text, "  {key}={value}"));
@@ -174,11 +165,8 @@ pub(crate) async fn versions(context: &Context, uri: &str, output: Output) -> Re
     if messages.null_count() < messages.len() {
         columns.push(("message", Arc::new(messages)));
     }
+
     let batch = RecordBatch::try_from_iter(columns)?;
-    output
-        .write(
-            Rows { schema: batch.schema(), batches: futures::stream::iter([Ok(batch)]).boxed(), total: None },
-            &[dataset],
-        )
-        .await
+    let rows = Rows { schema: batch.schema(), batches: futures::stream::iter([Ok(batch)]).boxed(), total: None };
+    output.write(rows, &[dataset]).await
 }

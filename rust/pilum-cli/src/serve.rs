@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::arguments::Serve;
 use crate::context::Context;
 
-/// It is no option, since any user of the machine can see those.
+/// The token comes from the environment, because any user of the machine can see a command's options.
 const TOKEN: &str = "PILUM_TOKEN";
 
 pub(crate) async fn serve(context: &Context, given: Serve) -> Result<()> {
@@ -19,6 +19,7 @@ pub(crate) async fn serve(context: &Context, given: Serve) -> Result<()> {
             given.host
         )));
     }
+
     options.max_body_bytes = given.max_body.unwrap_or(options.max_body_bytes);
     options.max_rows = given.max_rows.unwrap_or(options.max_rows);
     options.max_reply_bytes = given.max_reply.unwrap_or(options.max_reply_bytes);
@@ -26,6 +27,7 @@ pub(crate) async fn serve(context: &Context, given: Serve) -> Result<()> {
     options.max_concurrency = given.max_concurrency.unwrap_or(options.max_concurrency);
     options.timeout = given.timeout.unwrap_or(options.timeout);
     options.refresh = given.refresh.unwrap_or(options.refresh);
+
     for (name, uri) in given.datasets {
         let dataset = context.open(&uri).await?;
         let is_fresh = given.fresh && dataset.source().is_some();
@@ -34,6 +36,7 @@ pub(crate) async fn serve(context: &Context, given: Serve) -> Result<()> {
     if given.fresh && !datasets.iter().any(|(_, dataset)| dataset.is_fresh()) {
         return Err(Error::invalid("--fresh needs a dataset that has a source, and none of these has"));
     }
+
     // Connections get a thread of their own, apart from those that run the queries.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
     std::thread::scope(|scope| scope.spawn(move || runtime.block_on(run(datasets, options))).join())
@@ -45,8 +48,9 @@ fn failed(cause: std::io::Error) -> Error {
 }
 
 async fn run(datasets: Vec<(String, Dataset)>, options: Options) -> Result<()> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt()).map_err(failed)?, signal(SignalKind::terminate()).map_err(failed)?);
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
+
     let server = Server::bind(datasets, options).await?;
     _ = writeln!(std::io::stderr(), "listening on http://{}", server.address());
     let shutdown = async move {

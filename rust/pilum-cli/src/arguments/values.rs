@@ -20,7 +20,11 @@ pub(super) fn ordering(text: &str) -> Result<ColumnOrdering, &'static str> {
         last.eq_ignore_ascii_case(word).then_some(rest.trim())
     }
     let nulls = |place| without(without(text, place)?, "nulls");
-    let (rest, nulls_first) = nulls("first").map_or((nulls("last").unwrap_or(text.trim()), false), |rest| (rest, true));
+    let (rest, nulls_first) = match nulls("first") {
+        Some(rest) => (rest, true),
+        None => (nulls("last").unwrap_or(text.trim()), false),
+    };
+
     let ordering = match without(rest, "desc") {
         Some(name) => ColumnOrdering::descending(name),
         None => ColumnOrdering::ascending(without(rest, "asc").unwrap_or(rest)),

@@ -17,7 +17,7 @@ use crate::output::Rows;
 
 /// What the lines show of one column.
 struct Seen {
-    /// When and where it first came.
+    /// The row in which the column first appears, and its offset in that line. Columns are ordered by this.
     place: (u64, usize),
     /// A whole number that a double would round.
     long: Option<String>,
@@ -57,7 +57,9 @@ fn objects(input: &Input, path: &str) -> Result<impl Iterator<Item = Result<(Val
 }
 
 pub(super) fn read(input: Input, sources: Vec<String>, existing: Option<SchemaRef>) -> Result<Rows> {
-    let (mut seen, mut rows, mut failure) = (HashMap::<String, Seen>::new(), 0, None);
+    let mut seen = HashMap::<String, Seen>::new();
+    let mut rows = 0;
+    let mut failure = None;
     let lines = sources.iter().map(|path| objects(&input, path)).collect::<Result<Vec<_>>>()?.into_iter().flatten();
     let values = lines.map_while(|line| line.map_err(|cause| failure = Some(cause)).ok()).map(|(object, line)| {
         for (name, value) in object.as_object().into_iter().flatten() {
@@ -68,24 +70,30 @@ pub(super) fn read(input: Input, sources: Vec<String>, existing: Option<SchemaRe
         rows += 1;
         Ok(object)
     });
+
     let inferred = infer_json_schema_from_iterator(values)
         .map_err(|cause| unreadable(&sources.join(", "), format!("{:.400}", cause.to_string())));
     let mut fields = failure.map_or(inferred, Err)?.fields().to_vec();
     fields.sort_by_key(|field| seen[field.name()].place);
+
     for field in fields.iter().filter(|field| input.given_type(field.name(), existing.as_ref()).is_none()) {
-        let (name, is_float) = (field.name(), item_type(field.data_type()).unwrap_or(field.data_type()).is_floating());
+        let name = field.name();
+        let is_float = item_type(field.data_type()).unwrap_or(field.data_type()).is_floating();
         if let Some(long) = seen[name].long.as_ref().filter(|_| is_float) {
             return Err(Error::invalid(format!(
                 "column {name:?} has {long}, which a float would round; give its --type, such as uint64, text or float64"
             )));
         }
     }
+
     let schema = input.with_given_types(&Schema::new(fields), existing.as_ref())?;
     let as_read = schema.fields().iter().map(|field| with_type(field, read_as(field.data_type())));
-    let (as_read, input) = (Arc::new(Schema::new(Vec::from_iter(as_read))), Arc::new(input));
+    let as_read = Arc::new(Schema::new(Vec::from_iter(as_read)));
+    let input = Arc::new(input);
     Ok(each(schema.clone(), Some(rows), sources, move |path| {
         let reader = ReaderBuilder::new(as_read.clone()).with_coerce_primitive(true).build(input.text(path)?)?;
-        let (batches, input, schema, path) = (named(reader, path), input.clone(), schema.clone(), path.to_owned());
+        let batches = named(reader, path);
+        let (input, schema, path) = (input.clone(), schema.clone(), path.to_owned());
         Ok(Box::new(batches.map(move |batch| {
             let convert = |(array, field): (&ArrayRef, &Arc<Field>)| {
                 let values = converted(&input, array, field.data_type());

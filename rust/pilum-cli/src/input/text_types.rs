@@ -1,7 +1,8 @@
 //! What type a column of text has, and its values as that type.
 //!
 //! A type is inferred only if it holds every value as it is written. Text that looks like numbers or dates spelled in
-//! another way is refused unless only one reading is possible, since storing it as text would pass unnoticed and a guess could be wrong.
+//! another way is refused unless only one reading is possible, since storing it as text would pass unnoticed and a
+//! guess could be wrong.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -53,7 +54,7 @@ pub(super) struct Evidence {
     /// Whether any time is finer than a microsecond.
     has_nanoseconds: bool,
     has_point_or_comma: bool,
-    /// Whether the file is of a kind that those write who group thousands with a point.
+    /// Whether the file's delimiter suggests a locale in which a point groups thousands.
     points_may_group: bool,
 }
 
@@ -159,7 +160,8 @@ impl Evidence {
 
 impl Input {
     fn look(&self, text: &str) -> Look {
-        let (lower, digits) = (text.to_lowercase(), text.strip_prefix('-').unwrap_or(text));
+        let lower = text.to_lowercase();
+        let digits = text.strip_prefix('-').unwrap_or(text);
         let is_whole = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         // A code such as 007 or +4712345678 is no number: it would not come back as it was written.
         let is_code = text.starts_with('+') && !text.contains(['.', ','])
@@ -175,18 +177,14 @@ impl Input {
                 && let Ok(value) = number.parse::<f64>() =>
             {
                 let mantissa = number.split(['e', 'E']).next().unwrap_or_default().replace(['.', '-', '+'], "");
-                match mantissa.trim_matches('0').len() {
-                    ..=EXACT_DIGITS if number.parse::<i64>().is_ok() => Look::Integer,
-                    digits
-                        if digits > PRINTED_DIGITS
-                            && !format!("{:.*e}", digits - 1, value.abs())
-                                .replace('.', "")
-                                .starts_with(mantissa.trim_matches('0'))
-                            || value.is_infinite() && !lower.contains("inf") =>
-                    {
-                        Look::LongFloat
-                    }
-                    _ => Look::Float,
+                let significant = mantissa.trim_matches('0');
+                let overflows = value.is_infinite() && !lower.contains("inf");
+                if significant.len() <= EXACT_DIGITS && number.parse::<i64>().is_ok() {
+                    Look::Integer
+                } else if overflows || loses_digits(value, significant) {
+                    Look::LongFloat
+                } else {
+                    Look::Float
                 }
             }
             _ if NULL_WORDS.contains(&&lower[..]) => Look::NullWord,
@@ -207,7 +205,7 @@ impl Input {
         }
     }
 
-    /// `text` with a point for its point.
+    /// `text` with no group marks, and with `.` as its decimal point. `None` if it has marks that the options rule out.
     fn number(&self, text: &str) -> Option<String> {
         let (point, other) = if self.decimal_comma { (',', '.') } else { ('.', ',') };
         let marks = [&[other][..], &GROUP_SPACES].concat();
@@ -267,6 +265,15 @@ impl Input {
         cast_without_loss(&(Arc::new(spelled) as ArrayRef), data_type)
             .map_err(|cause| format!("{cause}; see --type, --null and --decimal-comma"))
     }
+}
+
+/// Whether `value` was written with more `significant` digits than a double is printed with, and does not keep them.
+fn loses_digits(value: f64, significant: &str) -> bool {
+    if significant.len() <= PRINTED_DIGITS {
+        return false;
+    }
+    let printed = format!("{:.*e}", significant.len() - 1, value.abs());
+    !printed.replace('.', "").starts_with(significant)
 }
 
 /// Whether `text` is a whole number whose thousands are set apart by any of `marks`.

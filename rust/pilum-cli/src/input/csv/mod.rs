@@ -62,7 +62,8 @@ pub(super) fn read(
     let schema = Arc::new(Schema::new(csv.names.iter().zip(&columns).map(field).collect::<Result<Vec<_>>>()?));
     let spellings: Arc<[_]> = columns.into_iter().map(|column| column.spelling).collect();
     Ok(each(schema.clone(), Some(rows), csv.sources.clone(), move |path| {
-        let (batches, schema, spellings, path) = (csv.texts(path)?, schema.clone(), spellings.clone(), path.to_owned());
+        let batches = csv.texts(path)?;
+        let (schema, spellings, path) = (schema.clone(), spellings.clone(), path.to_owned());
         Ok(Box::new(batches.map(move |texts| converted(&texts?, &schema, &spellings, &path))))
     }))
 }
