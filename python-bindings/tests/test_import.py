@@ -263,6 +263,23 @@ def test_a_value_with_two_readings_is_refused_until_an_option_says(importer, tex
     assert importer.table(content, *options)["n"].to_pylist() == [value]
 
 
+def test_a_long_whole_number_with_group_marks_is_never_rounded(importer):
+    content = 'id,n\n1,"9,007,199,254,740,993"\n'
+    assert "keep every digit" in importer.refusal(content + "2,1.5\n", "--thousands")
+    assert importer.table(content, "--thousands")["n"].to_pylist() == [9007199254740993]
+
+
+@pytest.mark.parametrize("nested", ['{"b": %s}', '[{"b": [%s]}]', "[[%s]]"])
+def test_a_nested_whole_number_in_json_is_never_rounded(importer, nested):
+    content = "".join(f'{{"a": {nested % number}}}\n' for number in (9007199254740993, 1.5))
+    assert "9007199254740993, which a float would round" in importer.refusal(content, name="in.jsonl")
+
+
+def test_a_long_whole_number_in_json_may_lie_beside_a_float(importer):
+    table = importer.table('{"a": {"id": 9007199254740993, "x": 1.5}}\n', name="in.jsonl")
+    assert table["a"].to_pylist() == [{"id": 9007199254740993, "x": 1.5}]
+
+
 def test_digits_with_spaces_stay_text_unless_they_are_said_to_be_numbers(importer):
     assert importer.table("id,n\n1,555 123\n")["n"].to_pylist() == ["555 123"]
     assert importer.table("id,n\n1,555 123\n", "--thousands", "--mode", "overwrite")["n"].to_pylist() == [555123]

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 import pilum
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from service import ARROW, serving, wait_until
 
@@ -164,6 +165,15 @@ def test_a_scan_of_more_than_the_budget_is_answered_in_parts(uri):
     with capped(uri, "--max-memory", "8MiB") as server:
         assert server.ask("count", {"filter": "blob <> X'00'"})["count"] == 3000
         assert_refused(server, "take", {"positions": list(range(3000))})
+
+
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_a_small_page_that_unpacks_to_more_than_the_budget_is_refused(tmp_path, use_dictionary):
+    table = pa.table({"id": range(3), "text": ["a", "x" * 20 * MEGABYTE, "b"]})
+    pq.write_table(table, tmp_path / "packed.parquet", compression="gzip", use_dictionary=use_dictionary)
+    dataset = pilum.adopt(tmp_path / "packed.parquet", tmp_path / "items")
+    with capped(dataset.uri, "--max-memory", "8MiB") as server:
+        assert_refused(server, "take", {"positions": [0]})
 
 
 @pytest.fixture(scope="module")

@@ -32,6 +32,16 @@ def test_vectors_of_any_length_reach_their_recall(uri, dimensions, kind, options
     assert recall(dataset, vectors, queries) >= 0.95
 
 
+def test_points_closer_together_than_the_steps_of_their_bytes_reach_their_recall(uri):
+    random = np.random.default_rng(0)
+    vectors, queries = (random.random((rows, 2), np.float32) for rows in (60_000, 20))
+    dataset = pilum.write_dataset(table_of(vectors), uri)
+    dataset.create_index("v", "IVF_SQ", num_partitions=2)
+
+    assert search(dataset, queries[0]).profile()["indexes_used"] == ["v_idx"]
+    assert recall(dataset, vectors, queries) >= 0.95
+
+
 @pytest.mark.parametrize("kind", ["IVF_SQ", "IVF_RQ", "IVF_PQ"])
 def test_vectors_far_from_the_origin_and_from_each_other_reach_their_recall(uri, kind):
     shifts = 1000 + 300 * (np.arange(len(VECTORS)) % 2)[:, None]

@@ -97,16 +97,18 @@ impl<'a> Chunk<'a> {
     }
 
     pub async fn dictionary(&self, map: &PageMap, counters: &Counters) -> Result<Arc<Dictionary>> {
-        let decode = |bytes: Bytes| {
-            verify(&bytes, map.dictionary_checksum())?;
-            let page = RawPage::take(&mut &bytes[..])?.shared(&bytes);
+        let load = || async {
+            let bytes = self.read(&[self.dictionary_bytes(map)], counters).await?.remove(0);
+            self.decoded(verify(&bytes, map.dictionary_checksum()))?;
+            let page = self.decoded(RawPage::take(&mut &bytes[..]))?.shared(&bytes);
             if !matches!(page.header.kind, Kind::Dictionary) {
-                return Err(Damage::new("a column lacks its dictionary page"));
+                return Err(Damage::new("a column lacks its dictionary page").of(self.file()));
             }
-            Dictionary::new(page.decompress(self.metadata)?, page.header.values, self.metadata.column_descr())
+
+            counters.budget().admit(page.header.size)?;
+            let plain = self.decoded(page.decompress(self.metadata))?;
+            self.decoded(Dictionary::new(plain, page.header.values, self.metadata.column_descr()))
         };
-        let load =
-            || async { self.decoded(decode(self.read(&[self.dictionary_bytes(map)], counters).await?.remove(0))) };
         cache::get_or_load(self.file().id(), self.part(), load).await
     }
 
@@ -182,10 +184,21 @@ impl<'a> Chunk<'a> {
         }
         let ranges: Vec<_> = entries.iter().map(|&entry| map.bytes(entry)).collect();
         let visit = |at: usize, bytes: &[u8]| {
-            let checked = verify(bytes, map.checksum(entries[at]));
-            self.decoded(checked.and_then(|()| visit(entries[at], bytes, dictionary.as_deref())))
+            self.decoded(verify(bytes, map.checksum(entries[at])))?;
+            self.admit_data_pages(bytes, counters)?;
+            self.decoded(visit(entries[at], bytes, dictionary.as_deref()))
         };
         self.file().visit_ranges(&ranges, counters, visit).await
+    }
+
+    /// Fails if one of the `stored` pages would pass the query's budget once it is decompressed.
+    fn admit_data_pages(&self, mut stored: &[u8], counters: &Counters) -> Result<()> {
+        if counters.budget().bytes().is_some() {
+            while let Some(page) = self.decoded(RawPage::take_data(&mut stored))? {
+                counters.budget().admit(page.header.size)?;
+            }
+        }
+        Ok(())
     }
 }
 

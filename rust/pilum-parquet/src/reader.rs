@@ -206,7 +206,7 @@ impl Reader {
     ) -> Result<Option<DictionaryRows>> {
         let groups = Vec::from_iter(self.by_group(rows)?);
         let [(group, rows)] = &groups[..] else { return Ok(None) };
-        if self.are_few(rows) {
+        if self.are_few(rows) || matches!(self.path, ReadPath::Dense) {
             return Ok(None);
         }
         counters.add_row_group(self.file.id(), *group);

@@ -1,6 +1,6 @@
 //! JSON Lines are read twice: once for the columns and their types, and once for the values.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::BufRead;
 use std::sync::Arc;
 
@@ -19,17 +19,39 @@ use crate::output::Rows;
 struct Seen {
     /// The row in which the column first appears, and its offset in that line. Columns are ordered by this.
     place: (u64, usize),
-    /// A whole number that a double would round.
-    long: Option<String>,
+    /// Whole numbers that a double would round: the first one at each path of nested keys.
+    long: BTreeMap<Vec<String>, String>,
 }
 
-fn long_integer(value: &Value) -> Option<String> {
-    match value {
-        Value::Number(number) => {
-            (!number.is_f64() && number.as_i128()?.unsigned_abs() > 1 << 53).then(|| number.to_string())
+impl Seen {
+    fn note_long_integers(&mut self, value: &Value, path: &mut Vec<String>) {
+        match value {
+            Value::Number(number) if number.as_i128().is_some_and(|whole| whole.unsigned_abs() > 1 << 53) => {
+                self.long.entry(path.clone()).or_insert_with(|| number.to_string());
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.note_long_integers(item, path)),
+            Value::Object(members) => {
+                for (key, member) in members {
+                    path.push(key.clone());
+                    self.note_long_integers(member, path);
+                    path.pop();
+                }
+            }
+            _ => {}
         }
-        Value::Array(items) => items.iter().find_map(long_integer),
-        _ => None,
+    }
+}
+
+/// Whether `data_type` holds floats at a `path` of struct fields, in lists or not.
+fn is_float_at(data_type: &DataType, path: &[String]) -> bool {
+    if let Some(items) = item_type(data_type) {
+        return is_float_at(items, path);
+    }
+    match (data_type, path) {
+        (DataType::Struct(fields), [key, rest @ ..]) => {
+            fields.find(key).is_some_and(|(_, field)| is_float_at(field.data_type(), rest))
+        }
+        _ => data_type.is_floating(),
     }
 }
 
@@ -64,8 +86,8 @@ pub(super) fn read(input: Input, sources: Vec<String>, existing: Option<SchemaRe
     let values = lines.map_while(|line| line.map_err(|cause| failure = Some(cause)).ok()).map(|(object, line)| {
         for (name, value) in object.as_object().into_iter().flatten() {
             let place = || (rows, line.find(&Value::from(&name[..]).to_string()).unwrap_or(usize::MAX));
-            let column = seen.entry(name.clone()).or_insert_with(|| Seen { place: place(), long: None });
-            column.long = column.long.take().or_else(|| long_integer(value));
+            let column = seen.entry(name.clone()).or_insert_with(|| Seen { place: place(), long: BTreeMap::new() });
+            column.note_long_integers(value, &mut Vec::new());
         }
         rows += 1;
         Ok(object)
@@ -78,8 +100,7 @@ pub(super) fn read(input: Input, sources: Vec<String>, existing: Option<SchemaRe
 
     for field in fields.iter().filter(|field| input.given_type(field.name(), existing.as_ref()).is_none()) {
         let name = field.name();
-        let is_float = item_type(field.data_type()).unwrap_or(field.data_type()).is_floating();
-        if let Some(long) = seen[name].long.as_ref().filter(|_| is_float) {
+        if let Some((_, long)) = seen[name].long.iter().find(|(path, _)| is_float_at(field.data_type(), path)) {
             return Err(Error::invalid(format!(
                 "column {name:?} has {long}, which a float would round; give its --type, such as uint64, text or float64"
             )));

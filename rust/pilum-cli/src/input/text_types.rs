@@ -179,8 +179,8 @@ impl Input {
                 let mantissa = number.split(['e', 'E']).next().unwrap_or_default().replace(['.', '-', '+'], "");
                 let significant = mantissa.trim_matches('0');
                 let overflows = value.is_infinite() && !lower.contains("inf");
-                if significant.len() <= EXACT_DIGITS && number.parse::<i64>().is_ok() {
-                    Look::Integer
+                if number.parse::<i64>().is_ok() {
+                    if significant.len() <= EXACT_DIGITS { Look::Integer } else { Look::LongInteger }
                 } else if overflows || loses_digits(value, significant) {
                     Look::LongFloat
                 } else {

@@ -134,6 +134,7 @@ fn secrets_in(options: &StorageOptions, environment: &StorageOptions) -> Vec<Str
     let secrets = options.iter().chain(environment).filter(|(name, value)| is_secret(name) && value.len() > 5);
     let values = options.values().chain(environment.values());
     let passwords = values.filter_map(|url| Some(url.split_once("://")?.1.rsplit_once('@')?.0));
+    let passwords = passwords.filter(|credentials| !credentials.is_empty());
     secrets.map(|(_, value)| &value[..]).chain(passwords).map(String::from).collect()
 }
 

@@ -1,10 +1,15 @@
 //! `IVF_SQ` keeps a vector's difference from its centroid as a scale, and a byte for each value.
 
+use std::borrow::Cow;
+
 use super::{Estimates, Estimator, Quantizer, Visit};
 use crate::ivf::centroids::difference;
 use crate::ivf::kernels::{byte_products, quantize};
 use crate::proto::{IvfFooter, IvfPage};
 use crate::vector::{Metric, dot};
+
+/// With up to this many dimensions, neighbours can lie closer together than the steps of their codes.
+const FEW_DIMENSIONS: usize = 16;
 
 pub(super) struct Scalar(pub Metric);
 
@@ -38,11 +43,24 @@ impl Estimator for ScalarQuery {
         if !page.has_codes_of(self.query.len()) || !page.errors.is_empty() {
             return None;
         }
-        let (weight, own_weight) = match self.metric {
-            Metric::Dot => (quantize(&self.query, &mut self.codes), 0.0),
-            _ => (2.0 * quantize(&difference(&self.query, centroid), &mut self.codes), 1.0),
+        // L2 is the distance to the centroid, plus the square of the residual, less twice the product.
+        let (query, factor, own_weight) = match self.metric {
+            Metric::Dot => (Cow::from(&self.query[..]), 1.0, 0.0),
+            _ => (Cow::from(difference(&self.query, centroid)), 2.0, 1.0),
         };
+        let query_scale = quantize(&query, &mut self.codes);
+        let weight = factor * query_scale;
         byte_products(&self.codes, &page.codes, rows, distances);
+
+        if query.len() <= FEW_DIMENSIONS {
+            // Rounding to a step leaves a variance of a twelfth of its square, on both sides of the product.
+            let query_square = dot(&query, &query);
+            let error = |(scale, square): (&f32, &f32)| {
+                factor * ((query_square * scale.powi(2) + square * query_scale.powi(2)) / 12.0).sqrt()
+            };
+            out.errors.clear();
+            out.errors.extend(page.scales.iter().zip(&page.squares).map(error));
+        }
 
         let estimate =
             |product: f32, scale: f32, square: f32| distance + own_weight * square - weight * scale * product;
