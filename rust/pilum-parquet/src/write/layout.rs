@@ -32,6 +32,8 @@ const COMPRESSED_TEXT_SHARE: f64 = 0.75;
 const COMPRESSED_NUMBER_SHARE: f64 = 0.3;
 /// A small page of zstd takes four times as long to decompress as one of LZ4.
 const ZSTD_OVER_LZ4_SHARE: f64 = 0.5;
+/// Zstd spends about 30 ns on each value of text, however short, so it must save this many bytes of each.
+const ZSTD_LEAST_SAVING_PER_TEXT: f64 = 12.0;
 const DELTA_NUMBER_SHARE: f64 = 0.8;
 const DICTIONARY_SHARE: f64 = 0.9;
 /// A dictionary's pages need no decompressing, so it may take this much more room than a way that does.
@@ -158,6 +160,8 @@ struct Trial {
     size: f64,
     /// The bytes of its dictionary page.
     dictionary_size: f64,
+    /// How many values are not null, if it is text.
+    texts: Option<f64>,
 }
 
 fn without_dictionary(plain: &Trial, delta: &Trial) -> Trial {
@@ -170,7 +174,12 @@ fn without_dictionary(plain: &Trial, delta: &Trial) -> Trial {
 }
 
 fn with_quicker_codec(zstd: &Trial, lz4: &Trial) -> Trial {
-    if lz4.layout.is_compressed() && zstd.size > lz4.size * ZSTD_OVER_LZ4_SHARE { *lz4 } else { *zstd }
+    let zstd_pays = if lz4.layout.is_compressed() {
+        zstd.size <= lz4.size * ZSTD_OVER_LZ4_SHARE
+    } else {
+        zstd.texts.is_none_or(|texts| lz4.size - zstd.size >= texts * ZSTD_LEAST_SAVING_PER_TEXT)
+    };
+    if zstd_pays { *zstd } else { *lz4 }
 }
 
 fn with_dictionary(direct: &Trial, plain: &Trial, packed: &Trial, sampled: usize, rows: usize) -> Layout {
@@ -219,7 +228,9 @@ impl Column<'_> {
                 bytes_per_row: plain / rows,
                 values_per_row: chunk.num_values() as f64 / rows,
             };
-            Trial { layout, size: if pays { packed } else { plain }, dictionary_size }
+            let nulls = chunk.statistics().and_then(|statistics| statistics.null_count_opt()).unwrap_or(0);
+            let texts = text.then(|| chunk.num_values() as f64 - nulls as f64);
+            Trial { layout, size: if pays { packed } else { plain }, dictionary_size, texts }
         };
         Ok(self.encode(sample, &layouts)?.into_iter().zip(&layouts).map(measure).collect())
     }

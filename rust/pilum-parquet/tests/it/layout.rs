@@ -78,6 +78,18 @@ async fn each_column_gets_the_encoding_that_suits_it() {
 }
 
 #[tokio::test]
+async fn zstd_is_left_out_where_it_saves_little_of_each_text() {
+    let random = &mut StdRng::seed_from_u64(4);
+    let short = (0..ROWS).map(|_| (random.random::<u64>() >> 24).to_string());
+    let (short, _) = written(StringArray::from_iter_values(short), 4096).await;
+    assert_eq!(short.compression(), Compression::UNCOMPRESSED);
+
+    let rare = (0..ROWS).map(|row| (row % 4 == 0).then(|| format!("{:032x}", random.random::<u128>())));
+    let (rare, _) = written(StringArray::from_iter(rare), 4096).await;
+    assert!(matches!(rare.compression(), Compression::ZSTD(_)));
+}
+
+#[tokio::test]
 async fn a_dictionary_that_the_sample_underestimated_is_given_up() {
     let random = &mut StdRng::seed_from_u64(3);
     let sampled = |row: usize| row % (ROWS / 4) < 1024;
