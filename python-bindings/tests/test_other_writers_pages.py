@@ -2,8 +2,10 @@
 
 import itertools
 
+import duckdb
 import pilum
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from forge import forged
 from other_writers import (
@@ -179,3 +181,45 @@ def test_a_data_page_offset_that_leaves_out_the_dictionarys_header_is_not_follow
         [chunk] = file.chunks("x")
         chunk.metadata.data_page_offset -= chunk.pages[0].header_size
     assert_is_read_rightly(source, uri, WORD_FILTERS)
+
+
+def adopt_texts(folder, values):
+    """A file whose plain column of text has the bytes `values`, whether or not they are UTF-8."""
+    texts = pa.array(values, pa.binary())
+    unchecked = pa.Array.from_buffers(pa.string(), len(texts), texts.buffers())
+    pq.write_table(pa.table({"text": unchecked}), folder / "texts.parquet", use_dictionary=False)
+    return pilum.adopt(folder / "texts.parquet", folder / "dataset")
+
+
+@pytest.mark.parametrize("letter", ["a", "é"])
+def test_plain_texts_of_every_short_length_are_read_whole(tmp_path, letter):
+    texts = [f"{row}{letter * 140}"[: row % 140] for row in range(5000)]
+    dataset = adopt_texts(tmp_path, [text.encode() for text in texts])
+    assert dataset.to_table()["text"].to_pylist() == texts
+    assert dataset.take(range(60, 70))["text"].to_pylist() == texts[60:70]
+
+
+@pytest.mark.parametrize("broken", [[b"b\xff", b"c"], [b"b\xc3", b"\xa9c"]], ids=["no character", "a split one"])
+def test_text_that_is_not_utf8_is_an_error(tmp_path, broken):
+    dataset = adopt_texts(tmp_path, [b"a"] * 5000 + broken + ["é".encode()])
+    for read in (dataset.to_table, lambda: dataset.take([5000, 5001])):
+        with pytest.raises(pilum.CorruptDataError, match=r"texts\.parquet"):
+            read()
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["n", "(n::bigint + 2147483648)::uinteger", "[n, NULL, n // 2]", "[[n], []]", "{'a': n}", "MAP {'a': n}"],
+)
+def test_duckdbs_deltas_of_33_bits_are_read(tmp_path, value):
+    numbers = "if(range % 1000 = 0, NULL, (hash(range) % 4294967296 - 2147483648::bigint)::int)"
+    rows = duckdb.sql(f"SELECT {value} AS x FROM (SELECT {numbers} AS n FROM range(6000))")
+    file = str(tmp_path / "deltas.parquet")
+    duckdb.execute("COPY rows TO $file (PARQUET_VERSION v2)", {"file": file})
+    assert "DELTA_BINARY_PACKED" in str(pq.read_metadata(file).row_group(0).to_dict())
+
+    dataset = pilum.adopt(file, tmp_path / "dataset")
+    wanted = rows.to_arrow_table()["x"].to_pylist()
+    assert dataset.to_table()["x"].to_pylist() == wanted
+    assert dataset.take([1, 4000, 5999])["x"].to_pylist() == [wanted[1], wanted[4000], wanted[5999]]
+    dataset.validate()

@@ -86,6 +86,7 @@ def test_a_refine_factor_reads_just_that_many_vectors_and_the_default_those_in_d
         ("IVF_PQ", {"num_bits": 6}, "4 or 8"),
         ("IVF_RQ", {"num_bits": 4}, "one bit"),
         ("IVF_SQ", {"num_sub_vectors": 4}, "takes no num_sub_vectors"),
+        ("IVF_RQ", {"num_partition": 4}, "takes no num_partition$"),
     ],
 )
 def test_a_bad_setting_is_refused(uri, kind, options, cause):

@@ -44,11 +44,14 @@ class IndexConfig:
             return kind, _text_parameters(given)
 
         given = {name: value for name, value in given.items() if name not in _tuning.INDEX_SIZES.get(kind.lower(), ())}
-        wanted = {"path", "target_index_type"} if kind.lower() == "json" else set()
-        if set(given) != wanted or not all(isinstance(value, str) for value in given.values()):
-            takes = "the texts path and target_index_type" if wanted else "no parameters"
-            raise InvalidInputError(f"{kind} takes {takes}, not {given!r}")
-        return given.pop("target_index_type", kind), list(given.items())
+        if kind.lower() != "json":
+            if given:
+                raise InvalidInputError(f"{kind} takes no {', '.join(map(str, given))}")
+            return kind, []
+
+        if set(given) != {"path", "target_index_type"} or not all(isinstance(value, str) for value in given.values()):
+            raise InvalidInputError(f"{kind} takes the texts path and target_index_type, not {given!r}")
+        return given.pop("target_index_type"), list(given.items())
 
 
 def _text_parameters(given: dict[str, Any]) -> list[tuple[str, str]]:

@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::compute::{FilterBuilder, FilterPredicate, concat};
 use arrow::error::ArrowError;
+use bytes::Bytes;
 use futures::future::try_join_all;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use pilum_core::store::Counters;
 use pilum_core::types::{conform, field_at};
 use pilum_core::{Result, RowRanges};
@@ -21,7 +22,8 @@ use crate::Reader;
 use crate::chunk::{Chunk, Fetched};
 use crate::damage::{Damage, Decoded, guarded};
 use crate::footer::Footer;
-use crate::page::PageMap;
+use crate::page::{DataPage, PageMap, RawPage};
+use crate::sparse::Delta;
 
 /// The rows to read of one row group, as long runs and a mask over the rows of those runs.
 pub(crate) struct Selection {
@@ -180,6 +182,13 @@ impl Pages {
         self.page > self.taken.checked_sub(1).map_or(0, |before| self.fetched.ends[before])
     }
 
+    /// DuckDB takes the differences of 32-bit integers in 64 bits, and the stock reader refuses those that overflow.
+    fn may_have_wide_deltas(&self, page: &RawPage<Bytes>, chunk: &ColumnChunkMetaData) -> bool {
+        !self.footer.is_sealed
+            && chunk.column_type() == Type::INT32
+            && page.header.encoding == Encoding::DELTA_BINARY_PACKED
+    }
+
     fn next_entry(&mut self) {
         if self.entries.get(self.taken) == Some(&self.entry) {
             self.page = self.fetched.ends[self.taken];
@@ -187,6 +196,20 @@ impl Pages {
         }
         self.entry += 1;
     }
+}
+
+/// A page of delta-encoded 32-bit integers, as a plain page for the stock reader.
+fn without_deltas(page: &RawPage<Bytes>, chunk: &ColumnChunkMetaData) -> Decoded<Page> {
+    let mut buffer = Vec::new();
+    let lent = RawPage { header: page.header, body: &page.body[..] };
+    let Some(parts) = lent.open(chunk, &mut buffer)?.filter(|parts| !parts.values.is_empty()) else {
+        return page.to_stock(chunk);
+    };
+
+    let mut deltas = Delta::new(parts.values)?;
+    let mut plain = Vec::new();
+    deltas.read(deltas.remaining().min(page.header.values), |value| plain.extend((value as i32).to_le_bytes()))?;
+    Ok(DataPage { values: &plain, ..parts }.to_stock(chunk, page.header.values as u32, Encoding::PLAIN))
 }
 
 impl PageReader for Pages {
@@ -204,7 +227,10 @@ impl PageReader for Pages {
         if self.entries.get(self.taken) != Some(&self.entry) || self.page == self.fetched.ends[self.taken] {
             return Err(ParquetError::General("a page does not hold the rows that its map says".into()));
         }
-        let page = self.fetched.pages[self.page].to_stock(self.footer.metadata.row_group(self.group).column(self.leaf));
+        let chunk = self.footer.metadata.row_group(self.group).column(self.leaf);
+        let page = &self.fetched.pages[self.page];
+        let page =
+            if self.may_have_wide_deltas(page, chunk) { without_deltas(page, chunk) } else { page.to_stock(chunk) };
         self.page += 1;
         if self.page == self.fetched.ends[self.taken] {
             self.next_entry();

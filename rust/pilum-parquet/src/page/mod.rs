@@ -37,6 +37,32 @@ pub(crate) struct DataPage<'a> {
     pub values: &'a [u8],
 }
 
+impl DataPage<'_> {
+    /// As a version 1 page for the stock reader. `num_values` counts the nulls too.
+    pub fn to_stock(&self, chunk: &ColumnChunkMetaData, num_values: u32, encoding: Encoding) -> Page {
+        let column = chunk.column_descr();
+        let mut joined = Vec::with_capacity(8 + self.repetition.len() + self.definition.len() + self.values.len());
+        for (levels, max_level) in
+            [(self.repetition, column.max_rep_level()), (self.definition, column.max_def_level())]
+        {
+            if max_level > 0 {
+                joined.extend((levels.len() as u32).to_le_bytes());
+                joined.extend_from_slice(levels);
+            }
+        }
+        joined.extend_from_slice(self.values);
+
+        Page::DataPage {
+            buf: joined.into(),
+            num_values,
+            encoding,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        }
+    }
+}
+
 /// Checks the pages in `stored`: all of it against Pilum's `checksum`, or else each body against any in its header.
 pub(crate) fn verify(mut stored: &[u8], checksum: Option<u32>) -> Decoded<()> {
     let mut sound = checksum.is_none_or(|sum| sum == crc32fast::hash(stored));
@@ -131,19 +157,7 @@ impl RawPage<Bytes> {
             // As a version 1 page, so that it counts the rows and the nulls itself.
             Kind::DataV2 { repetition_len, definition_len, .. } => {
                 let (repetition, definition) = self.body[..repetition_len + definition_len].split_at(repetition_len);
-                let column = chunk.column_descr();
-                let mut joined = Vec::with_capacity(8 + repetition_len + definition_len + buf.len());
-                for (levels, max_level) in [(repetition, column.max_rep_level()), (definition, column.max_def_level())]
-                {
-                    if max_level > 0 {
-                        joined.extend((levels.len() as u32).to_le_bytes());
-                        joined.extend_from_slice(levels);
-                    }
-                }
-                joined.extend_from_slice(&buf);
-                let (def_level_encoding, rep_level_encoding) = (Encoding::RLE, Encoding::RLE);
-                let buf = joined.into();
-                Page::DataPage { buf, num_values, encoding, def_level_encoding, rep_level_encoding, statistics: None }
+                DataPage { repetition, definition, values: &buf }.to_stock(chunk, num_values, encoding)
             }
             Kind::Dictionary | Kind::Other => return Err(Damage::new("a data page was expected")),
         })

@@ -15,6 +15,8 @@ use crate::page::is_dictionary;
 
 /// Once one in this many differences is wanted, it is quicker to decode them all than to stop and start.
 const DELTA_WHOLE_SHARE: usize = 64;
+/// The bytes of the longest byte array that is copied with a few vector moves.
+const SHORT_VALUE: usize = 64;
 
 /// Appends the values at `runs`, which count the page's values that are not null, to `out`.
 ///
@@ -75,8 +77,27 @@ pub(super) fn plain_fixed(data: &[u8], width: usize, runs: &[Range<usize>], out:
 fn plain_byte_arrays(mut data: &[u8], runs: &[Range<usize>], out: &mut Values) -> Decoded<()> {
     for (skip, len) in steps(runs) {
         (0..skip).try_for_each(|_| take_prefixed(&mut data).map(drop))?;
-        (0..len).try_for_each(|_| out.push(take_prefixed(&mut data)?))?;
+        (0..len).try_for_each(|_| copy_byte_array(&mut data, out))?;
     }
+    Ok(())
+}
+
+/// Moves the value at the front of `data` to `out`.
+#[inline]
+fn copy_byte_array(data: &mut &[u8], out: &mut Values) -> Decoded<()> {
+    let with_prefix = data.first_chunk::<{ 4 + SHORT_VALUE }>();
+    let value = take_prefixed(data)?;
+
+    let start = out.data.len();
+    match with_prefix {
+        // Copying a fixed length, and dropping the excess, needs no call and no branch on the value's length.
+        Some(bytes) if value.len() <= SHORT_VALUE && start + SHORT_VALUE <= out.data.capacity() => {
+            out.data.extend_from_slice(&bytes[4..]);
+            out.data.truncate(start + value.len());
+        }
+        _ => out.data.extend_from_slice(value),
+    }
+    out.offsets.push(out.data.len() as i64);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use crate::page::bits::{GROUP, fold_packed, take, unpack, unpack_group, varint, 
 
 /// A cursor over delta-encoded integers. Sums wrap, so 32-bit values are right in their low half.
 #[derive(Clone)]
-pub(super) struct Delta<'a> {
+pub(crate) struct Delta<'a> {
     /// What follows the current miniblock.
     rest: &'a [u8],
     miniblocks: usize,
@@ -44,6 +44,10 @@ impl<'a> Delta<'a> {
             packed: &[],
             left: 0..1,
         })
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.remaining
     }
 
     pub fn skip(&mut self, count: usize) -> Decoded<()> {

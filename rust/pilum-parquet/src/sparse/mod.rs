@@ -20,6 +20,7 @@ use pilum_core::store::Counters;
 use pilum_core::types::{conform, item_type};
 use pilum_core::value::KeyType;
 
+pub(crate) use self::delta::Delta;
 pub(crate) use self::dictionary::Dictionary;
 use self::picked::Picked;
 pub(crate) use self::values::Values;

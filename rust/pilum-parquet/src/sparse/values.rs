@@ -127,7 +127,17 @@ impl Values {
             return Err(Damage::new("a column's values do not fit its type"));
         }
         let offsets = self.offsets.iter().map(|&offset| T::Offset::usize_as(offset as usize)).collect();
-        Ok(Arc::new(GenericByteArray::<T>::try_new(OffsetBuffer::new(offsets), self.data.into(), None)?))
+        let offsets = OffsetBuffer::<T::Offset>::new(offsets);
+
+        // Arrow would check the UTF-8 and then the start of each value, which is a tenth of a scan of text.
+        let is_text = T::DATA_TYPE.is_string();
+        if is_text && offsets[offsets.len() - 1].as_usize() <= self.data.len() && self.data.is_ascii() {
+            // SAFETY: the offsets rise from zero or more and end within the data, and any piece of ASCII is UTF-8.
+            #[allow(unsafe_code)]
+            let array = unsafe { GenericByteArray::<T>::new_unchecked(offsets, self.data.into(), None) };
+            return Ok(Arc::new(array));
+        }
+        Ok(Arc::new(GenericByteArray::<T>::try_new(offsets, self.data.into(), None)?))
     }
 
     /// The values as little-endian integers of `width` bytes. Byte arrays hold them big-endian.
