@@ -7,6 +7,7 @@ mod filters;
 mod fixture;
 mod fixture_changed;
 mod fixture_listed;
+mod fixture_searched;
 mod later_releases;
 mod model;
 mod races;
