@@ -7,7 +7,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Int8Type, Int32Type};
 use pilum::{Dataset, IndexUse, WriteBuilder, WriteMode};
 
-use crate::support::{ids, stored, uri, write};
+use crate::support::{ids, new_fixture, stored, write};
 
 const INDEXES: [(&str, &str, &str); 5] = [
     ("name", "BTREE", "name = 'row 1234' OR name IS NULL"),
@@ -86,7 +86,7 @@ async fn the_stored_dataset_of_each_format_opens_whole() {
 #[tokio::test]
 async fn the_same_dataset_written_today_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let place = std::env::var("PILUM_NEW_FIXTURE").unwrap_or_else(|_| uri(folder.path()).into());
+    let place = new_fixture(folder.path(), "");
     build(&place).await;
     check(&place).await;
 }

@@ -6,7 +6,7 @@ use arrow::array::*;
 use arrow::datatypes::{Float32Type, Int32Type, Int64Type};
 use pilum::{Alteration, Dataset, IndexUse, Nearest, NewColumns, WriteBuilder};
 
-use crate::support::{ids, stored, uri, write};
+use crate::support::{ids, new_fixture, stored, write};
 
 /// Enough for a search to use a vector index.
 const ROWS: i64 = 1100;
@@ -75,8 +75,7 @@ async fn the_stored_changed_dataset_of_each_format_opens_whole() {
 #[tokio::test]
 async fn the_same_changed_dataset_written_today_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let place =
-        std::env::var("PILUM_NEW_FIXTURE").map_or_else(|_| uri(folder.path()).into(), |place| place + "-changed");
+    let place = new_fixture(folder.path(), "-changed");
     build(&place).await;
     check(&place).await;
 }

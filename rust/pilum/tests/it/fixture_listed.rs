@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use pilum::{CommitOptions, Dataset, IndexUse, MapUpdate, WriteBuilder, WriteMode};
 
-use crate::support::{ids, stored, uri, write};
+use crate::support::{ids, new_fixture, stored, write};
 
 /// The first fragment has this many rows, and each of the others one.
 const FIRST_ROWS: i64 = 2000;
@@ -64,8 +64,7 @@ async fn the_stored_listed_dataset_of_format_2_opens_whole() {
 #[tokio::test]
 async fn the_same_listed_dataset_written_today_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let place =
-        std::env::var("PILUM_NEW_FIXTURE").map_or_else(|_| uri(folder.path()).into(), |place| place + "-listed");
+    let place = new_fixture(folder.path(), "-listed");
     build(&place).await;
     check(&place).await;
 }

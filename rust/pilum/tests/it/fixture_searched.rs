@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, FixedSizeListArray, Int64Array, RecordBatch, String
 use arrow::datatypes::Float32Type;
 use pilum::{Dataset, MatchQuery, Nearest, PhraseQuery, WriteBuilder};
 
-use crate::support::{ids, stored, uri, write};
+use crate::support::{ids, new_fixture, stored, write};
 
 const ROWS: i64 = 1500;
 const DIMENSIONS: i64 = 16;
@@ -70,8 +70,7 @@ async fn the_stored_searched_dataset_of_format_2_opens_whole() {
 #[tokio::test]
 async fn the_same_searched_dataset_written_today_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let place =
-        std::env::var("PILUM_NEW_FIXTURE").map_or_else(|_| uri(folder.path()).into(), |place| place + "-searched");
+    let place = new_fixture(folder.path(), "-searched");
     build(&place).await;
     check(&place).await;
 }

@@ -15,6 +15,11 @@ pub fn stored(name: &str) -> String {
     format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// Where to build a fixture: in `folder`, or at `PILUM_NEW_FIXTURE` followed by `suffix` if it is to be stored.
+pub fn new_fixture(folder: &Path, suffix: &str) -> String {
+    std::env::var("PILUM_NEW_FIXTURE").map_or_else(|_| uri(folder).into(), |place| place + suffix)
+}
+
 pub async fn write(options: WriteBuilder, batch: RecordBatch) -> Dataset {
     options.execute(RecordBatchIterator::new([Ok(batch.clone())], batch.schema())).await.unwrap()
 }
