@@ -10,7 +10,7 @@ use pilum_core::store::Counters;
 use crate::Reader;
 use crate::chunk::Chunk;
 use crate::dense::Selection;
-use crate::sparse::{self, Reading};
+use crate::sparse::{self, GroupRuns, Reading};
 
 /// Some rows of a column, as indices into the dictionary of their row group.
 pub struct DictionaryRows {
@@ -44,7 +44,8 @@ pub(crate) async fn read(
     {
         return Ok(None);
     }
-    let read = sparse::read(reader, group, column, &selection.runs, Reading::Bulk, counters).await?;
+    let wanted = [GroupRuns { group, runs: &selection.runs }];
+    let read = sparse::read(reader, column, &wanted, Reading::Bulk, counters).await?;
     read.map(|array| Ok(selection.narrow(array)?)).transpose()
 }
 
@@ -99,7 +100,8 @@ fn decodes_by_copying(chunk: &Chunk<'_>, data_type: &DataType) -> bool {
 
     has_no_nulls
         && match data_type {
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => is_plain,
+            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => is_plain,
+            DataType::Binary | DataType::LargeBinary | DataType::BinaryView => is_plain,
             DataType::FixedSizeList(item, _) => {
                 is_plain && metadata.compression() == Compression::UNCOMPRESSED && item.data_type().is_floating()
             }

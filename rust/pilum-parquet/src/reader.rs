@@ -1,5 +1,5 @@
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{Fields, SchemaRef};
@@ -12,7 +12,7 @@ use pilum_core::{Error, FieldTree, Result, RowRanges, cache, checksum};
 use crate::chunk::{Chunk, stored_maps};
 use crate::footer::Footer;
 use crate::page::{PageMap, from_offset_index, walk};
-use crate::sparse::Reading;
+use crate::sparse::{GroupRuns, Reading};
 use crate::{DictionaryRows, bulk, dense, file_schema, proto, sparse};
 
 /// Up to this many rows of a row group take the sparse path, however they lie.
@@ -165,10 +165,12 @@ impl Reader {
 
     /// An array of `rows` for each of `columns`, decoded on the calling thread.
     pub async fn read(&self, rows: &RowRanges, columns: &[usize], counters: &Counters) -> Result<Vec<ArrayRef>> {
+        let groups = Vec::from_iter(self.by_group(rows)?.map(|(group, rows)| self.group_rows(group, rows)));
         let mut parts = Vec::new();
         let outcome = async {
-            for (group, rows) in self.by_group(rows)? {
-                parts.push(self.read_group(group, &rows, columns, counters).await?);
+            // Few rows of several row groups go straight into one array.
+            for groups in groups.chunk_by(|a, b| a.are_few() && b.are_few()) {
+                parts.push(self.read_groups(groups, columns, counters).await?);
             }
             Ok::<_, Error>(())
         };
@@ -180,11 +182,20 @@ impl Reader {
         if parts.len() == 1 {
             return Ok(parts.remove(0));
         }
-        let join = |(at, &column): (usize, &usize)| match parts.iter().map(|part| &*part[at]).collect::<Vec<_>>() {
+        let join = |(at, &column): (usize, &usize)| self.joined(column, parts.iter().map(|part| &part[at]));
+        columns.iter().enumerate().map(join).collect()
+    }
+
+    fn joined<'a>(&self, column: usize, parts: impl Iterator<Item = &'a ArrayRef>) -> Result<ArrayRef> {
+        match Vec::from_iter(parts.map(AsRef::as_ref)) {
             arrays if arrays.is_empty() => Ok(new_empty_array(self.fields()[column].plain.data_type())),
             arrays => Ok(arrow::compute::concat(&arrays)?),
-        };
-        columns.iter().enumerate().map(join).collect()
+        }
+    }
+
+    fn group_rows(&self, group: usize, rows: RowRanges) -> GroupRows {
+        let runs = if self.are_few(&rows) { runs_of(&rows) } else { Vec::new() };
+        GroupRows { group, rows, runs, selection: OnceLock::new() }
     }
 
     /// Whether these rows of a row group take the sparse path.
@@ -215,44 +226,34 @@ impl Reader {
         outcome
     }
 
-    async fn read_group(
-        &self,
-        group: usize,
-        rows: &RowRanges,
-        columns: &[usize],
-        counters: &Counters,
-    ) -> Result<Vec<ArrayRef>> {
-        let few = self.are_few(rows);
-        counters.add_row_group(self.file.id(), group);
-        let runs = if few { runs_of(rows) } else { Vec::new() };
-        let selection = std::sync::OnceLock::new();
-        let (runs, selection) = (&runs, &selection);
+    /// Reads one row group, or several that each have few rows.
+    async fn read_groups(&self, groups: &[GroupRows], columns: &[usize], counters: &Counters) -> Result<Vec<ArrayRef>> {
+        groups.iter().for_each(|rows| counters.add_row_group(self.file.id(), rows.group));
+        let wanted = &Vec::from_iter(groups.iter().map(|rows| GroupRuns { group: rows.group, runs: &rows.runs }));
         let read = |column: usize| async move {
-            if few
+            if groups[0].are_few()
                 && self.footer.columns[column].sparse
-                && let Some(array) = sparse::read(self, group, column, runs, Reading::Few, counters).await?
+                && let Some(array) = sparse::read(self, column, wanted, Reading::Few, counters).await?
             {
                 return Ok(array);
             }
-            let selection = selection.get_or_init(|| dense::Selection::new(rows));
-            Box::pin(self.read_many(group, column, selection, counters)).await
+            let mut parts = Vec::new();
+            for rows in groups {
+                parts.push(Box::pin(self.read_many(rows, column, counters)).await?);
+            }
+            if parts.len() == 1 { Ok(parts.remove(0)) } else { self.joined(column, parts.iter()) }
         };
         self.file.each(columns.iter().copied().map(read)).await
     }
 
-    async fn read_many(
-        &self,
-        group: usize,
-        column: usize,
-        selection: &dense::Selection,
-        counters: &Counters,
-    ) -> Result<ArrayRef> {
+    async fn read_many(&self, rows: &GroupRows, column: usize, counters: &Counters) -> Result<ArrayRef> {
+        let selection = rows.selection.get_or_init(|| dense::Selection::new(&rows.rows));
         if self.path != ReadPath::Dense
-            && let Some(array) = bulk::read(self, group, column, selection, counters).await?
+            && let Some(array) = bulk::read(self, rows.group, column, selection, counters).await?
         {
             return Ok(array);
         }
-        dense::read(self, group, column, selection, counters).await
+        dense::read(self, rows.group, column, selection, counters).await
     }
 
     /// The bytes of the dictionary and data pages that hold `rows` of `columns`, in order and with neighbours joined.
@@ -305,6 +306,21 @@ impl Reader {
         let walked: Vec<_> = futures::stream::iter(Vec::from_iter(walks)).buffered(WALKS_AT_ONCE).try_collect().await?;
         let chunks = Vec::from_iter(walked.into_iter().flatten());
         Ok((!chunks.is_empty()).then(|| checksum::seal_message(&proto::PageMaps { chunks })))
+    }
+}
+
+/// The rows of a read that lie in one row group, counted from its start, in the forms that the two paths take.
+struct GroupRows {
+    group: usize,
+    rows: RowRanges,
+    /// Empty unless the rows are few.
+    runs: Vec<Range<usize>>,
+    selection: OnceLock<dense::Selection>,
+}
+
+impl GroupRows {
+    fn are_few(&self) -> bool {
+        !self.runs.is_empty()
     }
 }
 

@@ -95,6 +95,11 @@ impl OpenFragment {
         self.readers.iter().flatten()
     }
 
+    /// Whether no file that is open is on an object store.
+    pub fn is_local(&self) -> bool {
+        self.readers().all(|reader| !reader.file().is_remote())
+    }
+
     /// The open file that holds `column`, and the column's number in it.
     pub fn locate(&self, column: usize) -> Option<(&Reader, usize)> {
         let id = self.snapshot.schema.ids()[column];

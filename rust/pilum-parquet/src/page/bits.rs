@@ -56,26 +56,31 @@ pub(crate) fn unpack(packed: &[u8], index: usize, width: usize) -> u64 {
     word & (u64::MAX >> (64 - width))
 }
 
-/// The group of values from `first` on, of those that [`unpack`] reads; `None` if they must be read one by one.
+/// Puts the group of values from `first` on, of those that [`unpack`] reads, in `out`. Returns false if they must be
+/// read one by one.
 #[inline(always)]
-pub(crate) fn unpack_group(packed: &[u8], first: usize, width: usize) -> Option<[u32; GROUP]> {
+pub(crate) fn unpack_group(packed: &[u8], first: usize, width: usize, out: &mut [u32; GROUP]) -> bool {
     // Any eighth value starts at a whole byte.
     let bytes = packed.get(first * width / 8..(first + GROUP) * width / 8);
-    let bytes = bytes.filter(|_| first.is_multiple_of(8) && (1..=32).contains(&width))?;
-    let mut values = [0; GROUP];
-    BitPacker1x::new().decompress(bytes, &mut values, width as u8);
-    Some(values)
+    let Some(bytes) = bytes.filter(|_| first.is_multiple_of(8) && width <= 32) else { return false };
+    BitPacker1x::new().decompress(bytes, out, width as u8);
+    true
 }
 
 /// Appends the values at `part` of those that [`unpack`] reads to `out`. `width` is 1 to 32.
 #[inline]
 pub(crate) fn unpack_into(packed: &[u8], mut part: Range<usize>, width: usize, out: &mut Vec<u32>) {
+    let mut values = [0; GROUP];
     while part.len() >= LEAST_OF_GROUP
         && let first = part.start / 8 * 8
-        && let Some(values) = unpack_group(packed, first, width)
+        && unpack_group(packed, first, width, &mut values)
     {
         let end = GROUP.min(part.end - first);
-        out.extend_from_slice(&values[part.start - first..end]);
+        match end - (part.start - first) {
+            // A copy of a constant length needs no call.
+            GROUP => out.extend_from_slice(&values),
+            _ => out.extend_from_slice(&values[part.start - first..end]),
+        }
         part.start = first + end;
     }
     out.extend(part.map(|index| unpack(packed, index, width) as u32));
@@ -93,15 +98,15 @@ pub(crate) fn fold_packed<T>(
     if width == 0 {
         return part.fold(state, |state, _| step(state, 0));
     }
+    let mut values = [0; GROUP];
     while !part.is_empty() {
         let first = part.start / GROUP * GROUP;
         let here = part.start..part.end.min(first + GROUP);
         part.start = here.end;
-        state = match (here.len() >= LEAST_OF_GROUP).then(|| unpack_group(packed, first, width)).flatten() {
-            Some(values) => values[here.start - first..here.end - first]
-                .iter()
-                .fold(state, |state, &value| step(state, value.into())),
-            _ => here.fold(state, |state, index| step(state, unpack(packed, index, width))),
+        state = if here.len() >= LEAST_OF_GROUP && unpack_group(packed, first, width, &mut values) {
+            values[here.start - first..here.end - first].iter().fold(state, |state, &value| step(state, value.into()))
+        } else {
+            here.fold(state, |state, index| step(state, unpack(packed, index, width)))
         };
     }
     state

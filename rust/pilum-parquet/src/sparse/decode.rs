@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow::buffer::MutableBuffer;
 use arrow::datatypes::ArrowNativeType;
 use parquet::basic::{Encoding, Type};
 
@@ -127,9 +128,13 @@ fn delta<T: ArrowNativeType>(
         return Ok(());
     }
 
-    let mut all = vec![T::default(); end];
-    values.fill(&mut all, &narrow)?;
-    runs.iter().for_each(|run| out.data.extend_from_slice(&all[run.clone()]));
+    if wanted == end {
+        return values.append(end, narrow, &mut out.data);
+    }
+    let mut all = MutableBuffer::new(end * size_of::<T>());
+    values.append(end, narrow, &mut all)?;
+    let all = all.typed_data::<T>();
+    runs.iter().cloned().flatten().for_each(|at| out.data.push(all[at]));
     Ok(())
 }
 

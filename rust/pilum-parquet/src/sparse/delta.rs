@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use arrow::buffer::MutableBuffer;
+use arrow::datatypes::ArrowNativeType;
+
 use crate::damage::{Damage, Decoded};
-use crate::page::bits::{GROUP, fold_packed, take, unpack, unpack_group, varint, zigzag};
+use crate::page::bits::{GROUP, fold_packed, take, unpack_group, varint, zigzag};
 
 /// A cursor over delta-encoded integers. Sums wrap, so 32-bit values are right in their low half.
 #[derive(Clone)]
@@ -71,29 +74,32 @@ impl<'a> Delta<'a> {
         })
     }
 
-    /// Fills `out` with the next values. For many, it is quicker than [`Self::read`].
-    pub fn fill<T>(&mut self, mut out: &mut [T], narrow: impl Fn(i64) -> T) -> Decoded<()> {
-        self.advance(out.len(), |this, part| {
-            let (mut last, min_delta) = (this.last, this.min_delta);
-            let mut add = |slot: &mut T, delta: u64| {
-                last = last.wrapping_add(min_delta.wrapping_add(delta as i64));
-                *slot = narrow(last);
-            };
-            let slots = out.split_off_mut(..part.len()).unwrap_or_default();
+    /// Appends the next `count` values to `out`. For many, it is quicker than [`Self::read`].
+    pub fn append<T: ArrowNativeType>(
+        &mut self,
+        count: usize,
+        narrow: impl Fn(i64) -> T,
+        out: &mut MutableBuffer,
+    ) -> Decoded<()> {
+        let mut deltas = [0; GROUP];
+        self.advance(count, |this, mut part| {
+            let min_delta = this.min_delta;
+            let add = |last: i64, delta: u64| last.wrapping_add(min_delta.wrapping_add(delta as i64));
+            let mut last = this.last;
 
-            let mut next = part.start;
-            for slots in slots.chunks_mut(GROUP) {
-                match unpack_group(this.packed, next, this.width) {
-                    Some(deltas) => slots.iter_mut().zip(deltas).for_each(|(slot, delta)| add(slot, delta.into())),
-                    None if this.width == 0 => slots.iter_mut().for_each(|slot| add(slot, 0)),
-                    None => slots
-                        .iter_mut()
-                        .zip(next..)
-                        .for_each(|(slot, at)| add(slot, unpack(this.packed, at, this.width))),
+            while part.len() >= GROUP && unpack_group(this.packed, part.start, this.width, &mut deltas) {
+                let mut values = [T::default(); GROUP];
+                for (value, &delta) in values.iter_mut().zip(&deltas) {
+                    last = add(last, delta.into());
+                    *value = narrow(last);
                 }
-                next += GROUP;
+                out.extend_from_slice(&values);
+                part.start += GROUP;
             }
-            this.last = last;
+            this.last = fold_packed(this.packed, part, this.width, last, |last, delta| {
+                out.push(narrow(add(last, delta)));
+                add(last, delta)
+            });
         })
     }
 

@@ -10,7 +10,7 @@ use pilum_core::store::{Counters, FileId};
 
 use super::large_page::{Guide, LEAST_STORED_BYTES, may_guide};
 use super::picked::Picked;
-use super::values::{Values, width};
+use super::values::width;
 use super::{Dictionary, Reading, decode};
 use crate::chunk::Chunk;
 use crate::damage::{Damage, Decoded};
@@ -25,24 +25,16 @@ thread_local! {
     static SPARE_BUFFER: Cell<Vec<u8>> = Cell::default();
 }
 
-/// The rows at `runs` of `chunk`, or `None` if a page needs the stock reader.
-///
-/// `items` is how many values every row has, if that is known.
+/// Adds the rows at `runs` of `chunk` to `picked`. Returns false if a page needs the stock reader.
 pub(super) async fn pick(
     chunk: &Chunk<'_>,
     runs: &[Range<usize>],
-    items: Option<usize>,
-    values: Values,
     reading: Reading,
+    picked: &mut Picked,
     counters: &Counters,
-) -> Result<Option<Picked>> {
+) -> Result<bool> {
     let map = chunk.page_map(counters).await?;
     let entries = map.touched(runs);
-
-    let rows: usize = runs.iter().map(Range::len).sum();
-    let mut picked = Picked::new(chunk.metadata.column_descr(), values);
-    let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as usize;
-    picked.values.reserve(rows.saturating_mul(items.unwrap_or(1)), text_bytes / chunk.rows().max(1));
 
     let mut cursor = Cursor { chunk, runs, rows: Vec::new(), values: Vec::new(), buffer: SPARE_BUFFER.take() };
     let mut is_supported = true;
@@ -50,8 +42,9 @@ pub(super) async fn pick(
     // A bulk read has whole pages anyway, so it need not take another writer's word that they have no nulls.
     let trusts_counts = chunk.reader.footer.is_sealed || reading == Reading::Few && chunk.reader.uses_statistics;
     let may_address = trusts_counts || chunk.metadata.column_descr().max_def_level() == 0;
-    let direct = items.filter(|_| may_address).and_then(|items| addressed_directly(chunk, &map, &entries, runs, items));
-    if let Some((width, ranges)) = direct {
+    let items = picked.items.filter(|_| may_address);
+    if let Some((width, ranges)) = items.and_then(|items| addressed_directly(chunk, &map, &entries, runs, items)) {
+        picked.take_full_rows(runs.iter().map(Range::len).sum());
         let mut pick = |entry: usize, values: &[u8]| {
             let wanted = wanted_span(&mut cursor.runs, map.rows(entry));
             cursor.move_to(wanted);
@@ -78,11 +71,11 @@ pub(super) async fn pick(
             && may_guide(chunk.metadata);
         let is_large = |entry: usize| may_guide && map.bytes(entry).end - map.bytes(entry).start >= LEAST_STORED_BYTES;
         for entries in entries.chunk_by(|&a, &b| !is_large(a) && !is_large(b)) {
-            if is_large(entries[0]) && Box::pin(cursor.pick_large(&map, entries[0], &mut picked, counters)).await? {
+            if is_large(entries[0]) && Box::pin(cursor.pick_large(&map, entries[0], picked, counters)).await? {
                 continue;
             }
             let pick = |entry: usize, bytes: &[u8], dictionary: Option<&Dictionary>| {
-                is_supported = is_supported && cursor.pick(map.rows(entry), bytes, dictionary, &mut picked)?;
+                is_supported = is_supported && cursor.pick(map.rows(entry), bytes, dictionary, picked)?;
                 Ok(())
             };
             chunk.visit(&map, entries, counters, pick).await?;
@@ -93,13 +86,13 @@ pub(super) async fn pick(
         SPARE_BUFFER.set(cursor.buffer);
     }
     if !is_supported {
-        return Ok(None);
+        return Ok(false);
     }
     counters.add(|counts| match reading {
         Reading::Few => counts.sparse_pages += entries.len() as u64,
         Reading::Bulk => counts.dense_pages += entries.len() as u64,
     });
-    Ok(Some(picked))
+    Ok(true)
 }
 
 /// The width of a row, and for each entry the bytes from its first wanted value to its last, if the pages are
@@ -167,6 +160,7 @@ impl Cursor<'_> {
         let Some(page) = raw.open(metadata, &mut self.buffer)? else { return Ok(false) };
         let len = raw.header.values;
         if repeated {
+            picked.record_levels();
             let repetition = Hybrid::levels(page.repetition, 1);
             self.rows = find_items(repetition, len, rows.len(), &self.rows, &mut picked.row_ends)?;
         } else if len != rows.len() {

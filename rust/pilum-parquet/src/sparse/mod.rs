@@ -15,10 +15,10 @@ use arrow::array::{ArrayRef, BooleanArray, FixedSizeListArray, LargeListArray, S
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef};
 use futures::future::try_join_all;
-use pilum_core::Result;
 use pilum_core::store::Counters;
 use pilum_core::types::{conform, item_type};
 use pilum_core::value::KeyType;
+use pilum_core::{Error, Result};
 
 pub(crate) use self::delta::Delta;
 pub(crate) use self::dictionary::Dictionary;
@@ -47,33 +47,53 @@ pub(crate) enum Reading {
     Bulk,
 }
 
+/// The wanted rows of one row group.
+#[derive(Clone, Copy)]
+pub(crate) struct GroupRuns<'a> {
+    pub group: usize,
+    /// In order, and counted from the start of the row group.
+    pub runs: &'a [Range<usize>],
+}
+
 /// The rows at `runs` of a scalar as indices into its dictionary, or `None` if a page has none.
 pub(crate) async fn read_indices(
     chunk: &Chunk<'_>,
     runs: &[Range<usize>],
     counters: &Counters,
 ) -> Result<Option<ArrayRef>> {
-    let picked = leaf::pick(chunk, runs, None, Values::indices(), Reading::Bulk, counters).await?;
-    picked.map(|picked| Ok(chunk.decoded(picked.into_array(&DataType::UInt32))?.0)).transpose()
+    let mut picked = Picked::new(chunk.metadata.column_descr(), None, Values::indices());
+    picked.reserve(chunk, runs.iter().map(Range::len).sum());
+    if !leaf::pick(chunk, runs, Reading::Bulk, &mut picked, counters).await? {
+        return Ok(None);
+    }
+    Ok(Some(chunk.decoded(picked.into_array(&DataType::UInt32))?.0))
 }
 
-/// The rows at `runs` of a column in one row group, or `None` if a page needs the stock reader.
+/// The `wanted` rows of a column as one array, or `None` if a page needs the stock reader.
 pub(crate) async fn read(
     reader: &Reader,
-    group: usize,
     column: usize,
-    runs: &[Range<usize>],
+    wanted: &[GroupRuns<'_>],
     reading: Reading,
     counters: &Counters,
 ) -> Result<Option<ArrayRef>> {
     let footer = &reader.footer;
     let pick = |leaf| async move {
-        let chunk = Chunk::new(reader, group, leaf);
+        let first = Chunk::new(reader, wanted[0].group, leaf);
+        let descriptor = first.metadata.column_descr();
         let items = match footer.fields[column].plain.data_type() {
             DataType::FixedSizeList(_, size) => usize::try_from(*size).ok(),
-            _ => (chunk.metadata.column_descr().max_rep_level() == 0).then_some(1),
+            _ => (descriptor.max_rep_level() == 0).then_some(1),
         };
-        leaf::pick(&chunk, runs, items, Values::new(chunk.metadata.column_descr()), reading, counters).await
+        let mut picked = Picked::new(descriptor, items, Values::new(descriptor));
+        picked.reserve(&first, wanted.iter().flat_map(|part| part.runs).map(Range::len).sum());
+
+        for &GroupRuns { group, runs } in wanted {
+            if !leaf::pick(&Chunk::new(reader, group, leaf), runs, reading, &mut picked, counters).await? {
+                return Ok(None);
+            }
+        }
+        Ok::<_, Error>(Some(picked))
     };
     let leaves = footer.columns[column].leaves.clone();
     let assembled = if leaves.len() == 1 {

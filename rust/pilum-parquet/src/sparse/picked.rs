@@ -8,12 +8,15 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::decode::steps;
 use super::values::Values;
+use crate::chunk::Chunk;
 use crate::damage::Decoded;
 use crate::page::hybrid::Hybrid;
 
 pub(super) struct Picked {
     pub values: Values,
-    /// The definition level of each row or item. For a scalar it stays empty until a page may have a null.
+    /// How many values every row has, if that is known.
+    pub items: Option<usize>,
+    /// The definition level of each row or item. It stays empty until a page may have a null, or has lists to find.
     levels: Vec<u32>,
     /// How many rows came before that.
     unrecorded: usize,
@@ -32,9 +35,33 @@ pub(super) struct Mark {
 }
 
 impl Picked {
-    pub fn new(column: &ColumnDescriptor, values: Values) -> Self {
+    pub fn new(column: &ColumnDescriptor, items: Option<usize>, values: Values) -> Self {
         let (max_level, is_repeated) = (column.max_def_level() as u32, column.max_rep_level() > 0);
-        Self { values, levels: Vec::new(), unrecorded: 0, max_level, is_repeated, row_ends: Vec::new() }
+        Self { values, items, levels: Vec::new(), unrecorded: 0, max_level, is_repeated, row_ends: Vec::new() }
+    }
+
+    /// Makes room for `rows` that are like those of `chunk`.
+    pub fn reserve(&mut self, chunk: &Chunk<'_>, rows: usize) {
+        let text_bytes = chunk.metadata.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as usize;
+        self.values.reserve(rows.saturating_mul(self.items.unwrap_or(1)), text_bytes / chunk.rows().max(1));
+    }
+
+    /// Counts `rows` that each have all their [items](Self::items), none of them null.
+    pub fn take_full_rows(&mut self, rows: usize) {
+        self.unrecorded += rows;
+        if !self.levels.is_empty() {
+            self.record_levels();
+        }
+    }
+
+    /// Gives levels to the rows that have only been counted.
+    pub fn record_levels(&mut self) {
+        let (rows, items) = (std::mem::take(&mut self.unrecorded), self.items.unwrap_or(1));
+        let start = self.levels.len();
+        self.levels.resize(start + rows * items, self.max_level);
+        if self.is_repeated {
+            self.row_ends.extend((1..=rows).map(|row| start + row * items));
+        }
     }
 
     pub fn mark(&self) -> Mark {
@@ -72,7 +99,7 @@ impl Picked {
             return Ok(rows);
         }
 
-        self.levels.resize(self.levels.len() + std::mem::take(&mut self.unrecorded), max_level);
+        self.record_levels();
         room.clear();
         let mut passed = 0;
         for (skip, len) in steps(rows) {

@@ -10,7 +10,7 @@ use futures::future::{BoxFuture, ready, try_join_all};
 use futures::{FutureExt, StreamExt};
 use pilum_core::{Result, pool};
 
-use super::piece::{Piece, pieces, read};
+use super::piece::{Piece, joined, pieces, read};
 use super::select::Selector;
 use super::{BatchStream, Plan};
 
@@ -107,7 +107,7 @@ impl Execution {
     /// Whether `job` is all that the query reads, and is a few rows of local files. Their pages are then large.
     async fn is_whole_lookup(&mut self, job: &[Piece]) -> Result<bool> {
         let is_first = self.finished_jobs + self.running.len() == 0;
-        let is_local = job.iter().flat_map(|piece| piece.fragment.readers()).all(|reader| !reader.file().is_remote());
+        let is_local = job.iter().all(|piece| piece.fragment.is_local());
         let rows: u64 = job.iter().map(|piece| piece.rows.row_count()).sum();
         let may_be = is_first && is_local && rows <= LOOKUP_ROWS && self.plan.window.limit.is_none();
         Ok(may_be && !self.has_more_pieces().await?)
@@ -152,7 +152,7 @@ impl Execution {
 
 async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<Vec<RecordBatch>> {
     let large_end = job.last().is_some_and(|piece| piece.rows.row_count() > FEW_ROWS);
-    let mut read = try_join_all(job.into_iter().map(|piece| read(&plan, piece))).await?;
+    let mut read = try_join_all(joined(job).into_iter().map(|piece| read(&plan, piece))).await?;
 
     // A consumer pays for each batch that it gets, so small ones are joined. Only the last piece can be large.
     let last = if large_end { read.pop().flatten() } else { None };

@@ -23,7 +23,14 @@ const LONG_RUN: u64 = 4096;
 /// For fewer rows, evaluating a filter on their dictionary saves too little.
 const LEAST_BY_DICTIONARY: u64 = 4096;
 
-/// A morsel of a fragment.
+/// A scan of a small table is cut into about this many parts for each thread, of at least `LEAST_SHARE` rows.
+const PARTS_PER_THREAD: u64 = 4;
+const LEAST_SHARE: u64 = 32 << 10;
+
+/// A piece of more rows than this is not joined with its neighbour.
+const JOINED_ROWS: u64 = 256;
+
+/// A morsel of a fragment, or several small ones.
 pub(super) struct Piece {
     pub fragment: Arc<OpenFragment>,
     /// What an index gave of the fragment's columns.
@@ -34,6 +41,26 @@ pub(super) struct Piece {
     pub work: u64,
     /// Whether the threads share its columns among them.
     pub shares_columns: bool,
+}
+
+impl Piece {
+    /// Whether it is a few rows of local files. A remote read of several row groups would take them one after another.
+    fn is_few_and_local(&self) -> bool {
+        self.rows.row_count() <= JOINED_ROWS && self.fragment.is_local()
+    }
+}
+
+/// `pieces`, with neighbours that have few rows of one fragment joined. Each piece costs an array for each column.
+pub(super) fn joined(mut pieces: Vec<Piece>) -> Vec<Piece> {
+    pieces.dedup_by(|next, kept| {
+        let is_alike = Arc::ptr_eq(&kept.fragment, &next.fragment) && kept.checks == next.checks;
+        let joins = is_alike && kept.is_few_and_local() && next.is_few_and_local();
+        if joins {
+            kept.rows = &kept.rows | &next.rows;
+        }
+        joins
+    });
+    pieces
 }
 
 pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &Selection) -> Result<VecDeque<Piece>> {
@@ -50,8 +77,13 @@ pub(super) async fn pieces(plan: &Plan, mut fragment: OpenFragment, selection: &
     fragment.open(&columns, &plan.counters).await?;
 
     let fragment = Arc::new(fragment);
+    let mut parts = Vec::from_iter(split_at_sure_runs(selection));
+    // Another writer's pages are too large to cut, and on an object store each part takes requests of its own.
+    if !selection.is_settled() && fragment.fragment().is_written() && fragment.is_local() {
+        parts = parts.into_iter().flat_map(|rows| split_among_threads(rows, plan.input.rows)).collect();
+    }
     let mut morsels = Vec::new();
-    for rows in split_at_sure_runs(selection) {
+    for rows in parts {
         morsels.append(&mut fragment.morsels(&rows, &columns, &plan.counters).await?);
     }
 
@@ -81,6 +113,15 @@ fn split_at_sure_runs(selection: &Selection) -> impl Iterator<Item = RowRanges> 
     let ends = cuts.into_iter().chain([u64::MAX]);
     let parts = ends.scan(0, |start, end| Some(selection.rows.within(std::mem::replace(start, end)..end)));
     parts.filter(|rows| !rows.is_empty())
+}
+
+/// Splits `rows` to be checked, so that a scan of `scanned` rows has work for every thread even in few row groups.
+fn split_among_threads(rows: RowRanges, scanned: u64) -> impl Iterator<Item = RowRanges> {
+    let share = (scanned / (PARTS_PER_THREAD * pool::threads() as u64)).next_power_of_two().max(LEAST_SHARE);
+    // A power of two ends where the row groups do.
+    let step = if rows.row_count() > share { share } else { u64::MAX };
+    let starts = (0..rows.span().end).step_by(step as usize);
+    starts.map(move |start| rows.within(start..start + step)).filter(|rows| !rows.is_empty())
 }
 
 /// The rows of `piece` that pass, and what was read of them that is to be returned. Each conjunct is evaluated on the
