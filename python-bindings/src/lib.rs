@@ -13,6 +13,7 @@ mod results;
 mod row_ranges;
 mod run;
 mod scanner;
+mod tables;
 mod write;
 
 use pyo3::prelude::*;

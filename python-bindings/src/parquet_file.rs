@@ -1,10 +1,10 @@
 use pyo3::prelude::*;
-use pyo3_arrow::{PySchema, PyTable};
+use pyo3_arrow::PySchema;
 
 use crate::errors::to_python;
-use crate::results::table;
 use crate::row_ranges::{RowRanges, to_range};
 use crate::run::run;
+use crate::tables::table;
 
 #[pyclass(frozen, module = "pilum._pilum")]
 pub struct ParquetFile(pilum::ParquetFile);
@@ -28,8 +28,8 @@ impl ParquetFile {
         self.0.num_rows()
     }
 
-    fn read(&self, py: Python<'_>, rows: &RowRanges) -> PyResult<PyTable> {
-        table(run(py, self.0.read(&rows.0))?)
+    fn read<'py>(&self, py: Python<'py>, rows: &RowRanges) -> PyResult<Bound<'py, PyAny>> {
+        table(py, run(py, self.0.read(&rows.0))?)
     }
 
     fn byte_ranges<'py>(&self, py: Python<'py>, rows: &RowRanges) -> PyResult<Vec<Bound<'py, PyAny>>> {

@@ -8,8 +8,9 @@ use pyo3_arrow::{PySchema, PyTable};
 use crate::dataset::Dataset;
 use crate::errors::to_python;
 use crate::params::params;
-use crate::results::{Batches, profile_dict, table};
+use crate::results::{Batches, profile_dict};
 use crate::run::run;
+use crate::tables::table;
 
 #[pyclass(frozen, module = "pilum._pilum")]
 pub struct Query(pilum_sql::Query);
@@ -44,8 +45,8 @@ impl Query {
         run(py, query.build()).map(Self)
     }
 
-    fn to_table(&self, py: Python<'_>) -> PyResult<PyTable> {
-        table(run(py, self.0.to_batches())?)
+    fn to_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        table(py, run(py, self.0.to_batches())?)
     }
 
     fn to_batches(&self, py: Python<'_>) -> PyResult<(PySchema, Batches)> {

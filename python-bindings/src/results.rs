@@ -2,20 +2,13 @@
 
 use futures::TryStreamExt;
 use futures::lock::Mutex;
-use pilum::arrow::array::RecordBatch;
 use pilum::{BatchStream, Profile};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use pyo3_arrow::{PyRecordBatch, PyTable};
+use pyo3_arrow::PyRecordBatch;
 
 use crate::errors::invalid;
 use crate::run::run;
-
-/// At least one batch, as an object that PyArrow imports without a copy.
-pub fn table(batches: Vec<RecordBatch>) -> PyResult<PyTable> {
-    let schema = batches[0].schema();
-    PyTable::try_new(batches, schema)
-}
 
 pub fn profile_dict(py: Python<'_>, profile: Profile) -> PyResult<Bound<'_, PyDict>> {
     let dict = PyDict::new(py);

@@ -4,15 +4,16 @@ use pilum::{ColumnOrdering, Fusion, IndexUse, Nearest, Param, Shuffle, TextQuery
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBool, PyDict, PyList};
-use pyo3_arrow::{PySchema, PyTable};
+use pyo3_arrow::PySchema;
 
 use crate::arguments::{Place, reader};
 use crate::dataset::Dataset;
 use crate::errors::{invalid, out_of_range, to_python};
 use crate::params::{key_param, params};
-use crate::results::{Batches, profile_dict, table};
+use crate::results::{Batches, profile_dict};
 use crate::row_ranges::RowRanges;
 use crate::run::run;
+use crate::tables::table;
 
 #[pyclass(frozen, module = "pilum._pilum")]
 pub struct Scanner(pilum::Scanner);
@@ -52,8 +53,8 @@ impl Scanner {
         py.detach(|| self.0.schema()).map(Into::into).map_err(to_python)
     }
 
-    fn to_table(&self, py: Python<'_>) -> PyResult<PyTable> {
-        table(run(py, self.0.to_batches())?)
+    fn to_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        table(py, run(py, self.0.to_batches())?)
     }
 
     fn to_batches(&self, py: Python<'_>) -> PyResult<Batches> {
@@ -61,7 +62,7 @@ impl Scanner {
         Ok(Batches::new(stream))
     }
 
-    fn take(&self, py: Python<'_>, positions: Vec<Bound<'_, PyAny>>) -> PyResult<PyTable> {
+    fn take<'py>(&self, py: Python<'py>, positions: Vec<Bound<'_, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
         let position = |given: &Bound<'_, PyAny>| match given.extract::<i128>() {
             Ok(number) if !given.is_instance_of::<PyBool>() => {
                 number.try_into().map_err(|_| out_of_range(format!("row {number} is out of range")))
@@ -69,11 +70,11 @@ impl Scanner {
             _ => Err(invalid(format!("take needs the positions of rows, not {given:?}"))),
         };
         let positions = positions.iter().map(position).collect::<PyResult<Vec<_>>>()?;
-        table(run(py, self.0.take(&positions))?)
+        table(py, run(py, self.0.take(&positions))?)
     }
 
     /// `keys` is a list of Python values, or Arrow data with a column for each of the key's.
-    fn get(&self, py: Python<'_>, keys: &Bound<'_, PyAny>) -> PyResult<PyTable> {
+    fn get<'py>(&self, py: Python<'py>, keys: &Bound<'_, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let keys = match keys.cast::<PyList>() {
             Ok(listed) => listed.iter().map(|key| key_param(&key)).collect::<PyResult<Vec<_>>>()?,
             Err(_) => {
@@ -81,7 +82,7 @@ impl Scanner {
                 reader(keys)?.map(of_batch).collect::<pilum::Result<Vec<_>>>().map_err(to_python)?.concat()
             }
         };
-        table(run(py, self.0.get(keys))?)
+        table(py, run(py, self.0.get(keys))?)
     }
 
     fn count_rows(&self, py: Python<'_>) -> PyResult<u64> {

@@ -315,8 +315,8 @@ class Dataset(Changes, Indexing, Keys, Metadata, Publishing, PyArrowDataset):
     def to_table(self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]") -> pa.Table:
         """Reads the result of a query into memory. The arguments are those of `scanner`."""
         native = self._native
-        exported = native_scanner(native, columns, filter, options).to_table()
-        return scan_results(native, columns, options).table(exported)
+        table = native_scanner(native, columns, filter, options).to_table()
+        return scan_results(native, columns, options).table(table)
 
     def to_pandas(
         self, columns: Columns = None, filter: Filter = None, **options: "Unpack[ScanOptions]"

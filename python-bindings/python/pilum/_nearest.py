@@ -24,6 +24,10 @@ class Nearest(TypedDict, total=False):
     distance_range: tuple[float | None, float | None] | None
 
 
+_KEYS = frozenset(Nearest.__annotations__)
+_REQUIRED_KEYS = frozenset({"column", "q"})
+
+
 class Fusion(TypedDict, total=False):
     """How a hybrid search joins its lists: a row scores the sum of weight / (k + rank), the text's weight first."""
 
@@ -45,7 +49,7 @@ class _Search(NamedTuple):
 
 def to_native(nearest: Nearest, limit: int | None = None, offset: int | None = None) -> _Search:
     """Without a `k`, a search finds enough rows for `limit` and `offset`."""
-    if not isinstance(nearest, Mapping) or not {"column", "q"} <= nearest.keys() <= Nearest.__annotations__.keys():
+    if not isinstance(nearest, Mapping) or not _REQUIRED_KEYS <= set(nearest) <= _KEYS:
         given = list(nearest) if isinstance(nearest, Mapping) else type(nearest).__name__
         keys = "column and q, and perhaps k, metric, nprobes, refine_factor, use_index and distance_range"
         raise InvalidInputError(f"nearest must be a dict with {keys}, not {given}")
@@ -89,7 +93,9 @@ def _queries(given: Any) -> tuple[list[bytes], bool]:
 
 
 def _distance_range(given: Any) -> tuple[float | None, ...]:
-    ends = [None, None] if given is None else _arguments.several("distance_range", given)
+    if given is None:
+        return None, None
+    ends = _arguments.several("distance_range", given)
     if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
         raise InvalidInputError(f"distance_range must be two numbers, of which either may be None, not {given!r}")
     return tuple(None if end is None else float(end) for end in ends)

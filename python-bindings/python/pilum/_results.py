@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -11,8 +10,7 @@ from . import _pandas_metadata, _pilum
 from .errors import PilumError
 
 
-@dataclass(frozen=True)
-class Results:
+class Results(NamedTuple):
     """What is known of the rows of a query.
 
     Attributes:
@@ -28,8 +26,7 @@ class Results:
         metadata = self._metadata(schema)
         return schema if metadata is None else schema.with_metadata(metadata)
 
-    def table(self, exported: object) -> pa.Table:
-        table = pa.RecordBatchReader.from_stream(exported).read_all()
+    def table(self, table: pa.Table) -> pa.Table:
         metadata = self._metadata(table.schema)
         return table if metadata is None else table.replace_schema_metadata(metadata)
 

@@ -18,9 +18,8 @@ if TYPE_CHECKING:
 Columns: TypeAlias = Sequence[str] | dict[str, str] | None
 Filter: TypeAlias = "str | pc.Expression | None"
 
-_NOT_NATIVE = frozenset(
-    {"nearest", "full_text_query", "fusion", "order_by", "strict_batch_size", *_tuning.ScanTuning.__annotations__}
-)
+_TUNING = frozenset(_tuning.ScanTuning.__annotations__)
+_NOT_NATIVE = _TUNING | {"nearest", "full_text_query", "fusion", "order_by", "strict_batch_size"}
 
 
 class ScanOptions(_tuning.ScanTuning, total=False):
@@ -92,7 +91,7 @@ def native_scanner(
 
 
 def _native_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    options = _tuning.without(given, _tuning.ScanTuning)
+    options = dict(given) if _TUNING.isdisjoint(given) else _tuning.without(given, _tuning.ScanTuning)
     if options.pop("strict_batch_size", None) and options.get("batch_size") is None:
         raise InvalidInputError("strict_batch_size needs a batch_size")
     if options.get("nearest") is not None:
