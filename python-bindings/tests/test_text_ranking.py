@@ -65,6 +65,25 @@ def test_pruning_keeps_the_one_better_row_wherever_it_lies(uri, place):
     assert best["id"].to_pylist() == [place, 0 if place else 1]
 
 
+def test_scores_are_exact_across_a_page_of_lengths(uri):
+    """A page has the lengths of 262,144 rows."""
+    near_the_end = range(262_000, 262_300)
+    rows = [
+        {"id": n, "body": "oak " + "ash " * (n % 7) if n in near_the_end else None} for n in range(near_the_end.stop)
+    ]
+    ds, oracle = indexed(pilum.write_dataset(rows, uri), ["body"]), Oracle(rows[near_the_end.start :], ["body"])
+    oracle.assert_answers(ds, oracle.match("oak ash", "body"))
+
+
+@pytest.mark.parametrize("step", [2, 63, 700])
+def test_a_scattered_filter_keeps_the_order_and_scores_of_its_rows(uneven, step):
+    ds, _ = uneven
+    search = {"columns": ["id"], "full_text_query": " ".join(WORDS[:4])}
+    passing = [row for row in ds.to_table(**search).to_pylist() if row["id"] % step == 1]
+    assert ds.to_table(**search, filter=f"id % {step} = 1").to_pylist() == passing
+    assert ds.to_table(**search, filter=f"id % {step} = 1", limit=5).to_pylist() == passing[:5]
+
+
 def test_counts_and_lengths_are_exact_in_very_long_rows(uri):
     rows = [{"id": n, "body": "oak " * n + "ash " * 3} for n in (1, 255, 256, 257, 65_535, 65_537)]
     ds, oracle = indexed(pilum.write_dataset(rows, uri), ["body"]), Oracle(rows, ["body"])

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
+use arrow::util::bit_chunk_iterator::BitChunks;
 use arrow::util::bit_iterator::BitSliceIterator;
 
 use crate::{Error, Result};
@@ -69,8 +70,7 @@ impl RowRanges {
             return mask.set_slices().map(|(from, to)| start + from as u64..start + to as u64).collect();
         }
         let first = mask.set_indices().next().unwrap_or(0);
-        let words = mask.bit_chunks().iter_padded().enumerate().filter(|(_, word)| *word != 0);
-        let last = words.last().map_or(first, |(at, word)| 64 * at + word.ilog2() as usize);
+        let last = last_set_bit(mask).unwrap_or(first);
         let bits = mask.slice(first, last + 1 - first);
         Self { rows: Rows::Bits { start: start + first as u64, bits }, count: count as u64 }
     }
@@ -178,6 +178,24 @@ impl RowRanges {
         mask.finish()
     }
 
+    /// As [`Self::to_mask`], of the window from `first` on that has a bit in `words` for each row.
+    #[doc(hidden)]
+    pub fn fill_mask(&self, first: u64, words: &mut [u64]) {
+        let window = first..first + 64 * words.len() as u64;
+        let copy = |words: &mut [u64], bits: BitChunks<'_>| {
+            words.fill(0);
+            words.iter_mut().zip(bits.iter_padded()).for_each(|(word, bits)| *word = bits);
+        };
+        match &self.rows {
+            Rows::Bits { start, bits } if self.span().contains(&first) => {
+                let passed = (first - start) as usize;
+                let len = (bits.len() - passed).min(64 * words.len());
+                copy(words, BitChunks::new(bits.values(), bits.offset() + passed, len));
+            }
+            _ => copy(words, self.to_mask(window).bit_chunks()),
+        }
+    }
+
     /// The rows at `positions`, where the first row of this set has position 0.
     #[doc(hidden)]
     pub fn at_positions(&self, positions: &Self) -> Self {
@@ -261,6 +279,9 @@ impl RowRanges {
             return Self::EMPTY;
         }
         if let Rows::Bits { start, bits } = &self.rows {
+            if window == self.span() {
+                return Self { rows: Rows::Bits { start: start - origin, bits: bits.clone() }, count: self.count };
+            }
             let part = bits.slice((window.start - start) as usize, (window.end - window.start) as usize);
             return Self::from_mask(window.start - origin, &part);
         }
@@ -296,9 +317,16 @@ impl RowRanges {
         result.build()
     }
 
-    /// Whether the set is one run that holds every row of `other`.
-    fn is_run_over(&self, other: &Self) -> bool {
-        matches!(&self.rows, Rows::Run(run) if run.start <= other.span().start && other.span().end <= run.end)
+    /// Whether the set holds every row of `other` as one run, or as a clone of it.
+    fn plainly_holds(&self, other: &Self) -> bool {
+        match (&self.rows, &other.rows) {
+            (Rows::Run(run), _) => run.start <= other.span().start && other.span().end <= run.end,
+            (Rows::Runs(runs), Rows::Runs(others)) => Arc::ptr_eq(runs, others),
+            (Rows::Bits { bits, .. }, Rows::Bits { bits: others, .. }) => {
+                bits.ptr_eq(others) && self.span() == other.span()
+            }
+            _ => false,
+        }
     }
 }
 
@@ -354,10 +382,10 @@ impl BitOr for &RowRanges {
     type Output = RowRanges;
 
     fn bitor(self, other: Self) -> RowRanges {
-        if other.is_empty() || self.is_run_over(other) {
+        if other.is_empty() || self.plainly_holds(other) {
             return self.clone();
         }
-        if self.is_empty() || other.is_run_over(self) {
+        if self.is_empty() || other.plainly_holds(self) {
             return other.clone();
         }
         let (a, b) = (self.span(), other.span());
@@ -369,7 +397,7 @@ impl Sub for &RowRanges {
     type Output = RowRanges;
 
     fn sub(self, other: Self) -> RowRanges {
-        if self.is_empty() || other.is_run_over(self) {
+        if self.is_empty() || other.plainly_holds(self) {
             return RowRanges::EMPTY;
         }
         if other.is_empty() {
@@ -472,4 +500,12 @@ fn next_bit(bits: &BooleanBuffer, mut at: usize, wanted: bool) -> usize {
         at += len - shift;
     }
     bits.len()
+}
+
+fn last_set_bit(bits: &BooleanBuffer) -> Option<usize> {
+    let last_in_word = |start: usize| {
+        let word = BitChunks::new(bits.values(), bits.offset() + start, 64.min(bits.len() - start));
+        Some(start + word.iter_padded().next()?.checked_ilog2()? as usize)
+    };
+    (0..bits.len()).step_by(64).rev().find_map(last_in_word)
 }

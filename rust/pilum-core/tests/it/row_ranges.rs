@@ -28,6 +28,24 @@ proptest! {
     }
 
     #[test]
+    fn a_set_and_its_shifted_or_cloned_self_are_told_apart(a in rows()) {
+        let set = build(&a);
+        prop_assert_eq!(&set - &set.clone(), RowRanges::EMPTY);
+        let first = set.span().start;
+        let shifted: BTreeSet<_> = a.iter().map(|row| row - first).collect();
+        prop_assert_eq!(&set - &set.slice(first..u64::MAX), build(&(&a - &shifted)));
+        prop_assert_eq!(&set | &set.slice(first..u64::MAX), build(&(&a | &shifted)));
+    }
+
+    #[test]
+    fn a_filled_mask_has_the_rows_of_its_window(a in rows(), cut in 0..100u64, first in 0..2100u64) {
+        let mut words = [u64::MAX; 5];
+        build(&a).within(cut..u64::MAX).fill_mask(first, &mut words);
+        let marked = (0..320).filter(|at| words[at / 64] >> (at % 64) & 1 == 1).map(|at| first + at as u64);
+        prop_assert_eq!(Vec::from_iter(marked), Vec::from_iter(a.range(first.max(cut)..first + 320).copied()));
+    }
+
+    #[test]
     fn windows_agree_with_a_plain_set(a in rows(), start in 0..2100u64, len in 0..2100u64) {
         let (set, window) = (build(&a), start..start + len);
         let inside: BTreeSet<_> = a.range(window.clone()).copied().collect();

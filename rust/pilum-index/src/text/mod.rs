@@ -19,7 +19,7 @@ use pilum_core::store::Counters;
 
 pub use self::analysis::{Analyzer, Settings, contains_tokens, is_text, parameter, tokens_of};
 pub use self::piece::{TermFilter, Unindexed};
-pub use self::search::{Clause, Corpus, Fuzzy, MOST_SLOP, Part, Phrase, Span, TextSearch, Word};
+pub use self::search::{Allowed, Clause, Corpus, Fuzzy, MOST_SLOP, Part, Phrase, Span, TextSearch, Word};
 use crate::{FilterSearch, IndexKind, MergeInput, Ranks, SegmentInput, SegmentReader, SegmentWriter, Written};
 
 pub(crate) struct Inverted;

@@ -2,7 +2,7 @@
 //!
 //! It goes through a span in windows. In each, the scorers with the lowest bounds cannot lift a row among the best by
 //! themselves. So only the others, the *essential* ones, propose rows, and a window with none is passed over.
-//! They score a *stretch* of allowed rows at a time, one scorer after another.
+//! They score a *stretch* of rows at a time, one scorer after another.
 
 use std::ops::Range;
 
@@ -15,8 +15,15 @@ use crate::top::Top;
 /// A shorter window would cost more in bounds than it saves.
 const LEAST_WINDOW: u32 = 2048;
 
-/// Gives the first run of rows that may be returned from the row given on, if there is one.
-pub(super) type NextAllowed<'a> = &'a dyn Fn(u64) -> Option<Range<u64>>;
+/// The rows that a search may return.
+pub trait Allowed {
+    /// The first run of them from `row` on, if there is one.
+    fn run_from(&self, row: u64) -> Option<Range<u64>>;
+
+    /// Sets `words` to a bit for each row from the allowed row `first` on. Returns the row from which on those bits may
+    /// be wrong, which is after `first`.
+    fn fill_mask(&self, first: u64, words: &mut [u64]) -> u64;
+}
 
 struct Addend<'a> {
     scorer: Boxed<'a>,
@@ -42,16 +49,16 @@ pub(super) struct MaxScore<'a> {
     /// The position of the first essential one.
     essential: usize,
     span: Range<u64>,
-    next_allowed: NextAllowed<'a>,
+    allowed: &'a dyn Allowed,
     /// The last run that it gave, counted from the start of the span.
-    allowed: Range<u32>,
+    run: Range<u32>,
     tally: &'a mut Tally,
 }
 
 impl<'a> MaxScore<'a> {
-    pub fn new(scorers: Vec<Boxed<'a>>, span: Range<u64>, next_allowed: NextAllowed<'a>, tally: &'a mut Tally) -> Self {
+    pub fn new(scorers: Vec<Boxed<'a>>, span: Range<u64>, allowed: &'a dyn Allowed, tally: &'a mut Tally) -> Self {
         let addends = scorers.into_iter().map(|scorer| Addend { scorer, bound: 0.0, bound_so_far: 0.0, row: None });
-        Self { addends: addends.collect(), essential: 0, span, next_allowed, allowed: 0..0, tally }
+        Self { addends: addends.collect(), essential: 0, span, allowed, run: 0..0, tally }
     }
 
     /// Offers `best` every row that could get in, by its negated score.
@@ -73,12 +80,15 @@ impl<'a> MaxScore<'a> {
 
     /// The first run of allowed rows from `row` on, which is never less than before. Past the last, it is empty.
     fn allowed_from(&mut self, row: u32) -> Range<u32> {
-        if row >= self.allowed.end {
-            let run = (self.next_allowed)(self.span.start + u64::from(row)).unwrap_or(u64::MAX..u64::MAX);
-            let in_span = |row: u64| (row.min(self.span.end) - self.span.start) as u32;
-            self.allowed = in_span(run.start)..in_span(run.end);
+        if row >= self.run.end {
+            let run = self.allowed.run_from(self.span.start + u64::from(row)).unwrap_or(u64::MAX..u64::MAX);
+            self.run = self.in_span(run.start)..self.in_span(run.end);
         }
-        self.allowed.start.max(row)..self.allowed.end
+        self.run.start.max(row)..self.run.end
+    }
+
+    fn in_span(&self, row: u64) -> u32 {
+        (row.min(self.span.end) - self.span.start) as u32
     }
 
     fn order_by_bounds(&mut self, window: &Range<u32>) {
@@ -99,13 +109,26 @@ impl<'a> MaxScore<'a> {
             let first = self.addends[self.essential..].iter_mut().map(|addend| addend.seek(next)).min();
             let Some(first) = first.filter(|&row| row < window.end) else { return };
 
-            let allowed = self.allowed_from(first);
-            next = allowed.start;
-            if allowed.start == first {
-                next = allowed.end.min(window.end).min(first.saturating_add(Tally::ROWS));
-                self.score_stretch(first..next, best);
+            let run = self.allowed_from(first);
+            next = run.start;
+            if run.start < window.end {
+                let stretch = self.start_stretch(run, window.end);
+                next = stretch.end;
+                self.score_stretch(stretch, best);
             }
         }
+    }
+
+    /// A stretch that starts with the allowed `run`, and ends by `end`. The tally is told which of its rows are allowed.
+    fn start_stretch(&mut self, run: Range<u32>, end: u32) -> Range<u32> {
+        let end = end.min(run.start.saturating_add(Tally::ROWS));
+        if run.end >= end {
+            self.tally.start(|allowed| allowed.fill(u64::MAX));
+            return run.start..end;
+        }
+        let first = self.span.start + u64::from(run.start);
+        let known_end = self.tally.start(|allowed| self.allowed.fill_mask(first, allowed));
+        run.start..end.min(self.in_span(known_end))
     }
 
     fn score_stretch(&mut self, rows: Range<u32>, best: &mut Top) {

@@ -19,6 +19,7 @@ pub(super) use self::clause::ITEM_GAP;
 pub use self::clause::{Clause, Fuzzy, MOST_SLOP, Phrase, Word};
 pub use self::corpus::{Corpus, Part, Span};
 use self::corpus::{Expansion, PartLengths, TermPostings};
+pub use self::max_score::Allowed;
 use self::max_score::MaxScore;
 use self::scorers::{All, Amended, Amendment, Any, Boxed, InOrder, Term};
 use self::tally::Tally;
@@ -132,20 +133,17 @@ impl TextSearch {
     }
 
     /// The scores and the numbers of the best `k` rows, best first. Of two that score alike, the earlier comes first.
-    ///
-    /// `next_allowed` gives the first run of rows that may be returned, from the row that it is given on.
-    pub fn best(&self, k: usize, next_allowed: &dyn Fn(u64) -> Option<Range<u64>>) -> Result<Vec<(f32, u64)>> {
+    pub fn best(&self, k: usize, allowed: &dyn Allowed) -> Result<Vec<(f32, u64)>> {
         let mut best = Top::new(k);
         let mut tally = Tally::default();
-        let mut start = next_allowed(0).filter(|_| k > 0);
+        let mut start = allowed.run_from(0).filter(|_| k > 0);
         while let Some(Range { start: first, .. }) = start
             && let Some(end) = self.columns.iter().filter_map(|column| Some(column.span_of(first)?.rows.end)).min()
         {
             let rows = first..end;
-            MaxScore::new(self.addends(&self.clause, &rows), rows, next_allowed, &mut tally)
-                .run(&mut best, &self.budget)?;
+            MaxScore::new(self.addends(&self.clause, &rows), rows, allowed, &mut tally).run(&mut best, &self.budget)?;
             self.budget.admit(best.len() * size_of::<(f32, u64)>())?;
-            start = next_allowed(end);
+            start = allowed.run_from(end);
         }
         Ok(best.into_sorted().map(|(negated, row)| (0.0 - negated, row)).collect())
     }

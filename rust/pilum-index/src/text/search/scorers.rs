@@ -17,14 +17,17 @@ pub(super) trait Scorer {
     /// The score of the current match.
     fn score(&mut self) -> f64;
 
-    /// Adds the score of each match among `rows` to `tally`, and returns the match after those.
+    /// Adds the score of each match among `rows` that `tally` allows, and returns the match after those rows.
     ///
     /// In one loop of its own, a scorer's reads of memory overlap, which they cannot while scorers take turns.
     fn score_all(&mut self, rows: Range<u32>, tally: &mut Tally) -> u32 {
         let mut row = self.seek(rows.start);
         while row < rows.end {
-            tally.add(row - rows.start, self.score());
-            row = self.seek(row + 1);
+            let offset = row - rows.start;
+            if tally.allows(offset) {
+                tally.add(offset, self.score());
+            }
+            row = self.seek(rows.start.saturating_add(tally.allowed_from(offset + 1)).min(rows.end));
         }
         row
     }
@@ -69,6 +72,22 @@ impl Scorer for Term<'_> {
     #[inline(always)]
     fn score(&mut self) -> f64 {
         self.weight * bm25::saturation(self.cursor.count(), self.lengths.of(self.row), self.mean_length)
+    }
+
+    fn score_all(&mut self, rows: Range<u32>, tally: &mut Tally) -> u32 {
+        let (mut start, end) = (self.in_part(rows.start), self.in_part(rows.end));
+        let first = start;
+        while start < end {
+            let page = self.lengths.page_of(start);
+            let (weight, mean_length) = (self.weight, self.mean_length);
+            self.cursor.visit(start..end.min(page.end), |row, count| {
+                if tally.allows(row.wrapping_sub(first)) {
+                    tally.add(row - first, weight * bm25::saturation(count.get(), page.of(row), mean_length));
+                }
+            });
+            start = page.end;
+        }
+        self.seek(rows.end)
     }
 
     fn bound(&self, rows: Range<u32>) -> f64 {

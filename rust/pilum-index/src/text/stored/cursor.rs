@@ -1,5 +1,7 @@
 //! Goes through a term's postings, and passes over whole blocks unread.
 
+use std::ops::Range;
+
 use super::packing::Packed;
 use super::postings::{BLOCK_ROWS, PostingList};
 
@@ -19,6 +21,19 @@ pub(in crate::text) struct Cursor<'a> {
     at: usize,
     /// A place in the block, and how many positions the postings before that have.
     positions_before: (usize, usize),
+}
+
+/// How often a row has the term. It is unpacked only when asked for.
+pub(in crate::text) struct Count<'a> {
+    counts: Packed<'a>,
+    at: usize,
+}
+
+impl Count<'_> {
+    #[inline]
+    pub fn get(self) -> u32 {
+        self.counts.get(self.at).saturating_add(1)
+    }
 }
 
 impl<'a> Cursor<'a> {
@@ -45,6 +60,23 @@ impl<'a> Cursor<'a> {
         }
         // A damaged block's rows may be out of order.
         self.rows[self.at].max(target)
+    }
+
+    /// Calls `visit` with each of its rows among `rows`, and with that row's count. It stops at or before the next row.
+    #[inline]
+    pub fn visit(&mut self, rows: Range<u32>, mut visit: impl FnMut(u32, Count<'a>)) {
+        let mut next = self.seek(rows.start);
+        while next < rows.end {
+            let last = usize::from(self.list.blocks[self.next_block - 1].gaps);
+            for at in self.at..=last {
+                if self.rows[at] >= rows.end {
+                    self.at = at;
+                    return;
+                }
+                visit(self.rows[at], Count { counts: self.counts, at });
+            }
+            next = self.seek(self.end);
+        }
     }
 
     /// The place in the block of the first row from `target` on. The last row is one such.
@@ -75,7 +107,7 @@ impl<'a> Cursor<'a> {
     /// How often the current row has the term.
     #[inline]
     pub fn count(&self) -> u32 {
-        self.counts.get(self.at).saturating_add(1)
+        Count { counts: self.counts, at: self.at }.get()
     }
 
     /// Puts where the current row has the term in `out`, in order.

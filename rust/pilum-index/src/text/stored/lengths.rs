@@ -33,6 +33,27 @@ impl Lengths {
     pub fn of(&self, row: u32) -> u32 {
         self.get(row).unwrap_or(0)
     }
+
+    /// The page that has `row`, for reading many lengths of it.
+    #[inline]
+    pub fn page_of(&self, row: u32) -> LengthsPage<'_> {
+        let packed = self.0.get(row as usize / PAGE_ROWS).map(|page| Packed::after_width(page, 0));
+        LengthsPage { packed: packed.unwrap_or_default(), end: (row | (PAGE_ROWS as u32 - 1)).saturating_add(1) }
+    }
+}
+
+pub(in crate::text) struct LengthsPage<'a> {
+    packed: Packed<'a>,
+    /// The first row of the next page.
+    pub end: u32,
+}
+
+impl LengthsPage<'_> {
+    /// As [`Lengths::of`].
+    #[inline]
+    pub fn of(&self, row: u32) -> u32 {
+        self.packed.get(row as usize % PAGE_ROWS).saturating_sub(1)
+    }
 }
 
 impl LengthsBuilder {

@@ -1,5 +1,10 @@
 //! Integers in few bytes: varints, and runs of any length that are packed to one width and read at any place.
 
+use bitpacking::{BitPacker, BitPacker1x};
+
+/// This many packed values can be unpacked at once.
+pub(super) const GROUP: usize = BitPacker1x::BLOCK_LEN;
+
 pub(in crate::text) fn put_varint(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -68,6 +73,16 @@ impl<'a> Packed<'a> {
         let rest = self.bytes.get(bit / 8..).unwrap_or_default();
         let word = rest.first_chunk().map_or_else(|| short_word(rest), |word| u64::from_le_bytes(*word));
         (word >> (bit % 8) & ((1 << self.width) - 1)) as u32
+    }
+
+    /// Puts the group of values with this number in `out`.
+    #[inline]
+    pub fn get_group(self, number: usize, out: &mut [u32; GROUP]) {
+        let len = GROUP * self.width / 8;
+        match self.bytes.get(number * len..(number + 1) * len) {
+            Some(bytes) => _ = BitPacker1x::new().decompress(bytes, out, self.width as u8),
+            None => out.iter_mut().zip(number * GROUP..).for_each(|(value, index)| *value = self.get(index)),
+        }
     }
 }
 

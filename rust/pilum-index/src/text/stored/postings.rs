@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::packing::{Packed, pack, pack_after_width, packed_len, put_varint, take_varint};
+use super::packing::{GROUP, Packed, pack, pack_after_width, packed_len, put_varint, take_varint};
 
 pub(super) const BLOCK_ROWS: usize = 128;
 /// A chunk ends once either of its pages has this many bytes.
@@ -213,11 +213,16 @@ impl PostingList {
     #[inline]
     pub(super) fn unpack_rows<'a>(&self, block: &Block, out: &'a mut [u32; BLOCK_ROWS]) -> &'a [u32] {
         let gaps = Packed::new(&self.chunks[block.chunk as usize].rows, block.start as usize, block.gap_width);
-        let (rows, mut row) = (&mut out[..=usize::from(block.gaps)], block.first);
-        for (index, out) in rows.iter_mut().enumerate() {
-            *out = row;
-            row = row.wrapping_add(gaps.get(index)).wrapping_add(1);
+        let len = usize::from(block.gaps) + 1;
+        let mut row = block.first;
+        for (number, group) in out.as_chunks_mut().0.iter_mut().enumerate().take(len.div_ceil(GROUP)) {
+            gaps.get_group(number, group);
+            for slot in group {
+                let next = row.wrapping_add(slot.wrapping_add(1));
+                *slot = std::mem::replace(&mut row, next);
+            }
         }
+        let rows = &mut out[..len];
         // So that a seek ends in the block, whatever the gaps are.
         rows[usize::from(block.gaps)] = block.last;
         rows

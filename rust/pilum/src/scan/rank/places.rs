@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pilum_core::RowRanges;
+use pilum_index::text::Allowed;
 use pilum_table::{Fragment, FragmentId};
 
 use crate::scan::Addresses;
@@ -89,18 +90,27 @@ impl<'a> Numbered<'a> {
         self.starts.partition_point(|&start| start <= number).saturating_sub(1)
     }
 
-    /// The first run of candidates from `number` on. It ends with its fragment, if not before.
-    pub fn run_from(&self, number: u64) -> Option<Range<u64>> {
+    /// The place of a candidate.
+    pub fn place(&self, number: u64) -> u64 {
+        let slot = self.slot_of(number);
+        place(slot, number - self.starts[slot])
+    }
+}
+
+impl Allowed for Numbered<'_> {
+    /// The run ends with its fragment, if not before.
+    fn run_from(&self, number: u64) -> Option<Range<u64>> {
         (self.slot_of(number)..self.starts.len()).find_map(|slot| {
             let (start, offsets) = (self.starts[slot], &self.candidates.0[slot].1);
             offsets.run_from(number.saturating_sub(start)).map(|run| start + run.start..start + run.end)
         })
     }
 
-    /// The place of a candidate.
-    pub fn place(&self, number: u64) -> u64 {
-        let slot = self.slot_of(number);
-        place(slot, number - self.starts[slot])
+    fn fill_mask(&self, first: u64, words: &mut [u64]) -> u64 {
+        let slot = self.slot_of(first);
+        let (start, (fragment, offsets)) = (self.starts[slot], &self.candidates.0[slot]);
+        offsets.fill_mask(first - start, words);
+        start + fragment.rows
     }
 }
 

@@ -72,7 +72,7 @@ impl Ranker for TextRanker {
             let k = self.k.map_or(usize::MAX, |k| k as usize);
             let score = move || {
                 let among = Numbered::new(&rows, &search.among);
-                let best = loaded.best(k, &|row| among.run_from(row))?;
+                let best = loaded.best(k, &among)?;
                 Ok(vec![best.into_iter().map(|(score, row)| Hit::new((score, among.place(row)))).collect()])
             };
             if is_small { score() } else { pool::spawn(async move { score() }).await }
