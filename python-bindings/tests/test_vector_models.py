@@ -138,6 +138,17 @@ def test_segments_with_one_model_and_with_another_are_searched_together(uri):
     assert recall(dataset, vectors, queries, where="id % 3 = 1", among=np.arange(1, 30_000, 3)) >= 0.95
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_queries_that_share_partitions_get_what_they_would_alone(uri, kind):
+    """Vectors with no clusters leave many rows in doubt."""
+    random = np.random.default_rng(0)
+    vectors, queries = (random.normal(size=(rows, 40)).astype(np.float32) for rows in (4000, 60))
+    dataset = pilum.write_dataset(table_of(vectors), uri).create_index("v", kind, num_partitions=32)
+    for where, k in [(None, 10), (None, 1), ("id % 3 = 0", 1)]:
+        alone = [row for query in queries for row in found(dataset, query, where, k=k)]
+        assert found(dataset, queries, where, k=k) == alone
+
+
 def test_a_batch_reads_each_partition_once(uri):
     pilum.write_dataset(table_of(VECTORS), uri).create_index("v", "IVF_SQ", num_partitions=8)
     batch = search(pilum.dataset(uri), clustered(100, 3), nprobes=8)

@@ -130,7 +130,9 @@ impl Shortlist {
     pub fn doubtful(&self, distance: f32) -> Vec<u64> {
         let mut likely = Vec::from_iter(self.likely());
         likely.sort_unstable();
-        let open = self.doubtful.iter().filter(|(least, _)| *least < distance).map(|&(_, number)| number);
+        // Which rows above the last ceiling are still held depends on the order in which they came.
+        let is_open = |(least, _): &&(f32, u64)| *least < distance && *least <= self.ceilings.bar();
+        let open = self.doubtful.iter().filter(is_open).map(|&(_, number)| number);
         open.filter(|number| likely.binary_search(number).is_err()).collect()
     }
 }

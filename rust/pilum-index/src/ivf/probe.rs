@@ -1,6 +1,7 @@
 //! One query's way through the partitions of one model. It visits the nearest, and further ones for as long as a filter
 //! leaves too few of their rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use pilum_core::Result;
@@ -95,13 +96,24 @@ impl Probe {
         }
     }
 
-    /// Goes through those of `pages` that it wants. They are in the order of their partitions.
-    pub fn scan(&mut self, pages: &[Fetched]) -> Result<()> {
-        for position in self.visited..self.partitions.len() {
-            let number = self.partitions[position].0;
-            let from_there = &pages[pages.partition_point(|fetched| fetched.partition < number)..];
-            for fetched in from_there.iter().take_while(|fetched| fetched.partition == number) {
-                self.scan_page(position, fetched).ok_or_else(|| fetched.segment.reader.damaged())?;
+    /// Takes each of `probes` through those of `pages` that it wants. Those are in the order of their partitions.
+    ///
+    /// A probe's nearest partition comes first, since its rows rule out most others. The rest go by partition, so
+    /// that probes which share one find it in the processor's cache.
+    pub fn scan(probes: &mut [Self], pages: &[Fetched]) -> Result<()> {
+        let mut visits = Vec::new();
+        for (number, probe) in probes.iter().enumerate() {
+            let wanted = (probe.visited..).zip(probe.wanted());
+            visits.extend(wanted.map(|(position, partition)| (position > 0, partition, number, position)));
+        }
+        if probes.len() > 1 {
+            visits.sort_unstable();
+        }
+
+        for (_, partition, number, position) in visits {
+            let from_there = &pages[pages.partition_point(|fetched| fetched.partition < partition)..];
+            for fetched in from_there.iter().take_while(|fetched| fetched.partition == partition) {
+                probes[number].scan_page(position, fetched).ok_or_else(|| fetched.segment.reader.damaged())?;
             }
         }
         Ok(())
@@ -136,14 +148,20 @@ impl Probe {
         let unit = if model.metric == Metric::Cosine { 0.5 } else { 1.0 };
 
         let mut bar = self.shortlist.bar() / unit;
-        for at in 0..count {
-            let at = rows.map_or(at, |rows| rows[at] as usize);
-            let distance = self.estimates.distances[at];
-            let margin = CONFIDENCE * errors.get(at).unwrap_or(&0.0);
-            if distance - margin <= bar {
-                self.shortlist.offer(unit * distance, unit * margin, segment.first_number + page.rows[at]);
-                self.finders.offer(distance, position as u64);
-                bar = self.shortlist.bar() / unit;
+        for first in (0..count).step_by(BLOCK) {
+            let block = first..count.min(first + BLOCK);
+            if rows.is_none() && !any_within(&self.estimates.distances, errors, block.clone(), bar) {
+                continue;
+            }
+            for at in block {
+                let at = rows.map_or(at, |rows| rows[at] as usize);
+                let distance = self.estimates.distances[at];
+                let margin = CONFIDENCE * errors.get(at).unwrap_or(&0.0);
+                if distance - margin <= bar {
+                    self.shortlist.offer(unit * distance, unit * margin, segment.first_number + page.rows[at]);
+                    self.finders.offer(distance, position as u64);
+                    bar = self.shortlist.bar() / unit;
+                }
             }
         }
         Some(())
@@ -151,5 +169,14 @@ impl Probe {
 
     pub fn into_shortlist(self) -> Shortlist {
         self.shortlist
+    }
+}
+
+/// Whether any of `rows` may be as near as `bar`. With no early exit, the loops compare several at once.
+fn any_within(distances: &[f32], errors: &[f32], rows: Range<usize>, bar: f32) -> bool {
+    let distances = distances[rows.clone()].iter();
+    match errors.get(rows) {
+        Some(errors) => distances.zip(errors).fold(false, |any, (at, error)| any | (at - CONFIDENCE * error <= bar)),
+        None => !errors.is_empty() || distances.fold(false, |any, &at| any | (at <= bar)),
     }
 }

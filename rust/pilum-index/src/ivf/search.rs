@@ -86,12 +86,16 @@ impl Group {
             return Err(Error::invalid(fault));
         }
 
+        // Each thread takes one team of probes through the pages.
         let group = self.clone();
-        let mut probes = pool::map(queries.to_vec(), move |query| Probe::new(group.clone(), query, effort)).await;
+        let start =
+            move |team: Vec<_>| Vec::from_iter(team.into_iter().map(|query| Probe::new(group.clone(), query, effort)));
+        let team_size = queries.len().div_ceil(pool::threads()).max(1);
+        let mut teams = pool::map(queries.chunks(team_size).map(<[_]>::to_vec).collect(), start).await;
         loop {
-            let mut wanted = Vec::from_iter(probes.iter().flat_map(Probe::wanted));
+            let mut wanted = Vec::from_iter(teams.iter().flatten().flat_map(Probe::wanted));
             if wanted.is_empty() {
-                return Ok(probes.into_iter().map(Probe::into_shortlist).collect());
+                return Ok(teams.into_iter().flatten().map(Probe::into_shortlist).collect());
             }
             wanted.sort_unstable();
             wanted.dedup();
@@ -99,10 +103,10 @@ impl Group {
             let mut rest = &wanted[..];
             while let Some(wave) = self.take_wave(&mut rest) {
                 let pages = self.fetch(wave, counters).await?;
-                let scan = move |mut probe: Probe| probe.scan(&pages).map(|()| probe);
-                probes = pool::map(probes, scan).await.into_iter().collect::<Result<_>>()?;
+                let scan = move |mut team: Vec<Probe>| Probe::scan(&mut team, &pages).map(|()| team);
+                teams = pool::map(teams, scan).await.into_iter().collect::<Result<_>>()?;
             }
-            probes.iter_mut().for_each(Probe::advance);
+            teams.iter_mut().flatten().for_each(Probe::advance);
         }
     }
 

@@ -39,27 +39,52 @@ pub(super) fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, ou
         let code = &codes[row as usize * query.len()..][..query.len()];
         code.chunks(64).take(4).for_each(|line| prefetch(line, 0));
     }
+    let width = query.len();
+    let count = rows.map_or(codes.len() / width, <[u32]>::len);
+    for first in (0..count).step_by(4) {
+        // The last row stands in for any that are missing.
+        let row = |at: usize| at.min(count - 1);
+        let row = |at: usize| rows.map_or(row(at), |rows| rows[row(at)] as usize);
+        let four = [row(first), row(first + 1), row(first + 2), row(first + 3)];
+        let code = |at: usize| &codes[four[at] * width..][..width];
+
+        let ahead = if rows.is_none() { AHEAD } else { 0 };
+        let products = four_products(query, [code(0), code(1), code(2), code(3)], ahead);
+        for (row, product) in four.into_iter().zip(products) {
+            out[row] = product as f32;
+        }
+    }
+}
+
+/// Four codes share each load of the query, and the last steps of their sums.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn four_products(query: &[i8], codes: [&[u8]; 4], ahead: usize) -> [i32; 4] {
     let (whole, rest) = query.as_chunks::<32>();
-    portable::for_each_row(query.len(), codes, rows, out, |code| {
-        let (code, code_rest) = code.as_chunks::<32>();
-        let mut sums = _mm256_setzero_si256();
-        for (query, code) in whole.iter().zip(code) {
+    let mut sums = [_mm256_setzero_si256(); 4];
+    for (at, query) in whole.iter().enumerate() {
+        let query = load(query);
+        let magnitudes = _mm256_abs_epi8(query);
+        for (sum, code) in sums.iter_mut().zip(codes) {
+            let code = &code.as_chunks::<32>().0[at];
+            prefetch(code, ahead);
             // One factor must have no sign. Neither is below -127, so a pair of products fits 16 bits.
-            let query = load(query);
-            if rows.is_none() {
-                prefetch(code, AHEAD);
-            }
-            let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(query), _mm256_sign_epi8(load(code), query));
-            sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+            let pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(load(code), query));
+            *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
         }
-        let four = _mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256::<1>(sums));
-        let two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
-        let mut sum = i64::from(_mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32::<1>(two))));
-        if !rest.is_empty() {
-            sum += i64::from(rest.iter().zip(code_rest).map(|(&a, &b)| i32::from(a) * i32::from(b as i8)).sum::<i32>());
+    }
+    let halves = _mm256_hadd_epi32(_mm256_hadd_epi32(sums[0], sums[1]), _mm256_hadd_epi32(sums[2], sums[3]));
+    let totals = _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256::<1>(halves));
+    // SAFETY: both are 16 bytes of integers.
+    let mut totals: [i32; 4] = unsafe { std::mem::transmute(totals) };
+
+    if !rest.is_empty() {
+        for (total, code) in totals.iter_mut().zip(codes) {
+            let pairs = rest.iter().zip(code.as_chunks::<32>().1);
+            *total = pairs.fold(*total, |sum, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b as i8)));
         }
-        sum as f32
-    });
+    }
+    totals
 }
 
 #[target_feature(enable = "avx2")]

@@ -94,6 +94,11 @@ mod tests {
                 let mut out = [0.0; ROWS];
                 kernel(&query, &codes, None, &mut out);
                 assert_eq!(out[..], Vec::from_iter(rows.chunks(width).map(product)));
+
+                let (some, mut picked) = ([1, 2, 17, 40, 68], [0.0; ROWS]);
+                kernel(&query, &codes, Some(&some), &mut picked);
+                let expected = (0..).zip(out).map(|(row, product)| if some.contains(&row) { product } else { 0.0 });
+                assert_eq!(picked[..], Vec::from_iter(expected));
             }
         }
     }

@@ -6,24 +6,10 @@ use super::BLOCK;
 
 pub(super) fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, out: &mut [f32]) {
     let mut signed = vec![0; query.len()];
-    for_each_row(query.len(), codes, rows, out, |code| {
-        signed.iter_mut().zip(code).for_each(|(signed, &byte)| *signed = byte as i8);
-        i8::dot(query, &signed).unwrap_or(0.0) as f32
-    });
-}
-
-/// Sets `out` to `value` of each code of `width` bytes, or of those at `rows` alone.
-#[inline(always)]
-pub(super) fn for_each_row(
-    width: usize,
-    codes: &[u8],
-    rows: Option<&[u32]>,
-    out: &mut [f32],
-    mut value: impl FnMut(&[u8]) -> f32,
-) {
-    for at in 0..rows.map_or(codes.len() / width, <[u32]>::len) {
+    for at in 0..rows.map_or(codes.len() / query.len(), <[u32]>::len) {
         let row = rows.map_or(at, |rows| rows[at] as usize);
-        out[row] = value(&codes[row * width..][..width]);
+        signed.iter_mut().zip(&codes[row * query.len()..]).for_each(|(signed, &byte)| *signed = byte as i8);
+        out[row] = i8::dot(query, &signed).unwrap_or(0.0) as f32;
     }
 }
 
