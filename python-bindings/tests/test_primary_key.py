@@ -83,6 +83,15 @@ def test_a_null_key_is_refused_and_shown(stock, name):
     assert_refused(stock, NULLS[name], r"null.*\(shop, sku\) = ")
 
 
+@pytest.mark.parametrize("stored", [0, 9_998, 19_998])
+def test_a_repeat_is_found_wherever_it_falls_among_many_new_keys(uri, stored):
+    ds = pilum.write_dataset({"id": range(0, 20_000, 2)}, uri, primary_key="id")
+    fresh = list(range(1, 20_000, 20))
+    assert_refused(ds, lambda ds: ds.insert({"id": [*fresh, stored]}), f"id = {stored};")
+    ds.insert({"id": fresh})
+    assert ds.count_rows() == 11_000
+
+
 def test_a_key_is_free_once_its_row_is_deleted_or_has_another(stock):
     stock.delete("n = 0")
     stock.insert([item(0, "a", -1)])

@@ -44,6 +44,20 @@ impl Rows {
         true
     }
 
+    /// As [`Self::add`] of each of `rows`, but quicker for many.
+    #[inline]
+    pub fn add_all(&mut self, mut rows: impl Iterator<Item = u64>) -> bool {
+        let Self::Many(bits) = self else { return rows.all(|row| self.add(row)) };
+        let (len, bytes) = (bits.len() as u64, bits.as_slice_mut());
+        for row in rows {
+            if row >= len {
+                return false;
+            }
+            bytes[row as usize / 8] |= 1 << (row % 8);
+        }
+        true
+    }
+
     pub fn finish(self) -> RowRanges {
         match self {
             Self::Few(rows, _) => rows.into_iter().collect(),

@@ -86,6 +86,16 @@ impl<'a> Numbers<'a> {
         self.base.wrapping_add(self.stride.wrapping_mul(index as u64)).wrapping_add(remainder)
     }
 
+    /// The numbers at `indices`.
+    #[inline]
+    pub fn at(self, indices: Range<usize>) -> impl Iterator<Item = u64> {
+        let mask = u64::MAX.checked_shr(64 - 8 * self.width as u32).unwrap_or(0);
+        indices.map(move |index| match self.remainders.get(index * self.width..).and_then(<[u8]>::first_chunk) {
+            Some(eight) if self.stride == 0 => self.base.wrapping_add(u64::from_le_bytes(*eight) & mask),
+            _ => self.get(index),
+        })
+    }
+
     /// The number before `index`, where the one before the first is 0.
     fn before(&self, index: usize) -> u64 {
         index.checked_sub(1).map_or(0, |index| self.get(index))

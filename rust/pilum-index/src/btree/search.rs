@@ -93,7 +93,7 @@ impl<'a> Tree<'a> {
         let mut rows = Rows::new(ranks.row_count(), self.segment.rows());
         let add = |Leaf { node, entries, .. }: Leaf<'_>| {
             let is_sound =
-                entries.iter().all(|run| run.map(|entry| node.numbers.get(entry as usize)).all(|row| rows.add(row)));
+                entries.iter().all(|run| rows.add_all(node.numbers.at(run.start as usize..run.end as usize)));
             is_sound.then_some(ControlFlow::Continue(()))
         };
         _ = self.visit_leaves(ranks, add).await?;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, LargeBinaryArray, RecordBatch};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use pilum_core::sort::Sorter;
 use pilum_core::value::{Key, row_keys};
-use pilum_core::{FieldTree, Result, memory, size};
+use pilum_core::{FieldTree, Result, memory, pool, size};
 use pilum_planner::{Filter, KeyColumns};
 use pilum_table::Fragment;
 
@@ -17,6 +17,7 @@ use crate::snapshot::OpenSnapshot;
 /// Looking keys up costs more than sorting all, once they are more than one in this many.
 const LOOKED_UP_SHARE: u64 = 8;
 const KEYS_AT_ONCE: usize = 64 << 10;
+const LEAST_KEYS_PER_THREAD: usize = 256;
 
 /// What is wrong with the keys of `snapshot`, if it has a primary key and anything is.
 pub(crate) async fn find_breach(snapshot: &Arc<OpenSnapshot>) -> Result<Option<String>> {
@@ -56,9 +57,22 @@ async fn by_lookup(snapshot: &Arc<OpenSnapshot>, key: &KeyColumns, batch: &Recor
     distinct.sort_unstable();
     distinct.dedup();
 
-    let expected = distinct.len() as u64;
-    let holders = Scan::new(snapshot).passing(Filter::of_rows(key, distinct));
-    if holders.count().await? > expected { among_all(holders, key).await } else { Ok(None) }
+    // Scattered keys each need a leaf of the index, so the threads share them.
+    let share = distinct.len().div_ceil(pool::threads()).max(LEAST_KEYS_PER_THREAD);
+    let holders_of = |keys: &[Key]| (Scan::new(snapshot).passing(Filter::of_rows(key, keys.into())), keys.len() as u64);
+    let parts = Arc::<[_]>::from_iter(distinct.chunks(share).map(holders_of));
+    let shared = parts.clone();
+    let count = move |number: usize| {
+        let (holders, _) = shared[number].clone();
+        async move { holders.count().await }.boxed()
+    };
+
+    for ((holders, expected), found) in parts.iter().zip(pool::share(parts.len(), count).await) {
+        if found? > *expected {
+            return among_all(holders.clone(), key).await;
+        }
+    }
+    Ok(None)
 }
 
 /// Sorts the keys of all the rows of `scan`.
