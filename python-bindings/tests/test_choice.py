@@ -42,6 +42,12 @@ def test_a_second_index_is_skipped_when_the_first_leaves_few_rows(ds, where):
     assert searched(ds, where, use_scalar_index="always") == ["b", "code"]
 
 
+def test_an_index_is_charged_only_for_the_rows_within_a_limit(ds):
+    profile = ds.scanner(["a"], "a = 7", limit=5).profile()
+    assert (profile["rows"], profile["indexes_used"]) == (5, ["a"])
+    assert ds.to_table(["id", "a"], "a = 7", limit=5)["id"].to_pylist() == ID[A == 7][:5].tolist()
+
+
 def test_an_or_is_the_union_of_its_indexes(ds):
     where = "code < 5 OR a = 7 AND b = 9"
     check(ds, where, (CODE < 5) | (A == 7) & (B == 9), ["a", "b", "code"])

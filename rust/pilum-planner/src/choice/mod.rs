@@ -126,8 +126,12 @@ impl<'a> Choice<'a> {
 
     /// The time to read some columns of so many matches from the data files.
     fn reading<'c>(&self, columns: impl IntoIterator<Item = &'c (usize, ReadCost)>, rows: u64) -> f64 {
-        let rows = rows.min(self.options.limit.unwrap_or(u64::MAX));
-        columns.into_iter().map(|(_, read)| read.scattered(rows, self.options.rows)).sum()
+        columns.into_iter().map(|(_, read)| read.scattered(self.returned(rows), self.options.rows)).sum()
+    }
+
+    /// How many of so many matches the query returns.
+    fn returned(&self, matches: u64) -> u64 {
+        matches.min(self.options.limit.unwrap_or(u64::MAX))
     }
 
     /// Returns whether indexes can narrow `part`. In an `OR` that they cannot narrow, no index is worth asking.
@@ -216,7 +220,7 @@ impl<'a> Choice<'a> {
         };
         let read_again = match capability.exact {
             false => read.scattered(found.div_ceil(capability.granule), self.options.rows).max(read.scan(found)),
-            true if leaf.columns().iter().all(is_read_again) => read.scattered(found, self.options.rows),
+            true if leaf.columns().iter().all(is_read_again) => read.scattered(self.returned(found), self.options.rows),
             true => 0.0,
         };
 

@@ -8,8 +8,8 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{
-    DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Field, FieldRef, Float64Type, Int64Type,
-    IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+    DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType, Field, FieldRef, Float64Type,
+    Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
 };
 use arrow::util::display::array_value_to_string;
 use datafusion_common::{Result, exec_datafusion_err, exec_err};
@@ -216,6 +216,7 @@ impl Conversion {
                 // Where a month must have a length, it has 30 days, as in other databases.
                 Arc::new(Decimal128Array::from(to_nanos(values, Some(30 * DAY))?).with_data_type(NANOSECONDS))
             }
+            _ if values.data_type() == to => within_precision(values),
             _ => within_precision(&cast(values, to)?),
         })
     }
@@ -234,11 +235,10 @@ fn within_precision(values: &ArrayRef) -> ArrayRef {
     macro_rules! checked {
         ($decimal:ty, $digits:expr) => {{
             let decimals = values.as_primitive::<$decimal>();
-            match decimals.validate_decimal_precision($digits) {
-                Ok(()) => values.clone(),
-                Err(_) => {
-                    Arc::new(decimals.null_if_overflow_precision($digits).with_data_type(values.data_type().clone()))
-                }
+            if decimals.values().iter().all(|&value| <$decimal>::is_valid_decimal_precision(value, $digits)) {
+                values.clone()
+            } else {
+                Arc::new(decimals.null_if_overflow_precision($digits).with_data_type(values.data_type().clone()))
             }
         }};
     }
