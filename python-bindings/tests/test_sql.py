@@ -77,6 +77,15 @@ def test_a_bloom_filter_of_any_rate_keeps_the_answer(star, rate):
     assert (query.profile()["runtime_filters"], rows(query)) == (["min_max", "bloom"], star[1](sql))
 
 
+def test_a_table_that_a_query_does_not_read_leaves_its_filters_alone(tmp_path):
+    """A join of 17,000 keys lists them only beside a table of over 4.3 million rows."""
+    sizes = {"few": 17_000, "many": 60_000}
+    tables = {name: pilum.write_dataset({"k": range(size)}, tmp_path / name) for name, size in sizes.items()}
+    tables["unread"] = pilum.write_dataset(pa.table({"x": pa.nulls(4_400_000)}), tmp_path / "unread")
+    query = pilum.sql("SELECT count(*) FROM many JOIN few USING (k)", tables)
+    assert (rows(query), query.profile()["runtime_filters"]) == ([(17_000,)], ["min_max"])
+
+
 def test_an_empty_build_side_reads_nothing(star):
     profile = pilum.sql("SELECT paid FROM sales JOIN items ON item = item_id WHERE maker < 0", star[0]).profile()
     assert (profile["rows"], profile["sparse_pages"], profile["dense_pages"]) == (0, 0, 0)

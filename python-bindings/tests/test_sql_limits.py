@@ -35,6 +35,24 @@ def test_deep_nesting_is_refused(uri, deep):
     assert run(uri, f"SELECT {deep} FROM t") == (0, "refused")
 
 
+INTERRUPTED = """
+import os, signal, threading, pilum, pyarrow as pa
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+long = pilum.sql("SELECT (x.a + y.a) % 2 = 0 FROM t x, t y", {"t": pa.table({"a": range(100_000)})})
+threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+try:
+    long.to_table()
+except KeyboardInterrupt:
+    print(pilum.sql("SELECT 7", {}).to_table()[0][0])
+"""
+
+
+def test_an_interrupted_query_frees_the_only_thread():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True, timeout=HANG_SECONDS)
+    assert done.stdout == "7\n", done.stderr
+
+
 SORTS = """
 import sys, numpy as np, pilum, pyarrow as pa, pyarrow.compute as pc
 keys = np.random.default_rng(0).permutation(150_000)

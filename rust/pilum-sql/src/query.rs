@@ -1,17 +1,19 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::Transformed;
-use datafusion::execution::SessionState;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use datafusion::prelude::{SQLOptions, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use pilum::pushdown::{collect, count};
 use pilum::{BatchStream, Dataset, Error, Param, Profile, Result};
 use pilum_core::{FieldTree, pool};
@@ -20,7 +22,7 @@ use pilum_planner::{Params, sql};
 use crate::errors::to_pilum;
 use crate::meaning::map_expressions;
 use crate::scan::ScanExec;
-use crate::session::session_for;
+use crate::session::{limit_listed_keys, session_builder};
 use crate::{DatasetTable, Options, search, using};
 
 /// A read-only SQL query on some datasets. It can be run any number of times, and runs on Pilum's threads.
@@ -69,8 +71,7 @@ impl QueryBuilder {
 
     /// Parses the query and resolves its names. It must be one query, and can read nothing but its tables.
     pub async fn build(self) -> Result<Query> {
-        let most_rows = self.datasets.iter().map(|(_, dataset)| dataset.num_rows()).max().unwrap_or(0);
-        let context = SessionContext::new_with_state(session_for(&self.options, most_rows)?.build());
+        let context = SessionContext::new_with_state(session_builder(&self.options)?.build());
         search::register(&context, self.datasets, self.params.clone());
         sql::placeholder_functions(&self.params).into_iter().for_each(|function| context.register_udf(function));
 
@@ -84,7 +85,9 @@ impl QueryBuilder {
         }
 
         let mut statement = sql::parse_query(&self.sql, &names, &self.params)?;
-        let state = Arc::new(context.state());
+        let mut state = context.state();
+        // While the context shares the state, a change to it would copy it.
+        drop(context);
         let has_params = !self.params.is_empty();
         pool::spawn(async move {
             using::rewrite(&mut statement, &|query| column_names(&state, query))?;
@@ -94,10 +97,26 @@ impl QueryBuilder {
 
             let plan = if has_params { with_values(plan).map_err(to_pilum)? } else { plan };
             let plan = Arc::new(state.optimize(&plan).map_err(to_pilum)?);
-            Ok(Query { state, plan })
+            limit_listed_keys(state.config_mut(), &self.options, most_rows(&plan).map_err(to_pilum)?);
+            Ok(Query { state: Arc::new(state), plan })
         })
         .await
     }
+}
+
+/// The rows of the largest dataset that `plan` reads.
+fn most_rows(plan: &LogicalPlan) -> datafusion::error::Result<u64> {
+    let mut most = 0;
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+            && let Some(table) = provider.downcast_ref::<DatasetTable>()
+        {
+            most = most.max(table.num_rows());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(most)
 }
 
 /// `plan` with the values of its parameters in the place of their placeholders.
@@ -129,24 +148,27 @@ impl Query {
         tables.into_iter().fold(Self::builder(sql), add).options(options.clone()).build().await
     }
 
-    async fn physical_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
-        let Self { state, plan } = self.clone();
-        pool::spawn(async move { state.query_planner().create_physical_plan(&plan, &*state).await.map_err(to_pilum) })
-            .await
+    /// `work` of this query, on the pool. Planning and running need its runtime and its deep stacks.
+    async fn on_pool<T: Send + 'static, F>(&self, work: impl FnOnce(Self) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        pool::spawn(work(self.clone())).await
     }
 
-    async fn run(&self, plan: Arc<dyn ExecutionPlan>) -> Result<BatchStream> {
-        let context = self.state.task_ctx();
-        let batches = pool::spawn(async move { execute_stream(plan, context) }).await.map_err(to_pilum)?;
-        let step = |mut batches: datafusion::execution::SendableRecordBatchStream| {
-            pool::spawn(async move { Ok(batches.try_next().await.map_err(to_pilum)?.map(|batch| (batch, batches))) })
-        };
-        Ok(futures::stream::try_unfold(batches, step).boxed())
+    async fn physical_plan(self) -> Result<Arc<dyn ExecutionPlan>> {
+        self.state.query_planner().create_physical_plan(&self.plan, &*self.state).await.map_err(to_pilum)
     }
 
-    /// Runs the query. Returns the schema too, since there may be no batch. Dropping the stream stops the work.
-    pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
-        let plan = self.physical_plan().await?;
+    fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Result<BatchStream> {
+        let batches = execute_stream(plan, Arc::new(task_context(&self.state))).map_err(to_pilum)?;
+        // A task can be stopped only where it yields, and a plan may give many batches without waiting.
+        let after_yield = |batch| tokio::task::yield_now().map(|()| batch);
+        Ok(batches.map_err(to_pilum).then(after_yield).boxed())
+    }
+
+    async fn start(self) -> Result<(SchemaRef, BatchStream)> {
+        let plan = self.clone().physical_plan().await?;
         let planned = plan.schema();
         let shown = |field: &FieldRef| Field::clone(field).with_name(using::shown_name(field.name()));
         let fields = Vec::from_iter(planned.fields().iter().map(shown));
@@ -157,18 +179,30 @@ impl Query {
             let rows = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Ok(RecordBatch::try_new_with_options(declared.clone(), batch.into_parts().1, &rows)?)
         };
-        Ok((schema, self.run(plan).await?.map(move |batch| relabel(batch?)).boxed()))
+        Ok((schema, self.execute(plan)?.map(move |batch| relabel(batch?)).boxed()))
+    }
+
+    /// Runs the query. Returns the schema too, since there may be no batch. Dropping the stream stops the work.
+    pub async fn to_stream(&self) -> Result<(SchemaRef, BatchStream)> {
+        let (schema, batches) = self.on_pool(Self::start).await?;
+        let step = |mut batches: BatchStream| {
+            pool::spawn(async move { Ok(batches.try_next().await?.map(|batch| (batch, batches))) })
+        };
+        Ok((schema, futures::stream::try_unfold(batches, step).boxed()))
     }
 
     /// Runs the query into memory. There is always at least one batch.
     pub async fn to_batches(&self) -> Result<Vec<RecordBatch>> {
-        let (schema, stream) = self.to_stream().await?;
-        collect(schema, stream).await
+        let run = async |query: Self| {
+            let (schema, batches) = query.start().await?;
+            collect(schema, batches).await
+        };
+        self.on_pool(run).await
     }
 
     /// The plan, with the runtime filters that each scan will get, and then each scan's own plan.
     pub async fn explain_plan(&self) -> Result<String> {
-        let plan = self.physical_plan().await?;
+        let plan = self.on_pool(Self::physical_plan).await?;
         let mut text = displayable(&*plan).indent(false).to_string();
         for scan in scans(&plan) {
             text += &format!("\n{scan:?}\n{}", scan.explain().await?);
@@ -186,14 +220,21 @@ impl Query {
         for search in search::searches(&self.plan).map_err(to_pilum)? {
             total += search.profile().await?;
         }
-        let plan = self.physical_plan().await?;
-        let rows = count(self.run(plan.clone()).await?).await?;
+        let plan = self.on_pool(Self::physical_plan).await?;
+        let running = plan.clone();
+        let rows = self.on_pool(|query| async move { count(query.execute(running)?).await }).await?;
         for scan in scans(&plan) {
             total += scan.profile().await?;
         }
         total.rows = rows;
         Ok(total)
     }
+}
+
+/// A plan holds its functions, so unlike the session's own context this one has no copy of them all.
+fn task_context(state: &SessionState) -> TaskContext {
+    let (id, config, runtime) = (state.session_id().into(), state.config().clone(), state.runtime_env().clone());
+    TaskContext::new(None, id, config, HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new(), runtime)
 }
 
 fn column_names(state: &SessionState, query: ast::Query) -> Result<Vec<String>> {

@@ -26,11 +26,6 @@ const BYTES_PER_LISTED_KEY: usize = 64;
 /// It has the box and JSON functions, passes joins' keys to [`DatasetTable`](crate::DatasetTable)s, and holds a query to the
 /// process's [memory limit](pilum::set_memory_limit).
 pub fn session_builder(options: &Options) -> Result<SessionStateBuilder> {
-    session_for(options, 0)
-}
-
-/// As [`session_builder`], for tables of which the largest has `most_rows`.
-pub(crate) fn session_for(options: &Options, most_rows: u64) -> Result<SessionStateBuilder> {
     let mut config = SessionConfig::from(sql::sql_config())
         .with_target_partitions(pool::threads())
         .with_extension(Arc::new(options.clone()));
@@ -39,11 +34,7 @@ pub(crate) fn session_for(options: &Options, most_rows: u64) -> Result<SessionSt
     // A scan waits for its filters to be complete, and these two are complete only once the scan has ended.
     optimizer.enable_topk_dynamic_filter_pushdown = false;
     optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-
-    let worth_listing = (most_rows / ROWS_PER_LISTED_KEY).clamp(LEAST_LISTED_KEYS, MOST_LISTED_KEYS) as usize;
-    let keys = worth_listing.max(options.in_filter_threshold);
-    optimizer.hash_join_inlist_pushdown_max_distinct_values = keys;
-    optimizer.hash_join_inlist_pushdown_max_size = keys.saturating_mul(BYTES_PER_LISTED_KEY);
+    limit_listed_keys(&mut config, options, 0);
 
     // The pool keeps room for merges itself.
     config.options_mut().execution.sort_spill_reservation_bytes = 0;
@@ -61,4 +52,13 @@ pub(crate) fn session_for(options: &Options, most_rows: u64) -> Result<SessionSt
         .with_scalar_functions(sql::scalar_functions())
         .with_query_planner(Arc::new(AfterOptimiser))
         .with_analyzer_rules(analyzer))
+}
+
+/// Sets how many keys a join lists, in a query whose largest table has `most_rows`.
+pub(crate) fn limit_listed_keys(config: &mut SessionConfig, options: &Options, most_rows: u64) {
+    let worth_listing = (most_rows / ROWS_PER_LISTED_KEY).clamp(LEAST_LISTED_KEYS, MOST_LISTED_KEYS) as usize;
+    let keys = worth_listing.max(options.in_filter_threshold);
+    let optimizer = &mut config.options_mut().optimizer;
+    optimizer.hash_join_inlist_pushdown_max_distinct_values = keys;
+    optimizer.hash_join_inlist_pushdown_max_size = keys.saturating_mul(BYTES_PER_LISTED_KEY);
 }

@@ -30,6 +30,10 @@ impl DatasetTable {
         Self { dataset, top: None }
     }
 
+    pub(crate) fn num_rows(&self) -> u64 {
+        self.dataset.num_rows()
+    }
+
     /// The table of which a scan gives the first `rows` in `order` of those that pass its filters.
     pub(crate) fn top(&self, order: Vec<ColumnOrdering>, rows: usize) -> Option<Self> {
         self.top.is_none().then(|| Self { dataset: self.dataset.clone(), top: Some((order, rows)) })

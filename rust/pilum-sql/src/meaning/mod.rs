@@ -4,6 +4,7 @@
 //! second runs after its optimiser, which would not see through what that pass adds, and which has by then made every
 //! `DISTINCT` an aggregate and every subquery a join.
 
+mod decimals;
 mod order;
 mod sets;
 mod sliding;
@@ -82,10 +83,12 @@ fn after_optimiser(node: LogicalPlan) -> Result<LogicalPlan> {
     if matches!(node, LogicalPlan::TableScan(_)) {
         return Ok(node);
     }
+    let computes_columns = matches!(node, LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_));
     let node = map_expressions(order::of_keys(node)?, |expr, schema| {
         let expr = order::within(expr, schema)?;
         let expr = sliding::without_subtraction(expr, schema)?;
-        sql::guard(expr, schema)
+        let expr = sql::guard(expr, schema)?;
+        if computes_columns { decimals::with_kernels(expr, schema) } else { Ok(expr) }
     })?;
     totals::without_overflow(node)
 }
@@ -95,7 +98,10 @@ pub(crate) fn map_expressions(
     node: LogicalPlan,
     change: impl Fn(Expr, &DFSchemaRef) -> Result<Expr>,
 ) -> Result<LogicalPlan> {
-    let schema = Arc::new(merge_schema(&node.inputs()));
+    let schema = match node.inputs()[..] {
+        [only] => only.schema().clone(),
+        ref inputs => Arc::new(merge_schema(inputs)),
+    };
     let names = NamePreserver::new(&node);
     let named = |expr: Expr| {
         let name = names.save(&expr);

@@ -15,6 +15,8 @@ use datafusion::logical_expr::{
 };
 use pilum_planner::sql::{type_of, within_range};
 
+use super::decimals::widened;
+
 /// A type with this many digits to spare holds the sum of a trillion values.
 const SPARE_DIGITS: u8 = 12;
 const REMEDY: &str = "; cast the values to a wider DECIMAL or to DOUBLE first";
@@ -102,15 +104,37 @@ fn replace_calls(
 }
 
 /// `node`, which is not yet coerced, with each `avg` of 64-bit integers as their exact sum over their count.
+///
+/// DataFusion cannot average decimals of a negative scale, so those are first given the scale 0.
 pub(super) fn average_integers_exactly(node: LogicalPlan) -> Result<LogicalPlan> {
     replace_calls(node, |call, _, schema, add| {
         let Some(("avg", values)) = call.parts() else { return Ok(None) };
-        if !matches!(type_of(values, schema)?, DataType::Int64 | DataType::UInt64) {
+        let given = type_of(values, schema)?;
+        if let Some(whole) = without_negative_scale(&given) {
+            return Ok(Some(add(call.with(None, cast(values.clone(), whole)))));
+        }
+        if !matches!(given, DataType::Int64 | DataType::UInt64) {
             return Ok(None);
         }
         let sum = add(call.with(Some(sum_udaf()), cast(values.clone(), DataType::Decimal128(20, 0))));
         let count = add(call.with(Some(count_udaf()), values.clone()));
         Ok(Some(cast(sum, DataType::Float64) / cast(count, DataType::Float64)))
+    })
+}
+
+/// The decimal of scale 0 that holds the values of `given`, if that is a decimal of a negative scale.
+fn without_negative_scale(given: &DataType) -> Option<DataType> {
+    use DataType::*;
+    let (Decimal32(digits, scale) | Decimal64(digits, scale) | Decimal128(digits, scale) | Decimal256(digits, scale)) =
+        *given
+    else {
+        return None;
+    };
+    let digits = digits.saturating_add(scale.unsigned_abs()).min(DECIMAL256_MAX_PRECISION);
+    (scale < 0).then_some(if digits <= DECIMAL128_MAX_PRECISION {
+        Decimal128(digits, 0)
+    } else {
+        Decimal256(digits, 0)
     })
 }
 
@@ -135,10 +159,10 @@ fn widen(values: Expr, given: &DataType) -> Option<Expr> {
     use DataType::*;
     const MOST_DIGITS: u8 = DECIMAL256_MAX_PRECISION - SPARE_DIGITS;
     Some(match *given {
-        Int64 | UInt64 => cast(values, WIDE_INTEGER),
+        Int64 | UInt64 => widened(values, given, WIDE_INTEGER),
         Decimal32(digits, scale) | Decimal64(digits, scale) => cast(values, Decimal128(digits, scale)),
         Decimal128(digits, scale) if digits + SPARE_DIGITS > DECIMAL128_MAX_PRECISION => {
-            cast(values, Decimal256(digits, scale))
+            widened(values, given, Decimal256(digits, scale))
         }
         // There is no wider type.
         Decimal256(digits, scale) if digits > MOST_DIGITS && scale <= MOST_DIGITS as i8 => {
