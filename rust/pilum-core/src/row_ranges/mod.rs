@@ -1,3 +1,5 @@
+mod bits;
+
 use std::fmt;
 use std::ops::{BitAnd, BitOr, Range, Sub};
 use std::sync::Arc;
@@ -7,6 +9,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::util::bit_chunk_iterator::BitChunks;
 use arrow::util::bit_iterator::BitSliceIterator;
 
+use self::bits::{deposit, last_set_bit, next_bit};
 use crate::{Error, Result};
 
 /// A run costs as much memory as this many rows of a bitmap.
@@ -330,32 +333,6 @@ impl RowRanges {
     }
 }
 
-/// `places`, with its set bits in turn replaced by the bits of `values`, which has as many.
-fn deposit(values: &BooleanBuffer, places: &BooleanBuffer) -> BooleanBuffer {
-    // The extra word lets the last read take two words, as the others do.
-    let values = Vec::from_iter(values.bit_chunks().iter_padded().chain([0]));
-    let mut taken = 0;
-    let fill = |mut places: u64| {
-        let count = places.count_ones();
-        let pair = u128::from(values[taken / 64 + 1]) << 64 | u128::from(values[taken / 64]);
-        let mut bits = ((pair >> (taken % 64)) & ((1 << count) - 1)) as u64;
-        taken += count as usize;
-        if places == u64::MAX {
-            return bits;
-        }
-
-        let mut word = 0;
-        while bits != 0 {
-            // The lowest place that is left takes the lowest bit that is left.
-            word |= places & places.wrapping_neg() & (bits & 1).wrapping_neg();
-            places &= places - 1;
-            bits >>= 1;
-        }
-        word
-    };
-    BooleanBuffer::new(places.bit_chunks().iter_padded().map(fill).collect(), 0, places.len())
-}
-
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     let start = a.start.max(b.start);
     start..a.end.min(b.end).max(start)
@@ -480,32 +457,4 @@ impl RowRangesBuilder {
             _ => self.runs.push(run),
         }
     }
-}
-
-/// The first place from `at` on where `bits` has `wanted`, or else their length.
-///
-/// Finding a nearby bit this way is faster than setting up one of Arrow's iterators.
-fn next_bit(bits: &BooleanBuffer, mut at: usize, wanted: bool) -> usize {
-    while at < bits.len() {
-        let (byte, shift) = ((bits.offset() + at) / 8, (bits.offset() + at) % 8);
-        let (word, len) = match bits.values()[byte..].first_chunk() {
-            Some(eight) => (u64::from_le_bytes(*eight), 64),
-            None => (u64::from(bits.values()[byte]), 8),
-        };
-        let hits = if wanted { word } else { !word };
-        let found = (hits >> shift).trailing_zeros() as usize;
-        if found < len - shift {
-            return (at + found).min(bits.len());
-        }
-        at += len - shift;
-    }
-    bits.len()
-}
-
-fn last_set_bit(bits: &BooleanBuffer) -> Option<usize> {
-    let last_in_word = |start: usize| {
-        let word = BitChunks::new(bits.values(), bits.offset() + start, 64.min(bits.len() - start));
-        Some(start + word.iter_padded().next()?.checked_ilog2()? as usize)
-    };
-    (0..bits.len()).step_by(64).rev().find_map(last_in_word)
 }
