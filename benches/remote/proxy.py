@@ -105,7 +105,8 @@ class _Handler(BaseHTTPRequestHandler):
             if name != "transfer-encoding":
                 self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(reply.body)
+        if self.command != "HEAD":
+            self.wfile.write(reply.body)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 

@@ -3,6 +3,7 @@
 import mmap
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -29,6 +30,7 @@ from benches.harness.rows import Figure, Outcome, Target
 from benches.harness.suite import Options, Suite, Workload
 from benches.harness.timing import Call, Pace, race
 from benches.harness.workdir import CachedCopies
+from benches.remote.proxy import Proxy, Reply
 
 ROOT = Path(__file__).resolve().parents[2]
 TIMED = summarise(
@@ -407,3 +409,12 @@ def test_tuning_finds_the_fewest_probes_for_all_the_queries_and_not_only_its_sam
     assert tuner.fastest(Needy(), 0.95, try_exact=False) == Setting(probes=11, refine=2)
     with pytest.raises(DisagreementError, match="needy does not reach recall"):
         Tuner([65], [np.arange(10)], lists=64).fastest(Needy(), 0.95, try_exact=False)
+
+
+def test_the_proxy_sends_no_body_in_reply_to_a_head():
+    """A body would be taken for the start of the next reply on that connection."""
+    with closing(Proxy(upstream=0)) as proxy, socket.create_connection(proxy.server_address) as connection:
+        proxy.answer = lambda _request: Reply(403, {}, b"denied")
+        connection.sendall(b"HEAD /key HTTP/1.1\r\nConnection: close\r\n\r\n")
+        with connection.makefile("rb") as received:
+            assert received.read() == b"HTTP/1.1 403 Forbidden\r\ncontent-length: 6\r\n\r\n"
