@@ -32,6 +32,7 @@ mod options;
 mod query;
 mod runtime;
 mod scan;
+mod scanned;
 mod search;
 mod session;
 mod table;

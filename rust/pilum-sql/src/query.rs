@@ -5,8 +5,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::datasource::source_as_provider;
+use datafusion::common::tree_node::Transformed;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
@@ -22,6 +21,7 @@ use pilum_planner::{Params, sql};
 use crate::errors::to_pilum;
 use crate::meaning::map_expressions;
 use crate::scan::ScanExec;
+use crate::scanned::map_scans;
 use crate::session::{limit_listed_keys, session_builder};
 use crate::{DatasetTable, Options, search, using};
 
@@ -106,17 +106,7 @@ impl QueryBuilder {
 
 /// The rows of the largest dataset that `plan` reads.
 fn most_rows(plan: &LogicalPlan) -> datafusion::error::Result<u64> {
-    let mut most = 0;
-    plan.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node
-            && let Ok(provider) = source_as_provider(&scan.source)
-            && let Some(table) = provider.downcast_ref::<DatasetTable>()
-        {
-            most = most.max(table.num_rows());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(most)
+    Ok(map_scans(plan, |_, table: &DatasetTable| table.num_rows())?.into_iter().max().unwrap_or(0))
 }
 
 /// `plan` with the values of its parameters in the place of their placeholders.

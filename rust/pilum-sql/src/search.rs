@@ -6,9 +6,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Float32Type, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
-use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -18,6 +16,7 @@ use pilum_core::types::Lists;
 use pilum_planner::{Params, sql};
 
 use crate::errors::to_datafusion;
+use crate::scanned::map_scans;
 
 /// The columns that a search adds to those of its table.
 pub(crate) const SCORE_COLUMNS: [&str; 2] = ["_score", "_distance"];
@@ -34,17 +33,9 @@ pub(crate) fn register(context: &SessionContext, datasets: Vec<(String, Dataset)
 
 /// The searches in `plan`, each with the columns that are read of it.
 pub(crate) fn searches(plan: &LogicalPlan) -> Result<Vec<Scanner>> {
-    let mut found = Vec::new();
-    plan.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node
-            && let Ok(provider) = source_as_provider(&scan.source)
-            && let Some(table) = provider.downcast_ref::<SearchTable>()
-        {
-            found.push(table.scanner.clone().columns(scan.projected_schema.fields().iter().map(|field| field.name())));
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(found)
+    map_scans(plan, |scan, table: &SearchTable| {
+        table.scanner.clone().columns(scan.projected_schema.fields().iter().map(|field| field.name()))
+    })
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -69,7 +69,7 @@ impl<'a> Postings<'a> {
     /// The rows that have any of `keys`.
     pub async fn rows(&self, keys: &KeySet) -> Result<RowRanges> {
         let mut rows = Rows::new(self.count(keys).await?, self.search.segment.rows());
-        let add = |posting: &Posting| bitmap(posting).is_some_and(|found| found.iter().all(|row| rows.add(row)));
+        let add = |posting: &Posting| bitmap(posting).is_some_and(|found| rows.add_all(found.iter()));
         self.visit(&self.pages_of(keys), keys, add).await?;
         Ok(rows.finish())
     }
@@ -85,7 +85,7 @@ impl<'a> Postings<'a> {
         }
         let common = common.unwrap_or_default();
         let mut rows = Rows::new(common.len(), self.search.segment.rows());
-        if common.iter().all(|row| rows.add(row)) { Ok(rows.finish()) } else { Err(self.search.segment.damaged()) }
+        if rows.add_all(common.iter()) { Ok(rows.finish()) } else { Err(self.search.segment.damaged()) }
     }
 
     pub async fn null_rows(&self) -> Result<RowRanges> {

@@ -216,7 +216,6 @@ impl Conversion {
                 // Where a month must have a length, it has 30 days, as in other databases.
                 Arc::new(Decimal128Array::from(to_nanos(values, Some(30 * DAY))?).with_data_type(NANOSECONDS))
             }
-            _ if values.data_type() == to => within_precision(values),
             _ => within_precision(&cast(values, to)?),
         })
     }

@@ -31,7 +31,7 @@ impl Lengths {
 
     #[inline]
     pub fn of(&self, row: u32) -> u32 {
-        self.get(row).unwrap_or(0)
+        self.page_of(row).of(row)
     }
 
     /// The page that has `row`, for reading many lengths of it.
@@ -49,7 +49,7 @@ pub(in crate::text) struct LengthsPage<'a> {
 }
 
 impl LengthsPage<'_> {
-    /// As [`Lengths::of`].
+    /// 0 for a null.
     #[inline]
     pub fn of(&self, row: u32) -> u32 {
         self.packed.get(row as usize % PAGE_ROWS).saturating_sub(1)
