@@ -44,8 +44,10 @@ def _first_unequal_column(ours: pa.Table, theirs: pa.Table) -> str | None:
 
 
 def _plain(table: pa.Table) -> pa.Table:
-    columns = [
-        column.cast(pa.string()) if column.type in (pa.string_view(), pa.large_string()) else column
-        for column in table.columns
-    ]
-    return pa.table(columns, names=table.column_names)
+    return pa.table([column.cast(_plain_type(column.type)) for column in table.columns], names=table.column_names)
+
+
+def _plain_type(data_type: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(data_type):
+        return _plain_type(data_type.value_type)
+    return pa.string() if data_type in (pa.string_view(), pa.large_string()) else data_type

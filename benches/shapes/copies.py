@@ -1,4 +1,4 @@
-"""Each engine's copy of both tables, with a btree on `key`."""
+"""The engines' copies of each table, with a btree on `key`."""
 
 from functools import partial
 from pathlib import Path
@@ -8,13 +8,18 @@ from benches.harness.workdir import CachedCopies
 from benches.shapes import tables
 
 _ROWS_PER_HEAVY_ROW = 50
-_TABLES = {"wide": tables.wide, "heavy": tables.heavy}
+_CATEGORICAL_ROWS_PER_ROW = 40
+_TABLES = {"wide": tables.wide, "heavy": tables.heavy, "categorical": tables.categorical}
 
 
 class Copies(CachedCopies):
     def __init__(self, root: Path, rows: int, *, reuse: bool) -> None:
         super().__init__(root / f"shapes-r{tables.REVISION}-{rows}", reuse=reuse)
-        self.rows = {"wide": rows, "heavy": rows // _ROWS_PER_HEAVY_ROW}
+        self.rows = {
+            "wide": rows,
+            "heavy": rows // _ROWS_PER_HEAVY_ROW,
+            "categorical": rows * _CATEGORICAL_ROWS_PER_ROW,
+        }
         self._open: dict[str, tuple[Engine, Engine]] = {}
 
     def engines(self, shape: str) -> tuple[Engine, Engine]:

@@ -1,4 +1,4 @@
-"""The shapes suite. `--rows` is the wide table; the heavy one has a fiftieth as many."""
+"""The shapes suite. `--rows` is the wide table; the heavy has a fiftieth as many, the categorical 40 times."""
 
 from benches.harness.suite import Suite
 from benches.shapes.copies import Copies

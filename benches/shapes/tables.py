@@ -1,4 +1,4 @@
-"""A table with many columns, and one with large rows. In both, `key` is a permutation of the row numbers."""
+"""A table with many columns, one with large rows and one of categories. `key` is a permutation of the row numbers."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ _SEED = 20250107
 _COLUMNS = 200
 _DIMENSIONS = 768
 _BLOB_BYTES = 100_000
+_CATEGORIES = 200
 
 
 def wide(rows: int) -> pa.Table:
@@ -38,3 +39,11 @@ def heavy(rows: int) -> pa.Table:
         "blob": pa.array((rng.bytes(_BLOB_BYTES) for _ in range(rows)), pa.large_binary()),
     }
     return pa.table(columns)
+
+
+def categorical(rows: int) -> pa.Table:
+    """It has a dictionary column, as pandas makes of a categorical."""
+    rng = np.random.default_rng(_SEED)
+    names = [f"category number {number}" for number in range(_CATEGORIES)]
+    category = pa.DictionaryArray.from_arrays(rng.integers(_CATEGORIES, size=rows, dtype=np.int16), names)
+    return pa.table({"key": rng.permutation(rows), "category": category})

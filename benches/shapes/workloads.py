@@ -66,4 +66,8 @@ def _workloads(shape: str, few: list[str]) -> list[Workload[Copies]]:
     ]
 
 
-WORKLOADS = (*_workloads("wide", ["key", "c1", "c2", "c3"]), *_workloads("heavy", ["key", "vector"]))
+WORKLOADS = (
+    *_workloads("wide", ["key", "c1", "c2", "c3"]),
+    *_workloads("heavy", ["key", "vector"]),
+    Read("categorical", "scan of its dictionary", lambda engine, _: engine.select(Select(columns=["category"])), SCAN),
+)

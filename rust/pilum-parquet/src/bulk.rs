@@ -1,7 +1,9 @@
 //! Reads many rows of the commonest columns with the sparse path's decoders. They decode each page while it is in the
 //! processor's cache, and can leave a column as indices into its dictionary.
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array};
 use arrow::datatypes::{DataType, UInt32Type};
 use parquet::basic::{Compression, Encoding, Type};
 use pilum_core::Result;
@@ -24,6 +26,11 @@ impl DictionaryRows {
     /// The value of each row.
     pub fn unpack(&self) -> Result<ArrayRef> {
         Ok(arrow::compute::take(&self.values, &self.indices, None)?)
+    }
+
+    /// The rows as a dictionary array, with no copy.
+    pub fn into_array(self) -> Result<ArrayRef> {
+        Ok(Arc::new(DictionaryArray::try_new(self.indices, self.values)?))
     }
 }
 

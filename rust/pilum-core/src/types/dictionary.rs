@@ -2,15 +2,20 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array, downcast_integer};
-use arrow::datatypes::DataType;
+use arrow::compute::{concat, take};
+use arrow::datatypes::{DataType, UInt32Type};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, Rows, SortField};
+use foldhash::fast::RandomState;
+
+/// The key of each value, by its bytes in Arrow's row format.
+type Positions = HashMap<Box<[u8]>, u32, RandomState>;
 
 /// The values that a column's dictionaries start with, in order. Parquet alone forgets their order, and unused ones.
 #[derive(Debug)]
 pub struct Categories {
     values: ArrayRef,
-    positions: OnceLock<HashMap<Box<[u8]>, u32>>,
+    positions: OnceLock<Positions>,
 }
 
 fn as_rows(array: &ArrayRef) -> Result<Rows, ArrowError> {
@@ -28,7 +33,7 @@ impl Categories {
         &self.values
     }
 
-    fn positions(&self) -> Result<&HashMap<Box<[u8]>, u32>, ArrowError> {
+    fn positions(&self) -> Result<&Positions, ArrowError> {
         if let Some(positions) = self.positions.get() {
             return Ok(positions);
         }
@@ -44,29 +49,14 @@ impl Categories {
         Ok(found.is_some_and(|found| found.is_sorted()))
     }
 
-    /// `plain` as a dictionary array with keys of `key_type`. Its dictionary is these values, and then any others.
-    pub fn pack(&self, plain: &ArrayRef, key_type: &DataType) -> Result<ArrayRef, ArrowError> {
-        let known = self.positions()?;
-        let rows = as_rows(plain)?;
-        let nulls = plain.logical_nulls();
-
-        // A value that is not among these takes the next key, and is copied from the first row that has it.
-        let mut others = HashMap::new();
-        let mut first_rows = Vec::new();
-        let key = |(row, value): (usize, arrow::row::Row<'_>)| {
-            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| match known.get(value.data()) {
-                Some(&position) => position,
-                None => *others.entry(Box::<[u8]>::from(value.data())).or_insert_with(|| {
-                    first_rows.push(row as u32);
-                    (self.values.len() + first_rows.len() - 1) as u32
-                }),
-            })
+    /// `array` as a dictionary array with keys of `key_type`. Its dictionary is these values, and then any others that
+    /// its rows have. `array` is plain, or is `u32` indices into plain values, as a file has them.
+    pub fn pack(&self, array: &ArrayRef, key_type: &DataType) -> Result<ArrayRef, ArrowError> {
+        let (keys, values) = match array.as_dictionary_opt::<UInt32Type>() {
+            Some(indexed) => self.encode_indexed(indexed)?,
+            None => self.encode(array)?,
         };
-        let keys = super::cast(&rows.iter().enumerate().map(key).collect::<UInt32Array>(), key_type)?;
-        let values = match UInt32Array::from(first_rows) {
-            none if none.is_empty() => self.values.clone(),
-            more => arrow::compute::concat(&[&self.values, &arrow::compute::take(plain, &more, None)?])?,
-        };
+        let keys = super::cast(&keys, key_type)?;
 
         macro_rules! with_keys {
             ($key:ty) => {
@@ -78,4 +68,52 @@ impl Categories {
             other => Err(ArrowError::CastError(format!("a dictionary cannot have keys of {other}"))),
         }
     }
+
+    /// The key of each row, and the dictionary.
+    fn encode(&self, plain: &ArrayRef) -> Result<(UInt32Array, ArrayRef), ArrowError> {
+        let known = self.positions()?;
+        let rows = as_rows(plain)?;
+        let nulls = plain.logical_nulls();
+
+        // A value that is not among these takes the next key, and is copied from the first row that has it.
+        let mut others = HashMap::with_hasher(RandomState::default());
+        let mut first_rows = Vec::new();
+        let key = |row: usize| {
+            let value = rows.row(row).data();
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| match known.get(value) {
+                Some(&position) => position,
+                None => *others.entry(value).or_insert_with(|| {
+                    first_rows.push(row as u32);
+                    (self.values.len() + first_rows.len() - 1) as u32
+                }),
+            })
+        };
+        let keys = (0..plain.len()).map(key).collect();
+        let values = match UInt32Array::from(first_rows) {
+            none if none.is_empty() => self.values.clone(),
+            more => concat(&[&self.values, &take(plain, &more, None)?])?,
+        };
+        Ok((keys, values))
+    }
+
+    /// As [`Self::encode`] of its values, but each distinct one is looked up only once.
+    fn encode_indexed(&self, indexed: &DictionaryArray<UInt32Type>) -> Result<(UInt32Array, ArrayRef), ArrowError> {
+        let used = used_indices(indexed);
+        let (keys_of_used, values) = self.encode(&take(indexed.values(), &used, None)?)?;
+
+        let mut key_of_index = vec![0; indexed.values().len()];
+        for (&index, &key) in used.values().iter().zip(keys_of_used.values()) {
+            key_of_index[index as usize] = key;
+        }
+        // Under a null, the index can be anything.
+        let keys = indexed.keys().unary(|index| key_of_index.get(index as usize).copied().unwrap_or(0));
+        Ok((keys, values))
+    }
+}
+
+/// The indices that any row has, in the order in which they first occur.
+fn used_indices(indexed: &DictionaryArray<UInt32Type>) -> UInt32Array {
+    let mut is_seen = vec![false; indexed.values().len()];
+    let is_new = |&index: &u32| !std::mem::replace(&mut is_seen[index as usize], true);
+    UInt32Array::from_iter_values(indexed.keys().iter().flatten().filter(is_new).take(indexed.values().len()))
 }

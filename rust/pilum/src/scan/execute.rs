@@ -152,16 +152,20 @@ impl Execution {
 
 async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<Vec<RecordBatch>> {
     let large_end = job.last().is_some_and(|piece| piece.rows.row_count() > FEW_ROWS);
-    let mut read = try_join_all(joined(job).into_iter().map(|piece| read(&plan, piece))).await?;
+    let dictionaries = if declared_types { &plan.output.dictionaries[..] } else { &[] };
+    let mut read = try_join_all(joined(job).into_iter().map(|piece| read(&plan, piece, dictionaries))).await?;
 
     // A consumer pays for each batch that it gets, so small ones are joined. Only the last piece can be large.
     let last = if large_end { read.pop().flatten() } else { None };
-    let mut small: Vec<_> = read.into_iter().flatten().collect();
-    let joined = if small.len() > 1 { Some(concat_batches(&plan.output.plain, &small)?) } else { small.pop() };
+    let small = Vec::from_iter(read.into_iter().flatten());
+    let joined = small.chunk_by(|a, b| plan.output.is_plain(a) && plan.output.is_plain(b)).map(|alike| match alike {
+        [only] => Ok(only.clone()),
+        _ => concat_batches(&plan.output.plain, alike),
+    });
 
     let mut batches = Vec::new();
-    for plain in joined.into_iter().chain(last) {
-        if declared_types { plan.finish(plain, &mut batches)? } else { batches.push(plain) }
+    for batch in joined.chain(last.map(Ok)) {
+        if declared_types { plan.finish(batch?, &mut batches)? } else { batches.push(batch?) }
     }
     Ok(batches)
 }

@@ -27,7 +27,7 @@ pub(super) async fn find(plan: &Arc<Plan>) -> Result<Addresses> {
         for piece in pieces(plan, fragment, &selection).await? {
             let is_small = piece.work < JOB_WORK;
             let plan = plan.clone();
-            let passing = async move { check(&plan, &piece).await.map(|(rows, _)| (slot, rows)) };
+            let passing = async move { check(&plan, &piece, &[]).await.map(|(rows, _)| (slot, rows)) };
             if is_small {
                 add(&mut found, passing.await?)
             } else {

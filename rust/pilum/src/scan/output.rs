@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array, new_empty_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use lance_core::utils::address::RowAddress;
-use pilum_core::types::{Categories, conform, plain_field};
+use pilum_core::types::{Categories, conform, plain_field, plain_type, with_type};
 use pilum_core::{Error, FieldTree, Result, RowRanges};
 use pilum_planner::{Columns, Projection};
 
@@ -37,6 +37,8 @@ pub(crate) struct Output {
     categories: Vec<Option<Arc<Categories>>>,
     /// The columns that must be read, each once.
     pub columns: Vec<usize>,
+    /// Those of `columns` that are only returned, as dictionaries. They need not be unpacked to be finished.
+    pub dictionaries: Vec<usize>,
     /// The result with plain types, in which batches are joined and reordered.
     pub plain: SchemaRef,
     pub schema: SchemaRef,
@@ -112,6 +114,7 @@ impl Output {
         Ok(Self {
             categories: projections.iter().map(categories).collect(),
             columns: columns_of(&projections),
+            dictionaries: dictionaries_of(&projections, &declared),
             plain: plain_schema(&declared),
             schema: declared,
             projections,
@@ -129,6 +132,7 @@ impl Output {
         Self {
             categories: vec![None; projections.len()],
             columns: columns_of(&projections),
+            dictionaries: Vec::new(),
             plain: schema.clone(),
             schema,
             projections,
@@ -163,7 +167,8 @@ impl Output {
         self.project(&columns, || batch.column(read.len()).clone())
     }
 
-    /// The plain result for some rows, of which `columns` were read.
+    /// The plain result for some rows, of which `columns` were read. Any of the `dictionaries` that was read as indices
+    /// stays so, and the batch then has a schema of its own.
     pub fn project(&self, columns: &Columns, addresses: impl Fn() -> ArrayRef) -> Result<RecordBatch> {
         let project = |projection: &Option<Projection>| match projection {
             Some(Projection::Column(column)) => Ok(columns.get(*column).clone()),
@@ -171,10 +176,23 @@ impl Output {
             None => Ok(addresses()),
         };
         let arrays = self.projections.iter().map(project).collect::<Result<Vec<_>>>()?;
-        Ok(batch(&self.plain, arrays, columns.rows)?)
+
+        let is_indexed = |&column: &usize| columns.get(column).as_any_dictionary_opt().is_some();
+        if !self.dictionaries.iter().any(is_indexed) {
+            return Ok(batch(&self.plain, arrays, columns.rows)?);
+        }
+        let fields = self.plain.fields().iter().zip(&arrays);
+        let fields = Vec::from_iter(fields.map(|(field, array)| with_type(field, array.data_type().clone())));
+        Ok(batch(&Arc::new(Schema::new(fields)), arrays, columns.rows)?)
     }
 
-    /// Adds a plain batch to `out` with the declared types. Where a dictionary's keys are too few for it, it is split.
+    /// Whether a [projected](Self::project) batch has the plain schema.
+    pub fn is_plain(&self, batch: &RecordBatch) -> bool {
+        Arc::ptr_eq(batch.schema_ref(), &self.plain)
+    }
+
+    /// Adds a [projected](Self::project) batch to `out` with the declared types. Where a dictionary's keys are too few
+    /// for it, it is split.
     pub fn finish(&self, plain: RecordBatch, out: &mut Vec<RecordBatch>) -> Result<()> {
         if Arc::ptr_eq(&self.plain, &self.schema) {
             out.push(plain);
@@ -206,14 +224,14 @@ pub(super) fn addresses(fragment: u32, rows: &RowRanges) -> ArrayRef {
     Arc::new(UInt64Array::from_iter_values(each))
 }
 
-/// A plain array as its declared type. A dictionary starts with `categories`, if its keys leave room for them.
-fn restore(plain: &ArrayRef, declared: &DataType, categories: Option<&Categories>) -> Result<ArrayRef, ArrowError> {
-    match (declared, categories) {
-        (DataType::Dictionary(key, _), Some(categories)) if let Ok(packed) = categories.pack(plain, key) => {
-            conform(&packed, declared)
-        }
-        _ => conform(plain, declared),
-    }
+/// A projected array as its declared type. A dictionary starts with `categories`, if its keys leave room for them.
+fn restore(array: &ArrayRef, declared: &DataType, categories: Option<&Categories>) -> Result<ArrayRef, ArrowError> {
+    let DataType::Dictionary(key, _) = declared else { return conform(array, declared) };
+    let packed = match categories.map(|categories| categories.pack(array, key)) {
+        Some(Ok(packed)) => packed,
+        _ => Categories::new(new_empty_array(&plain_type(declared))).pack(array, key)?,
+    };
+    conform(&packed, declared)
 }
 
 fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {
@@ -233,9 +251,24 @@ fn columns_of(projections: &[Option<Projection>]) -> Vec<usize> {
     columns
 }
 
+/// The columns that `declared` has as dictionaries, less those that a computed column needs.
+fn dictionaries_of(projections: &[Option<Projection>], declared: &Schema) -> Vec<usize> {
+    let mut dictionaries = Vec::new();
+    let mut computed_from = Vec::new();
+    for (projection, field) in projections.iter().zip(declared.fields()) {
+        match (projection, field.data_type()) {
+            (Some(Projection::Column(column)), DataType::Dictionary(..)) => dictionaries.push(*column),
+            (Some(Projection::Computed(value)), _) => computed_from.extend(value.columns()),
+            _ => {}
+        }
+    }
+    dictionaries.retain(|column| !computed_from.contains(column));
+    dictionaries
+}
+
 /// `schema` itself if all its types are plain.
 fn plain_schema(schema: &SchemaRef) -> SchemaRef {
-    if schema.fields().iter().all(|field| pilum_core::types::plain_type(field.data_type()) == *field.data_type()) {
+    if schema.fields().iter().all(|field| plain_type(field.data_type()) == *field.data_type()) {
         return schema.clone();
     }
     Arc::new(Schema::new(schema.fields().iter().map(|field| plain_field(field)).collect::<Vec<_>>()))

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{FilterBuilder, filter, take};
+use arrow::compute::{FilterBuilder, filter};
 use futures::FutureExt;
 use pilum_core::{Result, RowRanges, pool};
 use pilum_parquet::DictionaryRows;
@@ -20,7 +20,7 @@ use crate::fragment::OpenFragment;
 /// Checking this many rows costs more than a further piece does.
 const LONG_RUN: u64 = 4096;
 
-/// For fewer rows, evaluating a filter on their dictionary saves too little.
+/// For fewer rows, keeping them as indices into their dictionary saves too little.
 const LEAST_BY_DICTIONARY: u64 = 4096;
 
 /// A scan of a small table is cut into about this many parts for each thread, of at least `LEAST_SHARE` rows.
@@ -125,22 +125,23 @@ fn split_among_threads(rows: RowRanges, scanned: u64) -> impl Iterator<Item = Ro
 }
 
 /// The rows of `piece` that pass, and what was read of them that is to be returned. Each conjunct is evaluated on the
-/// rows that those before it left.
-pub(super) async fn check(plan: &Plan, piece: &Piece) -> Result<(RowRanges, Columns)> {
+/// rows that those before it left. Any of `dictionaries` may be returned as indices.
+pub(super) async fn check(plan: &Plan, piece: &Piece, dictionaries: &[usize]) -> Result<(RowRanges, Columns)> {
     let checks = &piece.checks;
     let mut rows = piece.rows.clone();
     let mut columns = Columns { rows: rows.row_count() as usize, arrays: Vec::new() };
     let conjunct = |check: &usize| &plan.filter.conjuncts()[*check];
     for (done, check) in checks.iter().enumerate() {
-        let still_needed = |column: &usize| {
-            plan.output.columns.contains(column)
-                || checks[done + 1..].iter().any(|later| conjunct(later).columns().contains(column))
-        };
+        let is_checked_later =
+            |column: &usize| checks[done + 1..].iter().any(|later| conjunct(later).columns().contains(column));
+        let still_needed = |column: &usize| plan.output.columns.contains(column) || is_checked_later(column);
         let (passing, coded) = evaluate_conjunct(plan, piece, conjunct(check), &rows, &mut columns).await?;
         columns.arrays.retain(|(column, _)| still_needed(column));
         keep(&mut rows, &mut columns, &passing)?;
         if let Some((column, DictionaryRows { values, indices })) = coded.filter(|(column, _)| still_needed(column)) {
-            columns.arrays.push((column, take(&values, &filter(&indices, &passing)?, None)?));
+            let kept = DictionaryRows { values, indices: filter(&indices, &passing)?.as_primitive().clone() };
+            let stays_indexed = dictionaries.contains(&column) && !is_checked_later(&column);
+            columns.arrays.push((column, if stays_indexed { kept.into_array()? } else { kept.unpack()? }));
         }
         if rows.is_empty() {
             break;
@@ -159,12 +160,9 @@ async fn evaluate_conjunct(
     columns: &mut Columns,
 ) -> Result<(BooleanArray, Option<(usize, DictionaryRows)>)> {
     let wanted = conjunct.columns();
-    let is_unread = |column| columns.find(column).is_none() && piece.stored.iter().all(|stored| !stored.has(column));
     if let [column] = wanted[..]
-        && rows.row_count() >= LEAST_BY_DICTIONARY
-        && is_unread(column)
         && !conjunct.is_volatile()
-        && let Some(coded) = piece.fragment.read_indices(rows, column, &plan.counters).boxed().await?
+        && let Some(coded) = read_indices(plan, piece, rows, column, columns).await?
     {
         match evaluate_by_dictionary(conjunct, column, &coded) {
             Ok(passing) => return Ok((passing, Some((column, coded)))),
@@ -176,6 +174,21 @@ async fn evaluate_conjunct(
     read_missing(plan, piece, rows, &wanted, columns).await?;
     let passing = plan.counters.budget().enter(|| conjunct.evaluate(columns))?;
     Ok((BooleanArray::new(passing, None), None))
+}
+
+/// `rows` of `column` as indices, if it is stored so, they are many and it is not among the `columns` already read.
+async fn read_indices(
+    plan: &Plan,
+    piece: &Piece,
+    rows: &RowRanges,
+    column: usize,
+    columns: &Columns,
+) -> Result<Option<DictionaryRows>> {
+    let is_at_hand = columns.find(column).is_some() || piece.stored.iter().any(|stored| stored.has(column));
+    if is_at_hand || rows.row_count() < LEAST_BY_DICTIONARY {
+        return Ok(None);
+    }
+    piece.fragment.read_indices(rows, column, &plan.counters).boxed().await
 }
 
 /// Evaluates `conjunct` once for each value of the dictionary, instead of once for each row.
@@ -191,9 +204,9 @@ fn evaluate_by_dictionary(conjunct: &Filter, column: usize, coded: &DictionaryRo
     Ok(BooleanArray::new(if null_passes { &passing | &!nulls.inner() } else { &passing & nulls.inner() }, None))
 }
 
-/// Reads the other columns for the matches alone.
-pub(super) async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch>> {
-    let (mut rows, mut columns) = check(plan, &piece).await?;
+/// Reads the other columns for the matches alone. Any of `dictionaries` may be returned as indices.
+pub(super) async fn read(plan: &Plan, piece: Piece, dictionaries: &[usize]) -> Result<Option<RecordBatch>> {
+    let (mut rows, mut columns) = check(plan, &piece, dictionaries).await?;
     let most = plan.window.end().unwrap_or(u64::MAX);
     if most < rows.row_count() {
         rows = rows.at_positions(&(0..most).into());
@@ -202,6 +215,12 @@ pub(super) async fn read(plan: &Plan, piece: Piece) -> Result<Option<RecordBatch
     }
     if rows.is_empty() {
         return Ok(None);
+    }
+
+    for &column in dictionaries {
+        if let Some(coded) = read_indices(plan, &piece, &rows, column, &columns).await? {
+            columns.arrays.push((column, coded.into_array()?));
+        }
     }
     read_missing(plan, &piece, &rows, &plan.output.columns, &mut columns).await?;
     plan.output.project(&columns, || addresses(piece.fragment.fragment().id, &rows)).map(Some)
