@@ -1,7 +1,7 @@
 //! An encoded column chunk on its way into a file. The `parquet` crate writes no checksums, so its pages are caught as
-//! it makes them, and are given theirs here.
+//! it makes them, and are given theirs while they are still in the processor's cache.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType};
@@ -17,32 +17,48 @@ use crate::damage::Damage;
 use crate::field_numbers::page;
 use crate::thrift::Struct;
 
-/// Catches what the writers of some leaves make: for each leaf, a header and then a body for each page.
+/// Catches the pages that the writers of some leaves make.
 #[derive(Debug, Clone)]
-pub(super) struct PageCatcher(Arc<Mutex<Vec<Vec<Bytes>>>>);
+pub(super) struct PageCatcher(Arc<Mutex<Vec<Pages>>>);
 
-struct LeafCatcher(PageCatcher, usize);
+/// The crate gives it a header and then a body for each page.
+struct LeafCatcher {
+    catcher: PageCatcher,
+    leaf: usize,
+    header: Option<Bytes>,
+}
 
 impl PageCatcher {
-    pub fn new(leaves: usize) -> Self {
-        Self(Arc::new(Mutex::new(vec![Vec::new(); leaves])))
+    /// For leaves whose pages take about `sizes` bytes, or fewer.
+    pub fn new(sizes: impl Iterator<Item = usize>) -> Self {
+        let pages = |size| Pages { data: Vec::with_capacity(size), ..Pages::default() };
+        Self(Arc::new(Mutex::new(sizes.map(pages).collect())))
     }
 
-    pub fn take(&self, leaf: usize) -> Vec<Bytes> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)[leaf])
+    fn leaves(&self) -> MutexGuard<'_, Vec<Pages>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The chunk of `leaf`, whose writer has been `closed`.
+    pub fn take(&self, leaf: usize, closed: ColumnCloseResult) -> SealedChunk {
+        let mut pages = std::mem::take(&mut self.leaves()[leaf]);
+        pages.data.shrink_to_fit();
+        SealedChunk { closed, pages }
     }
 }
 
 impl PageStoreFactory for PageCatcher {
     fn create(&self, args: &PageStoreArgs<'_>) -> Result<Box<dyn PageStore>> {
-        Ok(Box::new(LeafCatcher(self.clone(), args.column_index())))
+        Ok(Box::new(LeafCatcher { catcher: self.clone(), leaf: args.column_index(), header: None }))
     }
 }
 
 impl PageStore for LeafCatcher {
     fn put(&mut self, value: Bytes) -> Result<PageKey> {
-        let Self(PageCatcher(leaves), leaf) = self;
-        leaves.lock().unwrap_or_else(PoisonError::into_inner)[*leaf].push(value);
+        match self.header.take() {
+            None => self.header = Some(value),
+            Some(header) => self.catcher.leaves()[self.leaf].add(&header, &value)?,
+        }
         Ok(PageKey::new(0))
     }
 
@@ -51,57 +67,60 @@ impl PageStore for LeafCatcher {
     }
 }
 
-/// A chunk as the crate encoded it.
-pub(super) struct EncodedChunk {
-    pub closed: ColumnCloseResult,
-    /// What a [`PageCatcher`] caught of it.
-    pub pieces: Vec<Bytes>,
+/// The pages of a chunk, with checksums. The dictionary is apart, since it is made last and stored first.
+#[derive(Debug, Default)]
+struct Pages {
+    dictionary: Vec<u8>,
+    dictionary_seal: Seal,
+    data: Vec<u8>,
+    data_seals: Vec<Seal>,
 }
 
-/// A chunk whose pages have checksums.
-pub(super) struct SealedChunk {
-    pub closed: ColumnCloseResult,
-    /// The dictionary page, if any, and the data pages.
-    pub bytes: Bytes,
-    dictionary: SealedPage,
-    pages: Vec<SealedPage>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct SealedPage {
+#[derive(Debug, Clone, Copy, Default)]
+struct Seal {
     len: usize,
     /// Of the header and the body. Parquet's own covers only the body.
     checksum: u32,
 }
 
-impl EncodedChunk {
-    pub fn seal(self) -> Result<SealedChunk> {
-        let mut pages = Vec::new();
-        for [header, body] in self.pieces.as_chunks().0 {
-            pages.push((Struct::take(&mut &header[..]).map_err(Damage::into_parquet)?, body));
-        }
-        // The dictionary is made last, and stored first.
-        let dictionary = pages.pop_if(|(header, _)| header.has(page::DICTIONARY_HEADER));
+impl Pages {
+    fn add(&mut self, mut header: &[u8], body: &[u8]) -> Result<()> {
+        let mut header = Struct::take(&mut header).map_err(Damage::into_parquet)?;
+        header.set_i32(page::CRC, crc32fast::hash(body) as i32);
 
-        let room = self.pieces.iter().map(|piece| piece.len() + size_of::<u32>()).sum();
-        let mut bytes = Vec::with_capacity(room);
-        let mut append = |(mut header, body): (Struct<'_>, &Bytes)| {
+        let append_to = |bytes: &mut Vec<u8>| {
             let start = bytes.len();
-            header.set_i32(page::CRC, crc32fast::hash(body) as i32);
             bytes.extend(header.encode());
             bytes.extend_from_slice(body);
-            SealedPage { len: bytes.len() - start, checksum: crc32fast::hash(&bytes[start..]) }
+            Seal { len: bytes.len() - start, checksum: crc32fast::hash(&bytes[start..]) }
         };
-        let dictionary = dictionary.map(&mut append).unwrap_or_default();
-        let pages = pages.into_iter().map(append).collect();
-        Ok(SealedChunk { closed: self.closed, bytes: bytes.into(), dictionary, pages })
+        if header.has(page::DICTIONARY_HEADER) {
+            self.dictionary_seal = append_to(&mut self.dictionary);
+        } else {
+            self.data_seals.push(append_to(&mut self.data));
+        }
+        Ok(())
     }
+}
+
+/// A chunk whose pages have checksums.
+pub(super) struct SealedChunk {
+    /// Until the chunk is placed, this describes the pages as the crate made them.
+    pub closed: ColumnCloseResult,
+    pages: Pages,
 }
 
 impl SealedChunk {
     /// The checksums of the dictionary page, or 0, and of each data page.
     pub fn checksums(&self) -> Vec<u8> {
-        [self.dictionary].iter().chain(&self.pages).flat_map(|page| page.checksum.to_le_bytes()).collect()
+        let Pages { dictionary_seal, data_seals, .. } = &self.pages;
+        [dictionary_seal].into_iter().chain(data_seals).flat_map(|seal| seal.checksum.to_le_bytes()).collect()
+    }
+
+    /// Takes the bytes of the dictionary page, if there is one, and then those of the data pages.
+    pub fn take_bytes(&mut self) -> impl Iterator<Item = Bytes> + use<> {
+        let parts = [&mut self.pages.dictionary, &mut self.pages.data].map(std::mem::take);
+        parts.into_iter().filter(|part| !part.is_empty()).map(Bytes::from)
     }
 
     /// Makes its metadata and its offset index those of a chunk of `leaf` that starts at byte `start`.
@@ -113,10 +132,10 @@ impl SealedChunk {
         leaf: ColumnDescPtr,
         geometry: Option<Option<GeospatialStatistics>>,
     ) -> Result<()> {
-        let first_page = (start + self.dictionary.len as u64) as i64;
+        let first_page = (start + self.pages.dictionary_seal.len as u64) as i64;
         let mut offset = first_page;
         let locations = self.closed.offset_index.iter_mut().flat_map(|index| &mut index.page_locations);
-        for (location, page) in locations.zip(&self.pages) {
+        for (location, page) in locations.zip(&self.pages.data_seals) {
             (location.offset, location.compressed_page_size) = (offset, page.len.try_into()?);
             offset += page.len as i64;
         }
@@ -127,7 +146,7 @@ impl SealedChunk {
             statistics = statistics.map(without_bounds);
             self.closed.column_index = None;
         }
-        let growth = self.bytes.len() as i64 - encoded.compressed_size();
+        let growth = (self.pages.dictionary.len() + self.pages.data.len()) as i64 - encoded.compressed_size();
         let mut placed = ColumnChunkMetaData::builder(leaf)
             .set_compression(encoded.compression())
             .set_encodings_mask(*encoded.encodings_mask())
@@ -138,7 +157,7 @@ impl SealedChunk {
             .set_unencoded_byte_array_data_bytes(encoded.unencoded_byte_array_data_bytes())
             .set_repetition_level_histogram(encoded.repetition_level_histogram().cloned())
             .set_definition_level_histogram(encoded.definition_level_histogram().cloned())
-            .set_dictionary_page_offset((self.dictionary.len > 0).then_some(start as i64))
+            .set_dictionary_page_offset((self.pages.dictionary_seal.len > 0).then_some(start as i64))
             .set_data_page_offset(first_page);
         if let Some(statistics) = statistics {
             placed = placed.set_statistics(statistics);

@@ -14,7 +14,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 use pilum_core::size::unpacked_bytes;
 
-use super::chunk::{EncodedChunk, PageCatcher};
+use super::chunk::{PageCatcher, SealedChunk};
 use super::geometry::as_bytes;
 use super::{Codec, DEFAULT_PAGE_SIZE, WriteOptions};
 
@@ -60,6 +60,11 @@ impl Layout {
     fn is_compressed(&self) -> bool {
         self.codec != Compression::UNCOMPRESSED
     }
+
+    /// The bytes that should hold the pages of `rows`, with a margin for their checksums and for the sample's error.
+    fn room_for(&self, rows: usize) -> usize {
+        (1.05 * self.bytes_per_row * rows as f64) as usize
+    }
 }
 
 /// A top-level column of one row group.
@@ -72,7 +77,7 @@ struct Column<'a> {
 }
 
 /// Encodes `array` as a column chunk for each of its leaves.
-pub(super) fn encode(field: &FieldRef, array: &ArrayRef, options: &WriteOptions) -> Result<Vec<EncodedChunk>> {
+pub(super) fn encode(field: &FieldRef, array: &ArrayRef, options: &WriteOptions) -> Result<Vec<SealedChunk>> {
     let leaves = ArrowSchemaConverter::new().convert(&Schema::new(vec![as_bytes(field)]))?;
     let codec = match options.codec {
         Codec::Auto => None,
@@ -210,7 +215,7 @@ impl Column<'_> {
                 values_per_row: 1.0,
             })
             .collect();
-        let measure = |(chunk, layout): (EncodedChunk, &Layout)| {
+        let measure = |(chunk, layout): (SealedChunk, &Layout)| {
             let chunk = &chunk.closed.metadata;
             // Until a chunk goes into a file, its dictionary page is its last.
             let dictionary_size =
@@ -239,7 +244,7 @@ impl Column<'_> {
     fn lengthen_pages(&self, sample: &ArrayRef, layouts: &mut [Layout]) -> Result<()> {
         let longer = Vec::from_iter(layouts.iter().map(|layout| Layout { page_size: LONG_PAGE_SIZE, ..*layout }));
         let (short, long) = (self.encode(sample, layouts)?, self.encode(sample, &longer)?);
-        let size = |chunk: &EncodedChunk| chunk.closed.metadata.compressed_size() as f64;
+        let size = |chunk: &SealedChunk| chunk.closed.metadata.compressed_size() as f64;
         for ((layout, short), long) in layouts.iter_mut().zip(&short).zip(&long) {
             if size(long) <= size(short) * LONG_PAGE_SHARE {
                 layout.page_size = LONG_PAGE_SIZE;
@@ -248,14 +253,14 @@ impl Column<'_> {
         Ok(())
     }
 
-    fn encode(&self, array: &ArrayRef, layouts: &[Layout]) -> Result<Vec<EncodedChunk>> {
+    fn encode(&self, array: &ArrayRef, layouts: &[Layout]) -> Result<Vec<SealedChunk>> {
         // The batch size is one setting for a whole file, so each column gets a throwaway file of its own.
         let file = SerializedFileWriter::new(
             std::io::sink(),
             self.leaves.root_schema_ptr(),
             Arc::new(self.properties(layouts)),
         )?;
-        let catcher = PageCatcher::new(layouts.len());
+        let catcher = PageCatcher::new(layouts.iter().map(|layout| layout.room_for(array.len())));
         let factory = ArrowRowGroupWriterFactory::try_new(&file, Arc::new(Schema::new([self.field.clone()])))?;
         let writers = factory.with_page_store_factory(Arc::new(catcher.clone())).create_column_writers(0)?;
 
@@ -263,7 +268,7 @@ impl Column<'_> {
         for (mut writer, leaf) in writers.into_iter().zip(compute_leaves(self.field, array)?) {
             writer.write(&leaf)?;
             let closed = writer.close()?.close().clone();
-            chunks.push(EncodedChunk { closed, pieces: catcher.take(chunks.len()) });
+            chunks.push(catcher.take(chunks.len(), closed));
         }
         Ok(chunks)
     }

@@ -24,7 +24,7 @@ use pilum_core::pool::{self, Task};
 use pilum_core::store::{Location, Upload, Uploaded};
 use pilum_core::{Error, FieldTree, Result, memory, size};
 
-use self::chunk::{EncodedChunk, SealedChunk};
+use self::chunk::SealedChunk;
 use self::geometry::{Covering, Geometries};
 pub use self::options::{Codec, DEFAULT_PAGE_SIZE, GeoParquet, WriteOptions};
 pub use self::schema::{inner_field_ids, parquet_field_id};
@@ -190,7 +190,9 @@ impl Writer {
             for mut chunk in chunks {
                 let leaf = self.tail.schema.column(placed.len());
                 chunk.place(self.upload.position(), leaf, statistics.clone()).map_err(refused)?;
-                self.upload.write(std::mem::take(&mut chunk.bytes)).await?;
+                for bytes in chunk.take_bytes() {
+                    self.upload.write(bytes).await?;
+                }
                 placed.push(chunk);
             }
         }
@@ -215,8 +217,7 @@ impl Encoder {
         };
 
         let field = &self.stored.fields()[column];
-        let encoded = layout::encode(field, &stored::to_stored(&plain, field)?, &self.options).map_err(refused)?;
-        let chunks = encoded.into_iter().map(EncodedChunk::seal).collect::<Result<_, _>>().map_err(refused)?;
+        let chunks = layout::encode(field, &stored::to_stored(&plain, field)?, &self.options).map_err(refused)?;
         Ok(Encoded { chunks, geometry })
     }
 }
