@@ -3,6 +3,7 @@
 //! The centroids and the quantizer are a segment's [`model`]. A new segment takes over the model of an earlier one, so
 //! appends and compactions only assign vectors, and a search treats all the segments of one model as one.
 
+mod batch;
 mod build;
 mod centroids;
 mod kernels;

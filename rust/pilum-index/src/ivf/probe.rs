@@ -4,8 +4,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use pilum_core::Result;
-
 use super::centroids::Ranking;
 use super::kernels::BLOCK;
 use super::model::by_distance;
@@ -36,7 +34,11 @@ pub(super) struct Probe {
     shortlist: Shortlist,
     /// For each of the `k` nearest rows so far, the position in `partitions` at which it was found.
     finders: Top,
-    /// Room for one page's positions that pass the filter, and for its estimates.
+}
+
+/// Room for one page's positions that pass the filter, and for its estimates.
+#[derive(Default)]
+pub(super) struct Scratch {
     passing: Vec<u32>,
     estimates: Estimates,
 }
@@ -57,17 +59,16 @@ impl Probe {
             compared: 0,
             shortlist: Shortlist::new(effort),
             finders: Top::new(effort.k),
-            passing: Vec::new(),
-            estimates: Estimates::default(),
         };
         probe.ask_for(probe.group.probes(effort));
         probe.first_rows = probe.visited_rows;
         probe
     }
 
-    /// The partitions to scan in the next round. The probe has ended if there are none.
-    pub fn wanted(&self) -> impl Iterator<Item = usize> {
-        self.partitions[self.visited..].iter().map(|&(number, _)| number)
+    /// The partitions to scan in the next round, each after its position among all that the probe visits. The probe
+    /// has ended if there are none.
+    pub fn wanted(&self) -> impl Iterator<Item = (usize, usize)> {
+        (self.visited..).zip(self.partitions[self.visited..].iter().map(|&(number, _)| number))
     }
 
     fn ask_for(&mut self, count: usize) {
@@ -96,43 +97,23 @@ impl Probe {
         }
     }
 
-    /// Takes each of `probes` through those of `pages` that it wants. Those are in the order of their partitions.
-    ///
-    /// A probe's nearest partition comes first, since its rows rule out most others. The rest go by partition, so
-    /// that probes which share one find it in the processor's cache.
-    pub fn scan(probes: &mut [Self], pages: &[Fetched]) -> Result<()> {
-        let mut visits = Vec::new();
-        for (number, probe) in probes.iter().enumerate() {
-            let wanted = (probe.visited..).zip(probe.wanted());
-            visits.extend(wanted.map(|(position, partition)| (position > 0, partition, number, position)));
-        }
-        if probes.len() > 1 {
-            visits.sort_unstable();
-        }
-
-        for (_, partition, number, position) in visits {
-            let from_there = &pages[pages.partition_point(|fetched| fetched.partition < partition)..];
-            for fetched in from_there.iter().take_while(|fetched| fetched.partition == partition) {
-                probes[number].scan_page(position, fetched).ok_or_else(|| fetched.segment.reader.damaged())?;
-            }
-        }
-        Ok(())
-    }
-
-    /// `None` if the page makes no sense.
-    fn scan_page(&mut self, position: usize, Fetched { segment, page, .. }: &Fetched) -> Option<()> {
+    /// Compares the query with a page of the partition at `position`. The order of the pages does not change the
+    /// result. `None` if the page makes no sense.
+    pub fn scan_page(&mut self, position: usize, fetched: &Fetched, scratch: &mut Scratch) -> Option<()> {
+        let Fetched { segment, page, .. } = fetched;
+        let Scratch { passing, estimates } = scratch;
         if page.last_row >= segment.reader.rows() {
             return None;
         }
         let rows = segment.allowed.as_ref().map(|allowed| {
             // Without a branch, which would often be mispredicted.
-            self.passing.resize(page.rows.len(), 0);
+            passing.resize(page.rows.len(), 0);
             let mut count = 0;
             for (at, &row) in page.rows.iter().enumerate() {
-                self.passing[count] = at as u32;
+                passing[count] = at as u32;
                 count += usize::from(allowed.value(row as usize));
             }
-            &self.passing[..count]
+            &passing[..count]
         });
         let count = rows.map_or(page.rows.len(), <[u32]>::len);
         self.compared += count;
@@ -140,22 +121,22 @@ impl Probe {
         let model = self.group.model();
         let (number, distance) = self.partitions[position];
         let visit = Visit { page, rows, centroid: model.centroids.points.get(number), distance };
-        self.estimates.distances.resize(page.rows.len().next_multiple_of(BLOCK), 0.0);
-        self.estimator.estimate(&visit, &mut self.estimates)?;
+        estimates.distances.resize(page.rows.len().next_multiple_of(BLOCK), 0.0);
+        self.estimator.estimate(&visit, estimates)?;
 
-        let errors = if self.effort.keeps_doubtful { &self.estimates.errors[..] } else { &[] };
+        let errors = if self.effort.keeps_doubtful { &estimates.errors[..] } else { &[] };
         // Between vectors of length 1, the cosine distance is half of L2.
         let unit = if model.metric == Metric::Cosine { 0.5 } else { 1.0 };
 
         let mut bar = self.shortlist.bar() / unit;
         for first in (0..count).step_by(BLOCK) {
             let block = first..count.min(first + BLOCK);
-            if rows.is_none() && !any_within(&self.estimates.distances, errors, block.clone(), bar) {
+            if rows.is_none() && !any_within(&estimates.distances, errors, block.clone(), bar) {
                 continue;
             }
             for at in block {
                 let at = rows.map_or(at, |rows| rows[at] as usize);
-                let distance = self.estimates.distances[at];
+                let distance = estimates.distances[at];
                 let margin = CONFIDENCE * errors.get(at).unwrap_or(&0.0);
                 if distance - margin <= bar {
                     self.shortlist.offer(unit * distance, unit * margin, segment.first_number + page.rows[at]);
@@ -167,8 +148,8 @@ impl Probe {
         Some(())
     }
 
-    pub fn into_shortlist(self) -> Shortlist {
-        self.shortlist
+    pub fn take_shortlist(&mut self) -> Shortlist {
+        std::mem::replace(&mut self.shortlist, Shortlist::new(self.effort))
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
 use pilum_core::store::Counters;
-use pilum_core::{Error, Result, pool};
+use pilum_core::{Error, Result};
 
+use super::batch::Batch;
 use super::model::Model;
-use super::probe::Probe;
 use super::stored::{Footer, Partition};
 use crate::SegmentReader;
 use crate::proto::Place;
@@ -86,27 +86,17 @@ impl Group {
             return Err(Error::invalid(fault));
         }
 
-        // Each thread takes one team of probes through the pages.
-        let group = self.clone();
-        let start =
-            move |team: Vec<_>| Vec::from_iter(team.into_iter().map(|query| Probe::new(group.clone(), query, effort)));
-        let team_size = queries.len().div_ceil(pool::threads()).max(1);
-        let mut teams = pool::map(queries.chunks(team_size).map(<[_]>::to_vec).collect(), start).await;
+        let batch = Batch::new(self.clone(), queries, effort).await;
         loop {
-            let mut wanted = Vec::from_iter(teams.iter().flatten().flat_map(Probe::wanted));
+            let wanted = batch.wanted();
             if wanted.is_empty() {
-                return Ok(teams.into_iter().flatten().map(Probe::into_shortlist).collect());
+                return Ok(batch.into_shortlists());
             }
-            wanted.sort_unstable();
-            wanted.dedup();
-
             let mut rest = &wanted[..];
             while let Some(wave) = self.take_wave(&mut rest) {
-                let pages = self.fetch(wave, counters).await?;
-                let scan = move |mut team: Vec<Probe>| Probe::scan(&mut team, &pages).map(|()| team);
-                teams = pool::map(teams, scan).await.into_iter().collect::<Result<_>>()?;
+                batch.scan(self.fetch(wave, counters).await?).await?;
             }
-            teams.iter_mut().flatten().for_each(Probe::advance);
+            batch.advance();
         }
     }
 

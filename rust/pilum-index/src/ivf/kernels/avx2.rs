@@ -6,9 +6,14 @@ use std::arch::x86_64::*;
 use super::{BLOCK, portable};
 
 /// The entries of this many pairs of tables add up to less than 2^16.
-const PAIRS_PER_SUM: usize = 128;
+pub(super) const PAIRS_PER_SUM: usize = 128;
 /// A scan prefetches this many bytes ahead. It would stall otherwise, since the hardware prefetcher stops at each page.
-const AHEAD: usize = 2048;
+pub(super) const AHEAD: usize = 2048;
+
+/// Whether the processor can run this module.
+pub(super) fn is_detected() -> bool {
+    is_x86_feature_detected!("avx2")
+}
 
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -21,7 +26,7 @@ fn load<Byte: Copy>(bytes: &[Byte; 32]) -> __m256i {
 /// Prefetches the cache line `distance` bytes after the start of `bytes`. That may lie beyond the slice.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn prefetch(bytes: &[u8], distance: usize) {
+pub(super) fn prefetch(bytes: &[u8], distance: usize) {
     _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(distance).cast());
 }
 
@@ -106,16 +111,21 @@ pub(super) fn nibble_sums(tables: &[[[u8; 16]; 2]], blocks: &[u8], out: &mut [f3
                 odd =
                     _mm256_add_epi16(odd, _mm256_add_epi16(_mm256_srli_epi16::<8>(low), _mm256_srli_epi16::<8>(high)));
             }
-            let even = _mm256_sub_epi16(both, _mm256_slli_epi16::<8>(odd));
-
-            let (first, second) = (_mm256_unpacklo_epi16(even, odd), _mm256_unpackhi_epi16(even, odd));
-            let in_order =
-                [_mm256_permute2x128_si256::<0x20>(first, second), _mm256_permute2x128_si256::<0x31>(first, second)];
-            // SAFETY: both are 64 bytes of integers.
-            let in_order: [u16; BLOCK] = unsafe { std::mem::transmute(in_order) };
-            sums.iter_mut().zip(in_order).for_each(|(sum, part)| *sum += f32::from(part));
+            add_in_order(sums, both, odd);
         }
     }
+}
+
+/// Adds to the `sums` of a block. `odd` has the odd vectors' parts, and `both` the even ones' plus 256 times those.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn add_in_order(sums: &mut [f32; BLOCK], both: __m256i, odd: __m256i) {
+    let even = _mm256_sub_epi16(both, _mm256_slli_epi16::<8>(odd));
+    let (first, second) = (_mm256_unpacklo_epi16(even, odd), _mm256_unpackhi_epi16(even, odd));
+    let in_order = [_mm256_permute2x128_si256::<0x20>(first, second), _mm256_permute2x128_si256::<0x31>(first, second)];
+    // SAFETY: both are 64 bytes of integers.
+    let in_order: [u16; BLOCK] = unsafe { std::mem::transmute(in_order) };
+    sums.iter_mut().zip(in_order).for_each(|(sum, part)| *sum += f32::from(part));
 }
 
 #[target_feature(enable = "avx2")]

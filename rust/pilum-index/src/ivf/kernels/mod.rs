@@ -1,53 +1,58 @@
-//! The inner loops of a build and a search. Each runs with AVX2 where the processor has that, and gives the same
-//! result without, but for the rounding of floats.
+//! The inner loops of a build and a search. Each runs with the widest instructions that it and the processor have, and
+//! gives the same result with any, but for the rounding of floats.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod portable;
 
 /// Codes are scanned in blocks of this many vectors. A block has the first byte of each code, then the second, and so on.
 pub(super) const BLOCK: usize = 32;
 
-/// Defines a function that calls its namesake in the best module that the processor can run.
+/// Defines a function that calls its namesake in the first of some modules that the processor can run.
 macro_rules! dispatched {
-    ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $output:ty)?) => {
+    ($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $output:ty)?, in $($module:ident),+) => {
         $(#[$doc])*
         pub(super) fn $name($($argument: $type),*) $(-> $output)? {
-            #[cfg(target_arch = "x86_64")]
-            if is_x86_feature_detected!("avx2") {
-                #[allow(unsafe_code)]
-                // SAFETY: the function needs only AVX2, which was just detected.
-                return unsafe { avx2::$name($($argument),*) };
-            }
+            dispatched!(@try $name ($($argument),*) $($module)+);
             portable::$name($($argument),*)
         }
     };
+    (@try $name:ident $arguments:tt $($module:ident)+) => {$(
+        #[cfg(target_arch = "x86_64")]
+        if $module::is_detected() {
+            #[allow(unsafe_code)]
+            // SAFETY: the function needs only what its module has just detected.
+            return unsafe { $module::$name $arguments };
+        }
+    )+};
 }
 
 dispatched! {
     /// Sets `out` to the dot product of `query` with each row of `codes`, or with those at `rows` alone.
-    fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, out: &mut [f32])
+    fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, out: &mut [f32]), in avx512, avx2
 }
 
 dispatched! {
     /// For each code in `blocks`, the sum of what its halves of bytes look up. `tables` has two for each byte.
-    fn nibble_sums(tables: &[[[u8; 16]; 2]], blocks: &[u8], out: &mut [f32])
+    fn nibble_sums(tables: &[[[u8; 16]; 2]], blocks: &[u8], out: &mut [f32]), in avx512, avx2
 }
 
 dispatched! {
     /// For each code in `blocks`, the sum of what its bytes look up.
-    fn byte_sums(tables: &[[f32; 256]], blocks: &[u8], out: &mut [f32])
+    fn byte_sums(tables: &[[f32; 256]], blocks: &[u8], out: &mut [f32]), in avx2
 }
 
 dispatched! {
     /// The codeword nearest to `part`. `codewords` has the first coordinate of each, then the second, and so on; their
     /// number is a multiple of 16.
-    fn nearest_codeword(codewords: &[f32], part: &[f32]) -> u8
+    fn nearest_codeword(codewords: &[f32], part: &[f32]) -> u8, in avx2
 }
 
 dispatched! {
     /// The Walsh-Hadamard transform of values whose number is a power of two, scaled to keep their length.
-    fn hadamard(values: &mut [f32])
+    fn hadamard(values: &mut [f32]), in avx2
 }
 
 /// Writes `values` to `codes` as signed bytes, and returns what to multiply those by.
@@ -79,7 +84,14 @@ mod tests {
     use super::*;
 
     const ROWS: usize = 70;
-    const WIDTHS: [usize; 6] = [1, 31, 32, 100, 129, 300];
+    const WIDTHS: [usize; 8] = [1, 31, 32, 64, 100, 128, 129, 300];
+
+    mod without_avx512 {
+        use super::*;
+
+        dispatched!(fn byte_products(query: &[i8], codes: &[u8], rows: Option<&[u32]>, out: &mut [f32]), in avx2);
+        dispatched!(fn nibble_sums(tables: &[[[u8; 16]; 2]], blocks: &[u8], out: &mut [f32]), in avx2);
+    }
 
     #[test]
     fn every_processor_gives_the_products_of_bytes() {
@@ -90,7 +102,7 @@ mod tests {
             let product = |row: &[i8]| row.iter().zip(&query).map(|(&a, &b)| f32::from(a) * f32::from(b)).sum::<f32>();
             let codes = Vec::from_iter(rows.iter().map(|&code| code as u8));
 
-            for kernel in [byte_products, portable::byte_products] {
+            for kernel in [byte_products, without_avx512::byte_products, portable::byte_products] {
                 let mut out = [0.0; ROWS];
                 kernel(&query, &codes, None, &mut out);
                 assert_eq!(out[..], Vec::from_iter(rows.chunks(width).map(product)));
@@ -117,11 +129,12 @@ mod tests {
             let sum = |code: &[u8]| code.iter().zip(&halves).map(|(&byte, pair)| entry(pair, byte.into())).sum::<f32>();
             let (expected, blocks) = (Vec::from_iter(codes.chunks(width).map(sum)), into_blocks(&codes, width));
 
-            let mut outs = [[f32::NAN; ROWS.next_multiple_of(BLOCK)]; 4];
+            let mut outs = [[f32::NAN; ROWS.next_multiple_of(BLOCK)]; 5];
             nibble_sums(&halves, &blocks, &mut outs[0]);
             portable::nibble_sums(&halves, &blocks, &mut outs[1]);
             byte_sums(&whole, &blocks, &mut outs[2]);
             portable::byte_sums(&whole, &blocks, &mut outs[3]);
+            without_avx512::nibble_sums(&halves, &blocks, &mut outs[4]);
             outs.iter().for_each(|out| assert_eq!(out[..ROWS], expected));
         }
     }
