@@ -1,5 +1,7 @@
 """A scan of many rows keeps a dictionary column as indices, and returns what packing its values would."""
 
+import itertools
+
 import numpy as np
 import pilum
 import pyarrow as pa
@@ -105,3 +107,20 @@ def test_files_that_store_the_column_in_different_ways_are_read_together(tmp_pat
         pq.write_table(table, tmp_path / "files" / f"{number}.parquet", use_dictionary=number != 3)
     read = pilum.adopt(tmp_path / "files", tmp_path / "ds").to_table(["size"])
     assert read["size"].to_pylist() == pa.concat_tables(tables)["size"].to_pylist()
+
+
+@pytest.mark.parametrize("value_type", [pa.string(), pa.string_view(), pa.float64(), pa.date32()])
+def test_small_fragments_make_one_batch_with_one_dictionary(uri, value_type):
+    values = pa.array([1, 2, 3, 4], "int32").cast(value_type)
+
+    def table(keys):
+        return pa.table({"c": pa.DictionaryArray.from_arrays(pa.array(keys, "int32"), values)})
+
+    ds = pilum.write_dataset(pa.table({"c": pa.DictionaryArray.from_arrays(pa.array([0], "int32"), values[:1])}), uri)
+    parts = [[2, None] * 2_500, [None, 3, 0], [1, 2] * 2_500, [3]]
+    for keys in parts:
+        ds.insert(table(keys))
+
+    (read,) = ds.to_table()["c"].chunks
+    assert read.dictionary.to_pylist() == [values[key].as_py() for key in (0, 2, 3, 1)]
+    assert read.to_pylist() == table([0, *itertools.chain(*parts)])["c"].to_pylist()

@@ -53,7 +53,7 @@ impl Categories {
     /// its rows have. `array` is plain, or is `u32` indices into plain values, as a file has them.
     pub fn pack(&self, array: &ArrayRef, key_type: &DataType) -> Result<ArrayRef, ArrowError> {
         let (keys, values) = match array.as_dictionary_opt::<UInt32Type>() {
-            Some(indexed) => self.encode_indexed(indexed)?,
+            Some(coded) => self.encode_coded(coded)?,
             None => self.encode(array)?,
         };
         let keys = super::cast(&keys, key_type)?;
@@ -97,23 +97,23 @@ impl Categories {
     }
 
     /// As [`Self::encode`] of its values, but each distinct one is looked up only once.
-    fn encode_indexed(&self, indexed: &DictionaryArray<UInt32Type>) -> Result<(UInt32Array, ArrayRef), ArrowError> {
-        let used = used_indices(indexed);
-        let (keys_of_used, values) = self.encode(&take(indexed.values(), &used, None)?)?;
+    fn encode_coded(&self, coded: &DictionaryArray<UInt32Type>) -> Result<(UInt32Array, ArrayRef), ArrowError> {
+        let used = used_indices(coded);
+        let (keys_of_used, values) = self.encode(&take(coded.values(), &used, None)?)?;
 
-        let mut key_of_index = vec![0; indexed.values().len()];
+        let mut key_of_index = vec![0; coded.values().len()];
         for (&index, &key) in used.values().iter().zip(keys_of_used.values()) {
             key_of_index[index as usize] = key;
         }
         // Under a null, the index can be anything.
-        let keys = indexed.keys().unary(|index| key_of_index.get(index as usize).copied().unwrap_or(0));
+        let keys = coded.keys().unary(|index| key_of_index.get(index as usize).copied().unwrap_or(0));
         Ok((keys, values))
     }
 }
 
 /// The indices that any row has, in the order in which they first occur.
-fn used_indices(indexed: &DictionaryArray<UInt32Type>) -> UInt32Array {
-    let mut is_seen = vec![false; indexed.values().len()];
+fn used_indices(coded: &DictionaryArray<UInt32Type>) -> UInt32Array {
+    let mut is_seen = vec![false; coded.values().len()];
     let is_new = |&index: &u32| !std::mem::replace(&mut is_seen[index as usize], true);
-    UInt32Array::from_iter_values(indexed.keys().iter().flatten().filter(is_new).take(indexed.values().len()))
+    UInt32Array::from_iter_values(coded.keys().iter().flatten().filter(is_new).take(coded.values().len()))
 }

@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
 use futures::future::{BoxFuture, ready, try_join_all};
 use futures::{FutureExt, StreamExt};
 use pilum_core::{Result, pool};
@@ -157,15 +156,12 @@ async fn run(plan: Arc<Plan>, job: Vec<Piece>, declared_types: bool) -> Result<V
 
     // A consumer pays for each batch that it gets, so small ones are joined. Only the last piece can be large.
     let last = if large_end { read.pop().flatten() } else { None };
-    let small = Vec::from_iter(read.into_iter().flatten());
-    let joined = small.chunk_by(|a, b| plan.output.is_plain(a) && plan.output.is_plain(b)).map(|alike| match alike {
-        [only] => Ok(only.clone()),
-        _ => concat_batches(&plan.output.plain, alike),
-    });
+    let mut small: Vec<_> = read.into_iter().flatten().collect();
+    let joined = if small.len() > 1 { Some(plan.output.join(&small)?) } else { small.pop() };
 
     let mut batches = Vec::new();
-    for batch in joined.chain(last.map(Ok)) {
-        if declared_types { plan.finish(batch?, &mut batches)? } else { batches.push(batch?) }
+    for batch in joined.into_iter().chain(last) {
+        if declared_types { plan.finish(batch, &mut batches)? } else { batches.push(batch) }
     }
     Ok(batches)
 }

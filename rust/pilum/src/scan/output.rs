@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array, new_empty_array};
+use arrow::array::{
+    ArrayRef, DictionaryArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array, new_empty_array,
+};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use lance_core::utils::address::RowAddress;
@@ -167,8 +170,8 @@ impl Output {
         self.project(&columns, || batch.column(read.len()).clone())
     }
 
-    /// The plain result for some rows, of which `columns` were read. Any of the `dictionaries` that was read as indices
-    /// stays so, and the batch then has a schema of its own.
+    /// The result for some rows, of which `columns` were read. It is plain, except that any of the `dictionaries` that
+    /// was read as indices stays coded.
     pub fn project(&self, columns: &Columns, addresses: impl Fn() -> ArrayRef) -> Result<RecordBatch> {
         let project = |projection: &Option<Projection>| match projection {
             Some(Projection::Column(column)) => Ok(columns.get(*column).clone()),
@@ -176,42 +179,66 @@ impl Output {
             None => Ok(addresses()),
         };
         let arrays = self.projections.iter().map(project).collect::<Result<Vec<_>>>()?;
+        self.projected(arrays, columns.rows)
+    }
 
-        let is_indexed = |&column: &usize| columns.get(column).as_any_dictionary_opt().is_some();
-        if !self.dictionaries.iter().any(is_indexed) {
-            return Ok(batch(&self.plain, arrays, columns.rows)?);
+    /// One batch of all the rows of some [projected](Self::project) ones.
+    pub fn join(&self, batches: &[RecordBatch]) -> Result<RecordBatch> {
+        let join = |column: usize| {
+            let mut parts = Vec::from_iter(batches.iter().map(|batch| batch.column(column).clone()));
+            if parts.iter().any(is_coded) {
+                parts = parts.into_iter().map(coded).collect();
+            }
+            concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))
+        };
+        let arrays = (0..self.projections.len()).map(join).collect::<Result<_, _>>()?;
+        self.projected(arrays, batches.iter().map(RecordBatch::num_rows).sum())
+    }
+
+    fn projected(&self, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+        if !arrays.iter().any(is_coded) {
+            return Ok(batch(&self.plain, arrays, rows)?);
         }
         let fields = self.plain.fields().iter().zip(&arrays);
         let fields = Vec::from_iter(fields.map(|(field, array)| with_type(field, array.data_type().clone())));
-        Ok(batch(&Arc::new(Schema::new(fields)), arrays, columns.rows)?)
-    }
-
-    /// Whether a [projected](Self::project) batch has the plain schema.
-    pub fn is_plain(&self, batch: &RecordBatch) -> bool {
-        Arc::ptr_eq(batch.schema_ref(), &self.plain)
+        Ok(batch(&Arc::new(Schema::new(fields)), arrays, rows)?)
     }
 
     /// Adds a [projected](Self::project) batch to `out` with the declared types. Where a dictionary's keys are too few
     /// for it, it is split.
-    pub fn finish(&self, plain: RecordBatch, out: &mut Vec<RecordBatch>) -> Result<()> {
+    pub fn finish(&self, projected: RecordBatch, out: &mut Vec<RecordBatch>) -> Result<()> {
         if Arc::ptr_eq(&self.plain, &self.schema) {
-            out.push(plain);
+            out.push(projected);
             return Ok(());
         }
 
-        let rows = plain.num_rows();
+        let rows = projected.num_rows();
         let categories = self.categories.iter().map(Option::as_deref);
-        let arrays = plain.columns().iter().zip(self.schema.fields()).zip(categories);
+        let arrays = projected.columns().iter().zip(self.schema.fields()).zip(categories);
         match arrays.map(|((array, field), categories)| restore(array, field.data_type(), categories)).collect() {
             Ok(arrays) => out.push(batch(&self.schema, arrays, rows)?),
             Err(_) if rows > 1 => {
-                self.finish(plain.slice(0, rows / 2), out)?;
-                self.finish(plain.slice(rows / 2, rows - rows / 2), out)?;
+                self.finish(projected.slice(0, rows / 2), out)?;
+                self.finish(projected.slice(rows / 2, rows - rows / 2), out)?;
             }
             Err(cause) => return Err(cause.into()),
         }
         Ok(())
     }
+}
+
+/// Whether a projected array is indices into values. No plain type is a dictionary.
+fn is_coded(array: &ArrayRef) -> bool {
+    matches!(array.data_type(), DataType::Dictionary(..))
+}
+
+/// A projected array as indices into values. A plain one gets an index for each row.
+fn coded(array: ArrayRef) -> ArrayRef {
+    if is_coded(&array) {
+        return array;
+    }
+    let indices = UInt32Array::new((0..array.len() as u32).collect(), array.logical_nulls());
+    Arc::new(DictionaryArray::new(indices, array))
 }
 
 fn address_field(name: &str) -> FieldRef {
@@ -229,6 +256,7 @@ fn restore(array: &ArrayRef, declared: &DataType, categories: Option<&Categories
     let DataType::Dictionary(key, _) = declared else { return conform(array, declared) };
     let packed = match categories.map(|categories| categories.pack(array, key)) {
         Some(Ok(packed)) => packed,
+        // Unlike `conform`, this does not unpack a coded array, and drops the values that no row has.
         _ => Categories::new(new_empty_array(&plain_type(declared))).pack(array, key)?,
     };
     conform(&packed, declared)

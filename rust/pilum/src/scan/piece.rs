@@ -140,8 +140,8 @@ pub(super) async fn check(plan: &Plan, piece: &Piece, dictionaries: &[usize]) ->
         keep(&mut rows, &mut columns, &passing)?;
         if let Some((column, DictionaryRows { values, indices })) = coded.filter(|(column, _)| still_needed(column)) {
             let kept = DictionaryRows { values, indices: filter(&indices, &passing)?.as_primitive().clone() };
-            let stays_indexed = dictionaries.contains(&column) && !is_checked_later(&column);
-            columns.arrays.push((column, if stays_indexed { kept.into_array()? } else { kept.unpack()? }));
+            let stays_coded = dictionaries.contains(&column) && !is_checked_later(&column);
+            columns.arrays.push((column, if stays_coded { kept.into_array()? } else { kept.unpack()? }));
         }
         if rows.is_empty() {
             break;

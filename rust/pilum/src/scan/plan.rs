@@ -213,9 +213,9 @@ impl Plan {
         execute::stream(self.clone(), false)
     }
 
-    /// Adds a plain batch to `out` with the declared types.
-    pub fn finish(&self, plain: RecordBatch, out: &mut Vec<RecordBatch>) -> Result<()> {
-        self.output.finish(plain, out)
+    /// Adds a batch that was read to `out`, with the declared types.
+    pub fn finish(&self, batch: RecordBatch, out: &mut Vec<RecordBatch>) -> Result<()> {
+        self.output.finish(batch, out)
     }
 
     /// How many rows `scan` returns.
