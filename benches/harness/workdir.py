@@ -37,6 +37,8 @@ class WorkDir:
             build(_emptied(folder) / path.name)
             os.sync()
             finished.touch()
+            # The other engines' copies lay idle meanwhile, and are about to be timed beside this one.
+            self.read_again()
         _read_through(folder)
         self._in_use.add(folder)
         return path
